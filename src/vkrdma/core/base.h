@@ -1,0 +1,59 @@
+/*
+ * What every file of the library needs: logging, linkage and table sizes.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_BASE_H_
+#define VKRDMA_BASE_H_
+
+#include "vkrdma.h"
+
+#include <ucs/datastruct/list.h>
+#include <ucs/debug/log_def.h>
+#include <ucs/sys/compiler_def.h>
+#include <ucs/sys/math.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Exported for this project's own module and tools; not part of the API. */
+#define VKRDMA_PRIVATE __attribute__((visibility("default")))
+
+#define VKRDMA_KIND_LAST       (VKRDMA_KIND_CUDA_ARRAY + 1)
+#define VKRDMA_ROUTE_LAST      (VKRDMA_ROUTE_STAGED + 1)
+#define VKRDMA_PEER_ROUTE_LAST (VKRDMA_PEER_ROUTE_CUDA_POOL + 1)
+#define VKRDMA_ENGINE_LAST     (VKRDMA_ENGINE_NIC + 1)
+#define VKRDMA_COUNTER_LAST    (VKRDMA_COUNTER_RDMA_ADDRESS + 1)
+
+#define VKRDMA_CACHE_LINE 64
+
+#define vkrdma_log(_level, _fmt, ...) \
+    ucs_log(_level, "vk_rdma: " _fmt, ##__VA_ARGS__)
+#define vkrdma_error(...) vkrdma_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
+#define vkrdma_warn(...)  vkrdma_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
+#define vkrdma_diag(...)  vkrdma_log(UCS_LOG_LEVEL_DIAG, __VA_ARGS__)
+#define vkrdma_debug(...) vkrdma_log(UCS_LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* Log an error and evaluate to its status. */
+#define vkrdma_fail(_status, ...) \
+    ({ \
+        vkrdma_error(__VA_ARGS__); \
+        (_status); \
+    })
+
+/* Return from a public call if a required pointer or handle is missing. */
+#define VKRDMA_CHECK_ARG(_arg) \
+    do { \
+        if (!(_arg)) { \
+            return vkrdma_fail(UCS_ERR_INVALID_PARAM, \
+                               "%s: %s is required and must not be NULL or 0", \
+                               __func__, #_arg); \
+        } \
+    } while (0)
+
+/* NULL-terminated, indexed by the public enumerations. */
+extern const char *vkrdma_route_names[];
+extern const char *vkrdma_engine_names[];
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * The region table: which addresses of this process stand for which blocks.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_REGION_H_
+#define VKRDMA_REGION_H_
+
+#include "core/block.h"
+
+#include <ucs/datastruct/pgtable.h>
+
+typedef enum {
+    VKRDMA_REGION_ALLOCATED,  /* Ends with vkrdma_free() */
+    VKRDMA_REGION_REGISTERED, /* Ends with vkrdma_deregister() */
+    VKRDMA_REGION_BUFFER,     /* Ends with the VkBuffer made for it */
+    VKRDMA_REGION_DETECTED    /* Ends when its driver finds it gone */
+} vkrdma_region_origin_t;
+
+typedef struct vkrdma_region_params {
+    vkrdma_block_t         *block; /* The region takes its own reference */
+    size_t                 offset;
+    size_t                 length;
+    /* A multiple of 16; or NULL to have one reserved, or the NIC's address */
+    void                   *address;
+    vkrdma_region_origin_t origin;
+    int                    continues; /* A range may run on into the next one */
+    uint64_t               routes;    /* Acceptable routes; 0 for any */
+} vkrdma_region_params_t;
+
+/* Constant once published. */
+typedef struct vkrdma_region {
+    ucs_pgt_region_t       super;
+    atomic_uint            refcount;
+    void                   *address;
+    size_t                 length;
+    vkrdma_block_t         *block;
+    size_t                 offset;
+    vkrdma_region_origin_t origin;
+    int                    continues;
+    int                    reserved; /* The address is from the arena */
+    atomic_int             retired;
+    ucs_list_link_t        link;   /* In the list of all regions */
+    ucs_list_link_t        grants; /* Private to share/ */
+} vkrdma_region_t;
+
+/* Told of each region, with no lock of the table held. */
+typedef struct vkrdma_region_listener {
+    void (*published)(vkrdma_region_t *region); /* Optional */
+    void (*retired)(vkrdma_region_t *region);
+    struct vkrdma_region_listener *next;
+} vkrdma_region_listener_t;
+
+/* Listen for the rest of the process's life. */
+VKRDMA_PRIVATE void vkrdma_region_listen(vkrdma_region_listener_t *listener);
+
+/* Settle the route and add a region; the caller gets a reference. Returns
+ * UCS_ERR_ALREADY_EXISTS, quietly, if a DETECTED one overlaps another region. */
+ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
+                                   vkrdma_region_t **region_p);
+
+/* Withdraw a region that the caller holds. Returns 0 if it already was. */
+int vkrdma_region_retire(vkrdma_region_t *region);
+
+/* Retire the region that starts at an address, if it has this origin. */
+ucs_status_t vkrdma_region_release(void *address,
+                                   vkrdma_region_origin_t origin);
+
+/* Call "visit", with no lock held, on each region that overlaps a range. */
+VKRDMA_PRIVATE void
+vkrdma_region_foreach(const void *address, size_t length,
+                      void (*visit)(vkrdma_region_t *region, void *arg),
+                      void *arg);
+
+/* A reference to the region at an address, asking the drivers if need be.
+ * UCS_ERR_NO_ELEM for host memory; UCS_ERR_INVALID_ADDR for an address of the
+ * arena that is in no region. Logs neither. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_region_get(const void *address,
+                                              vkrdma_region_t **region_p);
+
+/* vkrdma_region_get() for a range. *end_p gets the end of the last region that
+ * it touches. UCS_ERR_OUT_OF_RANGE if the regions end before it does. Logs
+ * every result but UCS_OK and UCS_ERR_NO_ELEM. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_region_get_range(const void *address,
+                                                    size_t length,
+                                                    vkrdma_region_t **region_p,
+                                                    void **end_p);
+
+static inline vkrdma_region_t *vkrdma_region_hold(vkrdma_region_t *region)
+{
+    atomic_fetch_add_explicit(&region->refcount, 1, memory_order_relaxed);
+    return region;
+}
+
+VKRDMA_PRIVATE void vkrdma_region_put(vkrdma_region_t *region);
+
+/* Where an address of the region lies in its block. */
+static inline size_t
+vkrdma_region_offset(const vkrdma_region_t *region, const void *address)
+{
+    return region->offset + UCS_PTR_BYTE_DIFF(region->address, address);
+}
+
+#endif

@@ -1,0 +1,30 @@
+/*
+ * The library's one background thread, started on first use. It answers peers
+ * and gives memory back while the application calls nothing.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_SERVICE_H_
+#define VKRDMA_SERVICE_H_
+
+#include "core/base.h"
+
+/* A callback for the service thread. */
+typedef struct vkrdma_service_task {
+    void (*run)(struct vkrdma_service_task *task);
+    /* Private; start as 0 */
+    int                        repeats;
+    struct vkrdma_service_task *next;
+} vkrdma_service_task_t;
+
+/* Run a task four times a second from now on. Asking again changes nothing. */
+ucs_status_t vkrdma_service_repeat(vkrdma_service_task_t *task);
+
+/* Run a task whenever an fd is readable or has hung up. */
+ucs_status_t vkrdma_service_watch(int fd, vkrdma_service_task_t *task);
+
+/* Stop that. Only from the service thread. */
+void vkrdma_service_unwatch(int fd);
+
+#endif

@@ -1,0 +1,227 @@
+/*
+ * libvkrdma: GPU memory as ordinary buffers for UCX and MPI. This header needs
+ * no GPU header; vkrdma_vulkan.h and vkrdma_cuda.h add the drivers' own types.
+ *
+ * Every call is thread-safe. A call that fails logs one message through UCX
+ * and leaves its outputs alone. Structures begin with a field_mask, which
+ * names the optional fields that the caller has set, or wants filled.
+ * Enumerations may gain values.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_H_
+#define VKRDMA_H_
+
+#include <ucs/type/status.h>
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VKRDMA_API       __attribute__((visibility("default")))
+#define VKRDMA_BIT(_i)   (UINT64_C(1) << (_i))
+#define VKRDMA_UUID_SIZE 16
+#define VKRDMA_ROUTE_MAX 8 /* Room for routes in arrays indexed by route */
+
+/** What an address stands for. */
+typedef enum vkrdma_kind {
+    VKRDMA_KIND_HOST,          /**< Not GPU memory */
+    VKRDMA_KIND_VULKAN,        /**< VkDeviceMemory */
+    VKRDMA_KIND_CUDA_MALLOC,   /**< cuMemAlloc */
+    VKRDMA_KIND_CUDA_POOL,     /**< Stream-ordered pool */
+    VKRDMA_KIND_CUDA_VMM,      /**< cuMemCreate and cuMemMap */
+    VKRDMA_KIND_CUDA_MANAGED,  /**< cuMemAllocManaged */
+    VKRDMA_KIND_CUDA_PINNED,   /**< Page-locked host memory */
+    VKRDMA_KIND_CUDA_EXTERNAL, /**< cuExternalMemoryGetMappedBuffer */
+    VKRDMA_KIND_CUDA_ARRAY     /**< The mapped tiles of a sparse array */
+} vkrdma_kind_t;
+
+/** How an RDMA NIC reaches the memory, best first. */
+typedef enum vkrdma_route {
+    VKRDMA_ROUTE_CUDA_DMABUF,   /**< A dma-buf exported by CUDA */
+    VKRDMA_ROUTE_VULKAN_DMABUF, /**< VK_EXT_external_memory_dma_buf */
+    VKRDMA_ROUTE_RDMA_ADDRESS,  /**< The NIC registers the address itself */
+    VKRDMA_ROUTE_STAGED         /**< Copied through host memory */
+} vkrdma_route_t;
+
+/** How another process on the node reaches the memory. */
+typedef enum vkrdma_peer_route {
+    VKRDMA_PEER_ROUTE_STAGED,   /**< Copied through host memory */
+    VKRDMA_PEER_ROUTE_FD,       /**< Imported from a file descriptor */
+    VKRDMA_PEER_ROUTE_CUDA_IPC, /**< cuIpcOpenMemHandle */
+    VKRDMA_PEER_ROUTE_CUDA_POOL /**< cuMemPoolImportPointer */
+} vkrdma_peer_route_t;
+
+/** What moves the bytes when the library copies. */
+typedef enum vkrdma_engine {
+    VKRDMA_ENGINE_WINDOW, /**< The CPU, through a mapping of video memory */
+    VKRDMA_ENGINE_QUEUE,  /**< A Vulkan transfer queue */
+    VKRDMA_ENGINE_STREAM, /**< A CUDA stream */
+    VKRDMA_ENGINE_NIC     /**< An RDMA NIC, in loopback */
+} vkrdma_engine_t;
+
+/** Totals of this process; see vkrdma_counter_read(). */
+typedef enum vkrdma_counter {
+    VKRDMA_COUNTER_WINDOW,        /**< Copied by VKRDMA_ENGINE_WINDOW */
+    VKRDMA_COUNTER_QUEUE,         /**< Copied by VKRDMA_ENGINE_QUEUE */
+    VKRDMA_COUNTER_STREAM,        /**< Copied by VKRDMA_ENGINE_STREAM */
+    VKRDMA_COUNTER_NIC,           /**< Copied by VKRDMA_ENGINE_NIC */
+    VKRDMA_COUNTER_BOUNCE,        /**< Of those, through a bounce buffer */
+    VKRDMA_COUNTER_STAGED,        /**< Copied for UCX by the copy domain */
+    VKRDMA_COUNTER_PEER,          /**< Put or got by the peer domain */
+    VKRDMA_COUNTER_IMPORT,        /**< Allocations imported from peers */
+    VKRDMA_COUNTER_CUDA_DMABUF,   /**< Offered to a NIC by that route */
+    VKRDMA_COUNTER_VULKAN_DMABUF, /**< Offered to a NIC by that route */
+    VKRDMA_COUNTER_RDMA_ADDRESS   /**< Offered to a NIC by that route */
+} vkrdma_counter_t;
+
+enum vkrdma_alloc_field {
+    VKRDMA_ALLOC_FIELD_GPU    = 1u << 0,
+    VKRDMA_ALLOC_FIELD_ROUTES = 1u << 1
+};
+
+typedef struct vkrdma_alloc_params {
+    uint64_t field_mask; /**< Bits of enum vkrdma_alloc_field */
+    size_t   length;     /**< Required; above 0 */
+    unsigned gpu;        /**< Index, as for vkrdma_gpu_query() */
+    uint64_t routes;     /**< VKRDMA_BIT(route) of each acceptable route */
+} vkrdma_alloc_params_t;
+
+enum vkrdma_mem_attr_field {
+    VKRDMA_MEM_ATTR_FIELD_KIND       = 1u << 0,
+    VKRDMA_MEM_ATTR_FIELD_RANGE      = 1u << 1, /**< base, length */
+    VKRDMA_MEM_ATTR_FIELD_GPU        = 1u << 2, /**< gpu_uuid, gpu_name */
+    VKRDMA_MEM_ATTR_FIELD_ROUTE      = 1u << 3, /**< route, refusals */
+    VKRDMA_MEM_ATTR_FIELD_PEER_ROUTE = 1u << 4,
+    VKRDMA_MEM_ATTR_FIELD_ENGINES    = 1u << 5
+};
+
+/** Strings stay valid until the process ends. */
+typedef struct vkrdma_mem_attr {
+    uint64_t            field_mask; /**< Bits of enum vkrdma_mem_attr_field */
+    vkrdma_kind_t       kind;
+    void                *base;  /**< Start of the region; NULL for the host */
+    size_t              length; /**< Of the region; 0 for the host */
+    uint8_t             gpu_uuid[VKRDMA_UUID_SIZE];
+    const char          *gpu_name;
+    vkrdma_route_t      route; /**< On a node with no NIC: what one would get */
+    /** Cause and cure for each route better than "route", otherwise NULL */
+    const char          *refusals[VKRDMA_ROUTE_MAX];
+    vkrdma_peer_route_t peer_route;
+    /** VKRDMA_BIT(engine) of those that work. Asking tries each: it is slow. */
+    uint64_t            engines;
+} vkrdma_mem_attr_t;
+
+enum vkrdma_gpu_attr_field {
+    VKRDMA_GPU_ATTR_FIELD_NAME       = 1u << 0,
+    VKRDMA_GPU_ATTR_FIELD_UUID       = 1u << 1,
+    VKRDMA_GPU_ATTR_FIELD_PCI        = 1u << 2,
+    VKRDMA_GPU_ATTR_FIELD_IS_DEFAULT = 1u << 3
+};
+
+/** Strings stay valid until the process ends. */
+typedef struct vkrdma_gpu_attr {
+    uint64_t   field_mask; /**< Bits of enum vkrdma_gpu_attr_field */
+    const char *name;
+    uint8_t    uuid[VKRDMA_UUID_SIZE];
+    const char *pci;       /**< "0000:3b:00.0", or "" if it has no address */
+    int        is_default; /**< vkrdma_alloc() uses this one */
+} vkrdma_gpu_attr_t;
+
+/** One entry for vkrdma_memcpy_list(). */
+typedef struct vkrdma_copy {
+    void       *dst;
+    const void *src;
+    size_t     length;
+} vkrdma_copy_t;
+
+/**
+ * Allocate Vulkan device memory on the default GPU (UCX_VK_RDMA_DEVICE), with
+ * the best routes. The address is for UCX, MPI and this library: the CPU must
+ * not read or write it. The contents are undefined.
+ *
+ * @return UCS_ERR_NO_DEVICE without a Vulkan driver, UCS_ERR_NO_MEMORY when
+ *         the GPU is full, UCS_ERR_EXCEEDS_LIMIT above the driver's largest
+ *         allocation or the process's limit of open files.
+ */
+VKRDMA_API ucs_status_t vkrdma_alloc(size_t length, void **address_p);
+
+/**
+ * vkrdma_alloc() with a choice of GPU and routes.
+ *
+ * @return UCS_ERR_UNSUPPORTED if none of the acceptable routes works.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_alloc_with(const vkrdma_alloc_params_t *params, void **address_p);
+
+/**
+ * Free memory from vkrdma_alloc(); NULL is ignored. Keys to it stop working at
+ * once. Copies that have started, here or in a peer, keep the memory alive
+ * until they end, and never touch a later allocation.
+ */
+VKRDMA_API ucs_status_t vkrdma_free(void *address);
+
+/**
+ * Withdraw an address that a register call returned. The memory stays the
+ * application's. Transfers in flight are treated as by vkrdma_free().
+ */
+VKRDMA_API ucs_status_t vkrdma_deregister(void *address);
+
+/**
+ * Blocking copy between any two of host, Vulkan and CUDA addresses. The GPU
+ * must have finished with both ranges. Nothing is written if a range runs past
+ * the end of its region (UCS_ERR_OUT_OF_RANGE), has been freed
+ * (UCS_ERR_INVALID_ADDR), or overlaps the other in GPU memory
+ * (UCS_ERR_INVALID_PARAM). A lost device gives UCS_ERR_IO_ERROR. Memory that
+ * is not host-coherent is never copied through a mapping, so it needs no flush.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_memcpy(void *dst, const void *src, size_t length);
+
+/**
+ * Many copies for the price of one: they run in any order, in as few GPU
+ * submissions as possible. All ranges are checked before any is written.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count);
+
+/**
+ * Describe the memory at any address. An address that the library does not
+ * know is VKRDMA_KIND_HOST.
+ *
+ * @return UCS_ERR_INVALID_ADDR for an address that has been freed.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_query(const void *address, vkrdma_mem_attr_t *attr);
+
+/** Count the GPUs that Vulkan offers; 0 without a driver. */
+VKRDMA_API ucs_status_t vkrdma_gpu_count(unsigned *count_p);
+
+/** Describe the GPU at an index below vkrdma_gpu_count(). */
+VKRDMA_API ucs_status_t
+vkrdma_gpu_query(unsigned index, vkrdma_gpu_attr_t *attr);
+
+/** Read a counter. Either output may be NULL. */
+VKRDMA_API ucs_status_t vkrdma_counter_read(vkrdma_counter_t counter,
+                                            uint64_t *operations_p,
+                                            uint64_t *bytes_p);
+
+/** Names, as in messages and settings; "unknown" for any other value. */
+VKRDMA_API const char *vkrdma_kind_name(vkrdma_kind_t kind);
+VKRDMA_API const char *vkrdma_route_name(vkrdma_route_t route);
+VKRDMA_API const char *vkrdma_peer_route_name(vkrdma_peer_route_t route);
+VKRDMA_API const char *vkrdma_engine_name(vkrdma_engine_t engine);
+VKRDMA_API const char *vkrdma_counter_name(vkrdma_counter_t counter);
+
+/** The library's version, such as "1.0.0". */
+VKRDMA_API const char *vkrdma_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
