@@ -1,0 +1,26 @@
+# The compiler and linker flags that every directory uses.
+# SPDX-License-Identifier: BSD-3-Clause
+
+AC_DEFUN([VKRDMA_COMPILER_FLAGS], [
+AC_ARG_ENABLE([werror],
+    [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AC_ARG_ENABLE([sanitize],
+    [AS_HELP_STRING([--enable-sanitize=LIST], [build with -fsanitize=LIST])])
+
+# Tables of operations fix their functions' parameters, used or not, and UCX's
+# config tables end in {NULL}.
+common_flags="-pthread -Wall -Wextra -Wno-unused-parameter"
+common_flags="$common_flags -Wno-missing-field-initializers"
+AS_IF([test "$enable_werror" = yes], [common_flags="$common_flags -Werror"])
+AS_IF([test "${enable_sanitize:-no}" != no],
+      [sanitize_flags="-fsanitize=$enable_sanitize -fno-sanitize-recover=all"
+       common_flags="$common_flags $sanitize_flags -fno-omit-frame-pointer"
+       VKRDMA_SUMMARY([Sanitizers], [$enable_sanitize])])
+
+AC_SUBST([BASE_CFLAGS], ["-std=gnu11 $common_flags"])
+AC_SUBST([BASE_CXXFLAGS], ["-std=c++17 $common_flags"])
+AC_SUBST([BASE_CPPFLAGS],
+         ['-D_GNU_SOURCE -include vkrdma_config.h -I$(top_srcdir)/src -I$(top_srcdir)/src/vkrdma $(UCX_CPPFLAGS)'])
+AC_SUBST([BASE_LDFLAGS], ['-Wl,--enable-new-dtags $(UCX_LDFLAGS)'])
+AC_SUBST([LIBVKRDMA], ['$(top_builddir)/src/vkrdma/libvkrdma.la'])
+])

@@ -1,0 +1,35 @@
+# Where things are installed, and the relative paths that let the tree move.
+# SPDX-License-Identifier: BSD-3-Clause
+
+# VKRDMA_RELATIVE(VARIABLE, FROM, TO), where FROM and TO may hold ${prefix}.
+AC_DEFUN([VKRDMA_RELATIVE], [
+$1=$(test "$prefix" = NONE && prefix=$ac_default_prefix
+     test "$exec_prefix" = NONE && exec_prefix=$prefix
+     eval "eval realpath -ms --relative-to=\"$2\" \"$3\"")
+])
+
+AC_DEFUN([VKRDMA_LAYOUT], [
+AC_SUBST([moduledir], ['${libdir}/vkrdma/ucx-'$UCX_SERIES])
+AC_SUBST([ompidir], ['${libdir}/vkrdma/openmpi'])
+AC_SUBST([pymoduledir], ['${libdir}/vkrdma/python'])
+AC_SUBST([testdir], ['${libexecdir}/vkrdma/test'])
+
+VKRDMA_RELATIVE([BIN_TO_LIB], [$bindir], [$libdir])
+VKRDMA_RELATIVE([suite_to_lib], [$libexecdir/vkrdma/test/suite], [$libdir])
+VKRDMA_RELATIVE([TEST_TO_BIN], [$libexecdir/vkrdma/test], [$bindir])
+AC_SUBST([BIN_TO_LIB])
+AC_SUBST([TEST_TO_BIN])
+AC_DEFINE_UNQUOTED([VKRDMA_BIN_TO_LIB], ["$BIN_TO_LIB"],
+                   [The directory of libvkrdma, seen from that of the tools])
+AC_DEFINE_UNQUOTED([VKRDMA_UCX_SERIES], ["$UCX_SERIES"],
+                   [Major and minor version of the UCX that this build is for])
+
+AC_SUBST([BIN_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$BIN_TO_LIB'"])
+AC_SUBST([MODULE_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/../..'"])
+AC_SUBST([TEST_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$suite_to_lib'"])
+
+# Programs need no run path to a library in the system's own directories.
+AS_IF([test "$prefix" != /usr], [PC_RPATH='-Wl,-rpath,${libdir}'])
+AC_SUBST([PC_RPATH])
+VKRDMA_SUMMARY([Prefix], [$(test "$prefix" = NONE && echo "$ac_default_prefix" || echo "$prefix")])
+])

@@ -1,0 +1,32 @@
+# Finds Open MPI, and the internal headers that its accelerator component needs.
+# SPDX-License-Identifier: BSD-3-Clause
+
+AC_DEFUN([VKRDMA_CHECK_OMPI], [
+AC_ARG_WITH([mpi],
+    [AS_HELP_STRING([--without-mpi], [leave out everything that needs MPI])])
+VKRDMA_PKG_FLAGS([MPI], [ompi-c])
+AS_IF([test "$with_mpi" != no && test -n "$MPI_LIBS"],
+      [VKRDMA_CHECK_HEADER([mpi.h], [$MPI_CPPFLAGS], [], [have_mpi=yes])])
+AS_IF([test "$have_mpi" = yes],
+      [AC_DEFINE([VKRDMA_HAVE_MPI], [1], [Open MPI was found])
+       VKRDMA_SUMMARY([Open MPI], [$($PKG_CONFIG --modversion ompi-c)])],
+      [VKRDMA_LEFT_OUT([Open MPI], [$with_mpi],
+                       [ompi-c.pc is not on PKG_CONFIG_PATH])])
+AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
+
+AC_ARG_VAR([OMPI_SRC], [the default of --with-ompi-src])
+AC_ARG_WITH([ompi-src],
+    [AS_HELP_STRING([--with-ompi-src=DIR],
+                    [Open MPI's internal headers, where opal_config.h is])],
+    [OMPI_SRC=$withval])
+: "${OMPI_SRC:=$($PKG_CONFIG --variable=includedir ompi-c 2>/dev/null)/openmpi}"
+AS_IF([test "$have_mpi" = yes &&
+       test -f "$OMPI_SRC/opal/mca/accelerator/accelerator.h"],
+      [have_ompi_accel=yes
+       OMPI_SRC_CPPFLAGS="-isystem $OMPI_SRC"
+       VKRDMA_SUMMARY([Open MPI accelerator], [headers in $OMPI_SRC])],
+      [VKRDMA_LEFT_OUT([Open MPI accelerator], [$with_ompi_src],
+           [Open MPI 5's internal headers were not found (--with-ompi-src=DIR)])])
+AC_SUBST([OMPI_SRC_CPPFLAGS])
+AM_CONDITIONAL([HAVE_OMPI_ACCEL], [test "$have_ompi_accel" = yes])
+])

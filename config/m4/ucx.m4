@@ -1,0 +1,74 @@
+# Finds the installed UCX and the internal headers of the same version.
+# SPDX-License-Identifier: BSD-3-Clause
+
+AC_DEFUN([VKRDMA_UCX_INSTALLED], [
+AC_ARG_WITH([ucx],
+    [AS_HELP_STRING([--with-ucx=DIR],
+                    [prefix of the installed UCX (default: ask pkg-config)])])
+AC_MSG_CHECKING([for UCX])
+AS_CASE([$with_ucx],
+    [""|yes], [ucx_prefix=$($PKG_CONFIG --variable=prefix ucx 2>/dev/null)],
+    [ucx_prefix=${with_ucx%/}])
+ucx_info=$ucx_prefix/bin/ucx_info
+AS_IF([test -z "$ucx_prefix" || test ! -x "$ucx_info" ||
+       test ! -f "$ucx_prefix/include/uct/api/uct.h"],
+      [AC_MSG_ERROR([no UCX with headers and ucx_info was found${ucx_prefix:+ in $ucx_prefix}: install it, or give its prefix with --with-ucx=DIR])])
+
+UCX_FULL_VERSION=$("$ucx_info" -v | sed -n 's/^# API headers version: //p')
+UCX_SERIES=${UCX_FULL_VERSION%.*}
+AC_MSG_RESULT([$UCX_FULL_VERSION in $ucx_prefix])
+AS_CASE([$UCX_SERIES], [1.18|1.19|1.20|1.21|1.22|1.23], [],
+        [AC_MSG_ERROR([UCX ${UCX_FULL_VERSION:-of unknown version} in $ucx_prefix is not supported: use 1.18 to 1.23])])
+
+UCX_CPPFLAGS='-isystem $(top_builddir)/ucx-config'
+AS_IF([test "$ucx_prefix" != /usr], [
+    ucx_libdir=$ucx_prefix/lib
+    test -f "$ucx_libdir/libucs.so" || ucx_libdir=$ucx_prefix/lib64
+    ucx_include="-isystem $ucx_prefix/include"
+    UCX_CPPFLAGS="$UCX_CPPFLAGS $ucx_include"
+    UCX_LDFLAGS="-L$ucx_libdir -Wl,-rpath,$ucx_libdir"
+    UCX_PC_CFLAGS="-I$ucx_prefix/include"])
+])
+
+AC_DEFUN([VKRDMA_UCX_SOURCE], [
+AC_ARG_VAR([UCX_SRC], [the default of --with-ucx-src])
+AC_ARG_WITH([ucx-src],
+    [AS_HELP_STRING([--with-ucx-src=DIR],
+                    [source tree of the same UCX version; it is only read])],
+    [UCX_SRC=$withval])
+AC_MSG_CHECKING([for UCX's internal headers])
+AS_IF([test ! -f "$UCX_SRC/src/uct/base/uct_md.h"],
+      [AC_MSG_ERROR([no UCX source tree was found${UCX_SRC:+ in $UCX_SRC}: UCX does not install the headers that a transport needs, so unpack the source of UCX $UCX_FULL_VERSION and name it with --with-ucx-src=DIR])])
+UCX_SRC=$(cd "$UCX_SRC" && pwd)
+ucx_src_version=$(sed -n -E 's/^define\(.ucx_ver_(major|minor|patch)., *(@<:@0-9@:>@+)\).*/\2/p' \
+                      "$UCX_SRC/configure.ac" | paste -s -d . -)
+AC_MSG_RESULT([$ucx_src_version in $UCX_SRC])
+AS_IF([test "$ucx_src_version" != "$UCX_FULL_VERSION"],
+      [AC_MSG_ERROR([$UCX_SRC holds UCX $ucx_src_version, but the installed UCX is $UCX_FULL_VERSION: internal structures differ between versions, so give --with-ucx-src the source of $UCX_FULL_VERSION])])
+UCX_SRC_CPPFLAGS="-isystem $UCX_SRC/src"
+
+# Structure layouts depend on how UCX was configured, which ucx_info tells.
+AC_CONFIG_COMMANDS([ucx-config/config.h], [
+    "$ucx_info" -b |
+        grep -v -E '^#define (PACKAGE|VERSION|LT_OBJDIR|UCX_CONFIG_H)' \
+        >ucx-config/config.h.new
+    cmp -s ucx-config/config.h.new ucx-config/config.h ||
+        cp ucx-config/config.h.new ucx-config/config.h
+    rm ucx-config/config.h.new], [ucx_info='$ucx_info'])
+])
+
+AC_DEFUN([VKRDMA_CHECK_UCX], [
+VKRDMA_UCX_INSTALLED
+VKRDMA_UCX_SOURCE
+AC_SUBST([UCX_SERIES])
+AC_SUBST([UCX_CPPFLAGS])
+AC_SUBST([UCX_SRC_CPPFLAGS])
+AC_SUBST([UCX_LDFLAGS])
+AC_SUBST([UCX_PC_CFLAGS])
+AC_SUBST([UCS_LIBS], [-lucs])
+AC_SUBST([UCM_LIBS], [-lucm])
+AC_SUBST([UCT_LIBS], [-luct])
+AC_SUBST([UCP_LIBS], [-lucp])
+VKRDMA_SUMMARY([UCX], [$UCX_FULL_VERSION in $ucx_prefix])
+VKRDMA_SUMMARY([UCX source], [$UCX_SRC])
+])

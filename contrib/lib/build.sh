@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# Builds the project and its tests, and installs them under build/.
+# SPDX-License-Identifier: BSD-3-Clause
+#
+# The build reads the sources through a tree of links. That keeps generated
+# files out of the checkout, which stays free for a ./configure of your own.
+# shellcheck source=contrib/lib/deps.sh
+. "$(dirname "${BASH_SOURCE[0]}")/deps.sh"
+
+source_paths=(LICENSE README.md Makefile.am autogen.sh configure.ac
+    vkrdma.pc.in config contrib docs examples src test)
+
+# Print the names of the source files, each ended by a NUL.
+list_sources() {
+    if [ -e "$root/.git" ] && git -C "$root" rev-parse 2>/dev/null; then
+        git -C "$root" ls-files -z -co --exclude-standard "${source_paths[@]}"
+    else
+        (cd "$root" && find "${source_paths[@]}" -regextype posix-extended \
+            -regex '.*/(\.deps|\.libs|aux|Makefile(\.in)?|lt[^/]*\.m4|libtool\.m4|[^/]*\.(o|lo|la))' \
+            -prune -o -type f -print0)
+    fi
+}
+
+# Print a digest that changes whenever a source file does.
+sources_key() {
+    list_sources |
+        (cd "$root" && xargs -0 stat -c '%n %s %y' 2>/dev/null || true) | digest
+}
+
+link_sources() {
+    local file
+    mkdir -p "$build/source" && cd "$build/source" || return
+    find . -xtype l -delete
+    while IFS= read -r -d '' file; do
+        if [ -e "$root/$file" ] && ! [ "$file" -ef "$root/$file" ]; then
+            mkdir -p "$(dirname "$file")" && ln -sf "$root/$file" "$file"
+        fi
+    done < <(list_sources)
+}
+
+# Print a digest of what autoreconf reads, apart from the Makefile.am files,
+# which make follows by itself.
+autoconf_key() {
+    cat "$root/configure.ac" "$root"/config/m4/*.m4 "$tools.stamp" | digest
+}
+
+generate() {
+    cd "$build/source" &&
+        logged "$build/autogen.log" "generating configure" ./autogen.sh
+}
+
+configure() {
+    rm -rf "$variant/obj" "$prefix" && mkdir "$variant/obj" &&
+        cd "$variant/obj" &&
+        logged "$variant/configure.log" "configuring for UCX $ucx_version" \
+            "$build/source/configure" --prefix="$prefix" --enable-werror \
+            --enable-sanitize="${VKRDMA_SANITIZE:-no}"
+}
+
+# make_in_build WHAT ARGUMENT...
+make_in_build() {
+    local what=$1
+    shift
+    logged "$variant/make.log" "$what" make -s --no-print-directory \
+        -C "$variant/obj" -j"$(nproc)" "$@"
+}
+
+build_product() {
+    make_in_build "building" all && make_in_build "installing" install
+}
+
+# build_tests [SUITE...]: all suites unless some are named.
+build_tests() {
+    make_in_build "building the tests" install-tests ${1:+"SUITES=$*"}
+}
+
+# Set up whatever is missing or out of date, and export the environment.
+setup() {
+    local config_key
+    setup_dependencies
+    export_environment
+    config_key="$(autoconf_key) $root $UCX_SRC $OMPI_SRC ${CC:-}"
+    config_key+=" $(digest <"$runtime.stamp")"
+    build_key="$config_key $(sources_key)"
+    once "$build/source.stamp" "$root ${build_key##* }" link_sources &&
+        once "$build/autogen.stamp" "$(autoconf_key)" generate &&
+        once "$variant/configure.stamp" "$config_key" configure &&
+        once "$variant/install.stamp" "$build_key" build_product || exit
+}
+
+# setup_tests [SUITE...]: after setup.
+setup_tests() {
+    once "$variant/tests.stamp" "$build_key $*" build_tests "$@" || exit
+}

@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# Locations, messages, locks and stamps that the scripts in contrib share.
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck disable=SC2034  # the variables are for the scripts that source this
+
+root=$(cd -P "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+note() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+    note "$@"
+    exit 1
+}
+
+# Print a table of contrib/pins without its comments.
+pins() {
+    grep -v '^#' "$root/contrib/pins/$1.txt"
+}
+
+# Print the row of table $1 whose first word is $2, without that word.
+pin() {
+    pins "$1" | KEY=$2 awk '$1 == ENVIRON["KEY"] { $1 = ""; print }'
+}
+
+digest() {
+    sha256sum | cut -c1-16
+}
+
+# logged LOG WHAT COMMAND...: keep the output to ourselves unless it fails.
+logged() {
+    local log=$1 what=$2
+    shift 2
+    if [ -t 2 ] || [ -n "${VKRDMA_VERBOSE:-}" ]; then
+        note "$what"
+    fi
+    "$@" >"$log" 2>&1 </dev/null && return
+    tail -n 60 "$log" >&2
+    note "$what failed; the full log is $log"
+    return 1
+}
+
+has_stamp() {
+    [ -f "$1" ] && [ "$(cat "$1")" = "$2" ]
+}
+
+# once STAMP KEY COMMAND...: run COMMAND unless it has already succeeded for
+# KEY. The stamp is written last, so an interrupted step runs again, and the
+# kernel drops the lock of a process that dies.
+once() {
+    local stamp=$1 key=$2
+    shift 2
+    has_stamp "$stamp" "$key" && return
+    mkdir -p "${stamp%/*}"
+    (
+        flock 9
+        has_stamp "$stamp" "$key" && exit
+        "$@" 9>&- || exit
+        printf '%s\n' "$key" >"$stamp"
+    ) 9>"${stamp%/*}/.lock"
+}
+
+ucx_version=${UCX_VERSION:-$(pins ucx | awk 'NR == 1 { print $1 }')}
+deps=$(realpath -m -- "${VKRDMA_DEPS:-$root/.deps-cache}")
+build=$root/build
+tools=$deps/tools
+runtime=$deps/ucx-$ucx_version
+variant=$build/ucx-$ucx_version${VKRDMA_SANITIZE:+-${VKRDMA_SANITIZE//,/-}}
+prefix=$variant/install

@@ -1,0 +1,171 @@
+# shellcheck shell=bash
+# Sets up the pinned dependencies and puts them in the environment.
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck source=contrib/lib/common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+# conda_env DIR SPEC...: create the environment, or update a complete one.
+conda_env() {
+    local dir=$1 verb=install conda
+    shift
+    conda=$(type -P micromamba mamba conda | head -n 1)
+    [ -n "$conda" ] ||
+        die "cannot set up the dependencies: none of micromamba, mamba and" \
+            "conda is on PATH. Install one, or build against your own UCX" \
+            "(docs/install.md)"
+    if ! rm "$dir/.complete" 2>/dev/null; then
+        verb=create
+        rm -rf "$dir"
+    fi
+    logged "$dir.log" "installing ${dir##*/} from conda-forge" \
+        "$conda" "$verb" --yes --prefix "$dir" --override-channels \
+        --channel conda-forge "$@" && touch "$dir/.complete"
+}
+
+has_sha256() {
+    [ -f "$1" ] && [ "$(sha256sum <"$1")" = "$2  -" ]
+}
+
+# fetch_url URL SHA256 FILE
+fetch_url() {
+    if type -P curl >/dev/null; then
+        curl -fsSL --connect-timeout 10 -o "$3" "$1"
+    else
+        wget -q --tries=1 --connect-timeout=10 -O "$3" "$1"
+    fi && has_sha256 "$3" "$2"
+}
+
+# Print the Debian mirror that this machine's apt uses, if there is one.
+debian_mirror() {
+    # shellcheck disable=SC2016  # apt expands these
+    apt-get indextargets --no-release-info \
+        --format '$(RELEASE) $(REPO_URI)' 2>/dev/null |
+        awk '$1 ~ /^(bullseye|bookworm|trixie|forky|(old)?stable|testing|unstable|sid)$/ {
+                 print $2; exit
+             }'
+}
+
+# fetch_debian NAME FILE: apt's helper obeys the machine's proxy settings.
+fetch_debian() {
+    local sum path mirror
+    read -r sum path < <(pin debian "$1") || return
+    mirror=${VKRDMA_DEBIAN_MIRROR:-$(debian_mirror)}
+    [ -n "$mirror" ] || return
+    rm -f "$2"
+    if [ -x /usr/lib/apt/apt-helper ]; then
+        /usr/lib/apt/apt-helper download-file "${mirror%/}/$path" "$2" &&
+            has_sha256 "$2" "$sum"
+    else
+        fetch_url "${mirror%/}/$path" "$sum" "$2"
+    fi
+}
+
+# fetch_ucx_source DIR SHA256
+fetch_ucx_source() {
+    local dir=$1 name=ucx-$ucx_version
+    local site=https://github.com/openucx/ucx/releases/download
+    {
+        fetch_url "$site/v$ucx_version/$name.tar.gz" "$2" "$dir.tar" ||
+            fetch_debian "$name" "$dir.tar"
+    } >"$dir.log" 2>&1 ||
+        die "cannot download the source of UCX $ucx_version, whose internal" \
+            "headers the module needs (see $dir.log). Unpack it yourself and" \
+            "set UCX_SRC to that directory"
+    rm -rf "$dir" && mkdir "$dir" &&
+        tar -xf "$dir.tar" -C "$dir" --strip-components=1 --no-same-owner &&
+        rm "$dir.tar"
+}
+
+# fetch_ompi_headers DIR: conda-forge's Open MPI omits the internal headers.
+fetch_ompi_headers() {
+    local dir=$1
+    fetch_debian "${dir##*/}" "$dir.deb" >"$dir.log" 2>&1 || return
+    rm -rf "$dir" && mkdir "$dir" &&
+        ar p "$dir.deb" data.tar.xz |
+        tar -xJ -C "$dir" --no-same-owner --strip-components=7 \
+            ./usr/lib/x86_64-linux-gnu/openmpi/include/openmpi &&
+        rm "$dir.deb"
+}
+
+setup_sources() {
+    if [ -n "${UCX_SRC:-}" ]; then
+        UCX_SRC=$(realpath -m -- "$UCX_SRC")
+    else
+        UCX_SRC=$deps/src/ucx-$ucx_version
+        once "$UCX_SRC.stamp" "$1" fetch_ucx_source "$UCX_SRC" "$1" || exit
+    fi
+    if [ -n "${OMPI_SRC:-}" ]; then
+        OMPI_SRC=$(realpath -m -- "$OMPI_SRC")
+    else
+        OMPI_SRC=$deps/src/openmpi-5
+        once "$OMPI_SRC.stamp" "$(pin debian openmpi-5)" \
+            fetch_ompi_headers "$OMPI_SRC" || {
+            note "cannot download Open MPI's internal headers, so MPI" \
+                "collectives on GPU memory are left out. Set" \
+                "VKRDMA_DEBIAN_MIRROR or OMPI_SRC (docs/install.md)"
+            OMPI_SRC=
+        }
+    fi
+    export UCX_SRC OMPI_SRC
+}
+
+setup_dependencies() {
+    local ucx_build ompi sum specs
+    read -r ucx_build ompi sum < <(pin ucx "$ucx_version") ||
+        die "UCX_VERSION=$ucx_version is not pinned. Choose one of" \
+            "$(pins ucx | awk '{ printf "%s, ", $1 }')or build against your" \
+            "own UCX (docs/install.md)"
+    type -P "${CC:-cc}" >/dev/null ||
+        die "no C compiler: install gcc or clang, or set CC"
+
+    # An environment holds its own path, so a moved one is made again.
+    mapfile -t specs < <(pins tools)
+    once "$tools.stamp" "$tools ${specs[*]}" \
+        conda_env "$tools" "${specs[@]}" || exit
+    mapfile -t specs < <(pins runtime)
+    specs+=("ucx=$ucx_version=$ucx_build" "openmpi=$ompi")
+    once "$runtime.stamp" "$runtime ${specs[*]}" \
+        conda_env "$runtime" "${specs[@]}" || exit
+    setup_sources "$sum"
+}
+
+# Lavapipe is the only driver without a GPU, and the fallback beside one.
+export_vulkan_driver() {
+    local lavapipe=$tools/share/vulkan/icd.d/lvp_icd.x86_64.json
+    if [ -n "${VK_DRIVER_FILES:-}${VK_ICD_FILENAMES:-}" ]; then
+        return
+    elif compgen -G '/dev/dri/renderD*' >/dev/null || [ -e /dev/nvidiactl ]; then
+        export VK_ADD_DRIVER_FILES=$lavapipe
+    else
+        export VK_DRIVER_FILES=$lavapipe
+    fi
+}
+
+# prepend VARIABLE DIR: a nested contrib/shell does not make the list grow.
+prepend() {
+    local rest=:${!1:-}:
+    rest=${rest//":$2:"/:}
+    rest=${rest#:}
+    rest=${rest%:}
+    export "$1=$2${rest:+:$rest}"
+}
+
+export_environment() {
+    prepend PATH "$tools/bin"
+    prepend PATH "$runtime/bin"
+    prepend PATH "$prefix/bin"
+    prepend PKG_CONFIG_PATH "$runtime/lib/pkgconfig"
+    prepend PKG_CONFIG_PATH "$prefix/lib/pkgconfig"
+    prepend PYTHONPATH "$prefix/lib/vkrdma/python"
+    prepend ACLOCAL_PATH "$tools/share/aclocal"
+    prepend VK_ADD_LAYER_PATH "$runtime/share/vulkan/explicit_layer.d"
+    export_vulkan_driver
+    export VKRDMA_PREFIX=$prefix VKRDMA_SRCDIR=$root VKRDMA_BUILDDIR=$variant/obj
+    export CUDA_INCLUDE=$tools/targets/x86_64-linux/include
+    export OMPI_CC=${OMPI_CC:-${CC:-cc}} OMPI_CXX=${OMPI_CXX:-${CXX:-c++}}
+    : "${PRTE_MCA_rmaps_default_mapping_policy:=:oversubscribe}"
+    export PRTE_MCA_rmaps_default_mapping_policy
+    if [ "$EUID" -eq 0 ]; then
+        export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    fi
+}

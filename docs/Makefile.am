@@ -1,0 +1,4 @@
+# The manual.
+# SPDX-License-Identifier: BSD-3-Clause
+
+SUBDIRS = man

@@ -1,0 +1,16 @@
+# The test runner and the order in which the suites are built.
+# SPDX-License-Identifier: BSD-3-Clause
+
+all_suites = abi unit uct ucp cuda mpi python tools fault fuzz rdma docs install
+SUITES     = $(all_suites)
+
+SUBDIRS      = common doubles $(SUITES)
+DIST_SUBDIRS = common doubles $(all_suites)
+
+dist_test_SCRIPTS = run-tests
+dist_test_DATA    = tap.awk tap.sh
+
+install-data-hook:
+	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(libdir)"
+	ln -sfn "$(TEST_TO_BIN)" "$(DESTDIR)$(testdir)/bin"
+	ln -sfn "$(TEST_TO_BIN)/$(BIN_TO_LIB)" "$(DESTDIR)$(testdir)/lib"
