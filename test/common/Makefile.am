@@ -1,1 +1,23 @@
+# The fixture that all C tests share; they link it through fixture.am.
 # SPDX-License-Identifier: BSD-3-Clause
+
+if HAVE_CMOCKA
+noinst_LIBRARIES = libfixture.a
+endif
+
+libfixture_a_CPPFLAGS = $(BASE_CPPFLAGS) -I$(top_srcdir)/test \
+                        $(CMOCKA_CPPFLAGS) $(VULKAN_CPPFLAGS)
+libfixture_a_CFLAGS   = $(BASE_CFLAGS)
+libfixture_a_SOURCES  = \
+	buffer.c buffer.h \
+	case.c case.h \
+	counters.c counters.h \
+	device.c device.h \
+	fixture.h \
+	node.c node.h \
+	output.c output.h \
+	private.h \
+	serve.c \
+	transfer.c transfer.h \
+	vk_memory.c \
+	worker.c worker.h
