@@ -1,0 +1,138 @@
+/*
+ * What UCX's own settings say about the NICs that it will use. When in doubt a
+ * NIC counts as used: a needless trial is cheap, and a missed one is not.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "nic/settings.h"
+
+#include <ucs/config/parser.h>
+#include <ucs/memory/memory_type.h>
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The table is not registered: UCX lists these settings itself. */
+static ucs_config_field_t vkrdma_nic_ucp_table[] = {
+        {"TLS", "all", "", ucs_offsetof(vkrdma_nic_settings_t, transports),
+         UCS_CONFIG_TYPE_ALLOW_LIST},
+        {"NET_DEVICES", "all", "", ucs_offsetof(vkrdma_nic_settings_t, devices),
+         UCS_CONFIG_TYPE_ALLOW_LIST},
+        {"GPU_DIRECT_RDMA", "try", "",
+         ucs_offsetof(vkrdma_nic_settings_t, gpu_direct),
+         UCS_CONFIG_TYPE_TERNARY},
+        {"FORK_INIT", "try", "", ucs_offsetof(vkrdma_nic_settings_t, fork_init),
+         UCS_CONFIG_TYPE_TERNARY},
+        {.name = NULL}};
+
+/* With this prefix, each is also read under its name without it. */
+UCS_CONFIG_DECLARE_TABLE(vkrdma_nic_ucp_table, "UCX's NICs", "IB_",
+                         vkrdma_nic_settings_t)
+
+ucs_status_t vkrdma_nic_settings_read(vkrdma_nic_settings_t *settings)
+{
+    return ucs_config_parser_fill_opts(settings,
+                                       UCS_CONFIG_GET_TABLE(
+                                               vkrdma_nic_ucp_table),
+                                       UCS_DEFAULT_ENV_PREFIX, 1);
+}
+
+void vkrdma_nic_settings_release(vkrdma_nic_settings_t *settings)
+{
+    ucs_config_parser_release_opts(settings, vkrdma_nic_ucp_table);
+}
+
+static int
+vkrdma_nic_is_listed(const ucs_config_allow_list_t *list, const char *name)
+{
+    unsigned i;
+
+    for (i = 0; i < list->array.count; ++i) {
+        if (strcmp(list->array.names[i], name) == 0) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+/* Names and aliases are a family and then, at most, '_' or ':' and more. */
+static int vkrdma_nic_is_verbs_transport(const char *name)
+{
+    static const char *families[] = {"ib", "rc", "dc", "ud", "srd", "gga"};
+    size_t i, length;
+
+    name += (name[0] == '\\');
+    length = strcspn(name, "_:");
+    for (i = 0; i < ucs_static_array_size(families); ++i) {
+        if ((strlen(families[i]) == length) &&
+            (strncmp(name, families[i], length) == 0)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+int vkrdma_nic_settings_allow_verbs(const vkrdma_nic_settings_t *settings)
+{
+    const ucs_config_allow_list_t *list = &settings->transports;
+    unsigned i;
+
+    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) {
+        return 1;
+    } else if (list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE) {
+        return !vkrdma_nic_is_listed(list, "ib");
+    }
+
+    for (i = 0; i < list->array.count; ++i) {
+        if (vkrdma_nic_is_verbs_transport(list->array.names[i])) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+int vkrdma_nic_settings_allow_port(const vkrdma_nic_settings_t *settings,
+                                   const char *device, unsigned port)
+{
+    const ucs_config_allow_list_t *list = &settings->devices;
+    char name[128];
+
+    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) {
+        return 1;
+    }
+
+    snprintf(name, sizeof(name), "%s:%u", device, port);
+    return (vkrdma_nic_is_listed(list, name) ||
+            vkrdma_nic_is_listed(list, device)) ==
+           (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW);
+}
+
+uint64_t vkrdma_nic_settings_native_types(const vkrdma_nic_settings_t *settings)
+{
+    /* UCX's ib domain takes each of these files as a peer-memory driver */
+    static const struct {
+        const char *path;
+        ucs_memory_type_t type;
+    } drivers[]    = {{"/sys/kernel/mm/memory_peers/nv_mem/version",
+                       UCS_MEMORY_TYPE_CUDA},
+                      {"/sys/module/nvidia_peermem/version", UCS_MEMORY_TYPE_CUDA},
+                      {"/sys/module/nv_peer_mem/version", UCS_MEMORY_TYPE_CUDA},
+                      {"/dev/kfd", UCS_MEMORY_TYPE_ROCM},
+                      {"/sys/module/xe/srcversion", UCS_MEMORY_TYPE_ZE_DEVICE}};
+    uint64_t types = 0;
+    size_t i;
+
+    for (i = 0; i < ucs_static_array_size(drivers); ++i) {
+        if ((settings->gpu_direct != UCS_NO) &&
+            (access(drivers[i].path, F_OK) == 0)) {
+            types |= UCS_BIT(drivers[i].type);
+        }
+    }
+
+    return types;
+}

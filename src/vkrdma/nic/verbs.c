@@ -1,0 +1,241 @@
+/*
+ * Loads libibverbs, opens the node's RDMA devices, and registers memory on them
+ * as UCX's ib domain would. The devices stay open until the process ends.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "nic/verbs.h"
+
+#include "nic/loopback.h"
+#include "nic/settings.h"
+
+#include <ucs/sys/string.h>
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The pages are pinned for writing, and every kind of NIC grants these. */
+#define VKRDMA_VERBS_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
+
+vkrdma_verbs_t vkrdma_verbs;
+
+static vkrdma_verbs_device_t vkrdma_verbs_devices[VKRDMA_NIC_MAX];
+static unsigned vkrdma_verbs_device_count;
+
+
+/* The global scope comes first, as it does when UCX's own calls are bound. */
+static void *vkrdma_verbs_symbol(void *library, const char *name)
+{
+    void *symbol = dlsym(RTLD_DEFAULT, name);
+
+    return (symbol != NULL) ? symbol : dlsym(library, name);
+}
+
+#define VKRDMA_VERBS_FIND(_name) \
+    ((vkrdma_verbs._name = vkrdma_verbs_symbol(library, #_name)) != NULL)
+#define VKRDMA_VERBS_AND_FIND(_name) &&VKRDMA_VERBS_FIND(_name)
+
+static int vkrdma_verbs_load(void)
+{
+    void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
+
+    if ((library != NULL) VKRDMA_VERBS_FUNCTIONS(VKRDMA_VERBS_AND_FIND)) {
+        (void)VKRDMA_VERBS_FIND(ibv_reg_dmabuf_mr);
+        return 1;
+    }
+
+    vkrdma_diag("cannot use the RDMA devices: %s: install rdma-core",
+                dlerror());
+    return 0;
+}
+
+struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
+                                     const vkrdma_offer_t *offer)
+{
+    if ((device->pd != NULL) && (offer->fd < 0)) {
+        return vkrdma_verbs.ibv_reg_mr(device->pd, offer->address,
+                                       offer->length, VKRDMA_VERBS_ACCESS);
+    } else if ((device->pd != NULL) &&
+               (vkrdma_verbs.ibv_reg_dmabuf_mr != NULL)) {
+        return vkrdma_verbs.ibv_reg_dmabuf_mr(device->pd, offer->fd_offset,
+                                              offer->length,
+                                              vkrdma_verbs_iova(offer),
+                                              offer->fd, VKRDMA_VERBS_ACCESS);
+    }
+
+    errno = EOPNOTSUPP;
+    return NULL;
+}
+
+static int
+vkrdma_verbs_try_register(const vkrdma_nic_t *nic, const vkrdma_offer_t *offer)
+{
+    struct ibv_mr *mr = vkrdma_verbs_register(
+            ucs_derived_of(nic, const vkrdma_verbs_device_t), offer);
+
+    if (mr == NULL) {
+        return (errno != 0) ? errno : EIO;
+    }
+
+    vkrdma_verbs.ibv_dereg_mr(mr);
+    return 0;
+}
+
+/* UCX's test: a driver that knows dma-bufs finds fault with the fd. */
+static const char *
+vkrdma_verbs_probe_dmabuf(const vkrdma_verbs_device_t *device,
+                          const vkrdma_nic_settings_t *settings)
+{
+    if (settings->gpu_direct == UCS_NO) {
+        return "UCX_IB_GPU_DIRECT_RDMA is off; unset it";
+    }
+
+    if ((vkrdma_verbs.ibv_reg_dmabuf_mr == NULL) ||
+        (vkrdma_verbs.ibv_reg_dmabuf_mr(device->pd, 0, getpagesize(), 0, -1,
+                                        VKRDMA_VERBS_ACCESS) != NULL) ||
+        (errno != EBADF)) {
+        return "it has no dma-buf support, which needs Linux 5.12, rdma-core "
+               "34 and a driver such as mlx5 or efa";
+    }
+
+    return NULL;
+}
+
+/* Returns why UCX uses no port. Prefers one that it does use. */
+static const char *vkrdma_verbs_find_port(vkrdma_verbs_device_t *device,
+                                          unsigned port_count,
+                                          const vkrdma_nic_settings_t *settings)
+{
+    struct ibv_port_attr attr = {0};
+    unsigned port;
+
+    for (port = 1; port <= port_count; ++port) {
+        if ((vkrdma_verbs.ibv_query_port(device->context, port,
+                                         (void *)&attr) != 0) ||
+            (attr.state != IBV_PORT_ACTIVE)) {
+            continue;
+        }
+
+        device->port = port;
+        if (vkrdma_nic_settings_allow_port(settings, device->super.name,
+                                           port)) {
+            return NULL;
+        }
+    }
+
+    return (device->port == 0) ? "no port is active" :
+                                 "UCX_NET_DEVICES leaves it out";
+}
+
+static void
+vkrdma_verbs_find_pci(const struct ibv_device *ibv_device, vkrdma_nic_t *nic)
+{
+    char link[PATH_MAX], path[PATH_MAX];
+
+    ucs_snprintf_safe(link, sizeof(link), "%s/device", ibv_device->ibdev_path);
+    if ((realpath(link, path) != NULL) && (strstr(path, "/pci") != NULL) &&
+        (strchr(ucs_basename(path), ':') != NULL)) {
+        ucs_strncpy_safe(nic->pci, ucs_basename(path), sizeof(nic->pci));
+    }
+}
+
+/* Returns why UCX leaves the device alone, or NULL. */
+static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
+                                     struct ibv_device *ibv_device,
+                                     const vkrdma_nic_settings_t *settings)
+{
+    vkrdma_nic_t *nic = &device->super;
+    struct ibv_device_attr attr;
+    const char *unused;
+
+    ucs_strncpy_safe(nic->name, ibv_device->name, sizeof(nic->name));
+    vkrdma_verbs_find_pci(ibv_device, nic);
+    nic->no_dmabuf = "it is not open";
+    if (ibv_device->transport_type == IBV_TRANSPORT_IWARP) {
+        return "UCX does not run on iWARP";
+    }
+
+    device->context = vkrdma_verbs.ibv_open_device(ibv_device);
+    if (device->context == NULL) {
+        return "it does not open; check the rights to /dev/infiniband";
+    }
+
+    if ((vkrdma_verbs.ibv_query_device(device->context, &attr) != 0) ||
+        ((device->pd = vkrdma_verbs.ibv_alloc_pd(device->context)) == NULL)) {
+        vkrdma_verbs.ibv_close_device(device->context);
+        return "it gives no protection domain; see the kernel's log";
+    }
+
+    device->max_reads = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
+                                attr.max_qp_init_rd_atom);
+    nic->no_dmabuf    = vkrdma_verbs_probe_dmabuf(device, settings);
+    nic->native_types = vkrdma_nic_settings_native_types(settings);
+    unused = vkrdma_verbs_find_port(device, attr.phys_port_cnt, settings);
+
+    return vkrdma_nic_settings_allow_verbs(settings) ?
+                   unused :
+                   "UCX_TLS has no RDMA transport";
+}
+
+static void vkrdma_verbs_open_all(void)
+{
+    vkrdma_nic_settings_t settings;
+    vkrdma_verbs_device_t *device;
+    struct ibv_device **list;
+    int count = 0;
+
+    if ((access("/dev/infiniband", F_OK) != 0) || !vkrdma_verbs_load() ||
+        (vkrdma_nic_settings_read(&settings) != UCS_OK)) {
+        return;
+    }
+
+    /* UCX's own call would fail after our first registration */
+    if (settings.fork_init != UCS_NO) {
+        vkrdma_verbs.ibv_fork_init();
+    }
+
+    list = vkrdma_verbs.ibv_get_device_list(&count);
+    if (list != NULL) {
+        while ((int)vkrdma_verbs_device_count <
+               ucs_min(count, VKRDMA_NIC_MAX)) {
+            device = &vkrdma_verbs_devices[vkrdma_verbs_device_count];
+            device->super.unused = vkrdma_verbs_open(
+                    device, list[vkrdma_verbs_device_count++], &settings);
+        }
+
+        vkrdma_verbs.ibv_free_device_list(list);
+    }
+
+    vkrdma_nic_settings_release(&settings);
+}
+
+const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, vkrdma_verbs_open_all);
+    return (index < vkrdma_verbs_device_count) ? &vkrdma_verbs_devices[index] :
+                                                 NULL;
+}
+
+static const vkrdma_nic_t *vkrdma_verbs_nic_at(unsigned index)
+{
+    const vkrdma_verbs_device_t *device = vkrdma_verbs_device_at(index);
+
+    return (device != NULL) ? &device->super : NULL;
+}
+
+static const vkrdma_nic_ops_t vkrdma_verbs_ops = {
+        .try_register = vkrdma_verbs_try_register,
+        .copy         = vkrdma_loopback_copy,
+        .at           = vkrdma_verbs_nic_at};
+
+UCS_STATIC_INIT
+{
+    vkrdma_nic_ops = &vkrdma_verbs_ops;
+}

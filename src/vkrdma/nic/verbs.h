@@ -1,0 +1,60 @@
+/*
+ * What the files of nic/ share: libibverbs and the open devices.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_NIC_VERBS_H_
+#define VKRDMA_NIC_VERBS_H_
+
+#include "core/nic.h"
+
+#include <infiniband/verbs.h>
+
+/* The header wraps these in macros that call the library directly. */
+#undef ibv_get_device_list
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+#define VKRDMA_VERBS_FUNCTIONS(_macro) \
+    _macro(ibv_alloc_pd) _macro(ibv_close_device) _macro( \
+            ibv_create_cq) _macro(ibv_create_qp) _macro(ibv_dereg_mr) \
+            _macro(ibv_destroy_cq) _macro(ibv_destroy_qp) _macro( \
+                    ibv_fork_init) _macro(ibv_free_device_list) \
+                    _macro(ibv_get_device_list) _macro(ibv_modify_qp) _macro( \
+                            ibv_open_device) _macro(ibv_query_device) \
+                            _macro(ibv_query_gid) _macro(ibv_query_port) \
+                                    _macro(ibv_reg_mr) \
+                                            _macro(ibv_wc_status_str)
+
+#define VKRDMA_VERBS_FIELD(_name) __typeof__(_name) *(_name);
+
+typedef struct vkrdma_verbs {
+    VKRDMA_VERBS_FUNCTIONS(VKRDMA_VERBS_FIELD)
+    VKRDMA_VERBS_FIELD(ibv_reg_dmabuf_mr) /* NULL before rdma-core 34 */
+} vkrdma_verbs_t;
+
+typedef struct vkrdma_verbs_device {
+    vkrdma_nic_t super;
+    struct ibv_context *context;
+    struct ibv_pd *pd; /* NULL if the device did not open */
+    uint8_t port;      /* An active one, or 0 */
+    uint8_t max_reads;
+} vkrdma_verbs_device_t;
+
+/* Valid once a device has been listed. */
+extern vkrdma_verbs_t vkrdma_verbs;
+
+const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index);
+
+/* NULL, with errno, on failure. */
+struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
+                                     const vkrdma_offer_t *offer);
+
+/* Where work requests find the first byte of a registered offer. */
+static inline uint64_t vkrdma_verbs_iova(const vkrdma_offer_t *offer)
+{
+    return (offer->fd >= 0) ? offer->fd_offset : (uintptr_t)offer->address;
+}
+
+#endif
