@@ -17,6 +17,16 @@ AS_IF([test "${enable_sanitize:-no}" != no],
        common_flags="$common_flags $sanitize_flags -fno-omit-frame-pointer"
        VKRDMA_SUMMARY([Sanitizers], [$enable_sanitize])])
 
+AC_MSG_CHECKING([for libFuzzer])
+AC_SUBST([FUZZER_FLAGS], [-fsanitize=fuzzer])
+vkrdma_saved_cflags=$CFLAGS
+CFLAGS="$CFLAGS $FUZZER_FLAGS"
+AC_LINK_IFELSE([AC_LANG_SOURCE([[int LLVMFuzzerTestOneInput(void) { return 0; }]])],
+               [have_fuzzer=yes], [have_fuzzer=no])
+CFLAGS=$vkrdma_saved_cflags
+AC_MSG_RESULT([$have_fuzzer])
+AM_CONDITIONAL([HAVE_FUZZER], [test $have_fuzzer = yes])
+
 AC_SUBST([BASE_CFLAGS], ["-std=gnu11 $common_flags"])
 AC_SUBST([BASE_CXXFLAGS], ["-std=c++17 $common_flags"])
 AC_SUBST([BASE_CPPFLAGS],

@@ -24,7 +24,8 @@ list_sources() {
 # Print a digest that changes whenever a source file does.
 sources_key() {
     list_sources |
-        (cd "$root" && xargs -0 stat -c '%n %s %y' 2>/dev/null || true) | digest
+        { env -C "$root" xargs -0 stat -c '%n %s %y' 2>/dev/null || true; } |
+        digest
 }
 
 link_sources() {
@@ -90,5 +91,10 @@ setup() {
 
 # setup_tests [SUITE...]: after setup.
 setup_tests() {
+    local suite
+    # Shared code is always built, and make must not meet a directory twice.
+    mapfile -t suite < <(printf '%s\n' "$@" | sort -u |
+        sed -E 's/^(common|doubles)$/abi/; /^$/d' | sort -u)
+    set -- "${suite[@]}"
     once "$variant/tests.stamp" "$build_key $*" build_tests "$@" || exit
 }
