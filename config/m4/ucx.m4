@@ -35,7 +35,7 @@ AC_ARG_VAR([UCX_SRC], [the default of --with-ucx-src])
 AC_ARG_WITH([ucx-src],
     [AS_HELP_STRING([--with-ucx-src=DIR],
                     [source tree of the same UCX version; it is only read])],
-    [UCX_SRC=$withval])
+    [UCX_SRC=$withval], [: "${UCX_SRC:=$VKRDMA_UCX_SRC}"])
 AC_MSG_CHECKING([for UCX's internal headers])
 AS_IF([test ! -f "$UCX_SRC/src/uct/base/uct_md.h"],
       [AC_MSG_ERROR([no UCX source tree was found${UCX_SRC:+ in $UCX_SRC}: UCX does not install the headers that a transport needs, so unpack the source of UCX $UCX_FULL_VERSION and name it with --with-ucx-src=DIR])])

@@ -80,7 +80,7 @@ setup() {
     local config_key
     setup_dependencies
     export_environment
-    config_key="$(autoconf_key) $root $UCX_SRC $OMPI_SRC ${CC:-}"
+    config_key="$(autoconf_key) $root $ucx_src $OMPI_SRC ${CC:-}"
     config_key+=" $(digest <"$runtime.stamp")"
     build_key="$config_key $(sources_key)"
     once "$build/source.stamp" "$root ${build_key##* }" link_sources &&

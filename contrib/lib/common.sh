@@ -61,9 +61,32 @@ once() {
     ) 9>"${stamp%/*}/.lock"
 }
 
-ucx_version=${UCX_VERSION:-$(pins ucx | awk 'NR == 1 { print $1 }')}
-deps=$(realpath -m -- "${VKRDMA_DEPS:-$root/.deps-cache}")
+# Autotools and conda cannot work under a path with spaces or the like.
+is_plain_path() {
+    [[ $1 =~ ^[A-Za-z0-9_./+-]*$ ]]
+}
+
+# UCX warns of every UCX_* variable that it does not know, so commands get
+# these two under other names, from which a nested call takes them.
+if [ -n "${UCX_VERSION:-}" ]; then
+    ucx_version=$UCX_VERSION ucx_src=${UCX_SRC:-}
+else
+    ucx_version=${VKRDMA_UCX_VERSION:-$(pins ucx | awk 'NR == 1 { print $1 }')}
+    ucx_src=${UCX_SRC:-${VKRDMA_UCX_SRC:-}}
+fi
+unset UCX_VERSION UCX_SRC
+
 build=$root/build
+if ! is_plain_path "$build"; then
+    build=${XDG_CACHE_HOME:-$HOME/.cache}/vkrdma/build-$(digest <<<"$root")
+    is_plain_path "$build" ||
+        die "cannot build under '$root' or '$build': Autotools needs a path" \
+            "without spaces and special characters. Set XDG_CACHE_HOME to one"
+fi
+deps=$(realpath -m -- "${VKRDMA_DEPS:-$build/deps}")
+is_plain_path "$deps" ||
+    die "VKRDMA_DEPS is '$deps', but conda needs a path without spaces and" \
+        "special characters"
 tools=$deps/tools
 runtime=$deps/ucx-$ucx_version
 variant=$build/ucx-$ucx_version${VKRDMA_SANITIZE:+-${VKRDMA_SANITIZE//,/-}}

@@ -87,15 +87,26 @@ fetch_ompi_headers() {
         rm "$dir.deb"
 }
 
+# Print an absolute path to directory $1 that the build can use.
+plain_alias() {
+    local dir link
+    dir=$(realpath -ms -- "$1")
+    if ! is_plain_path "$dir"; then
+        link=$build/alias-$(digest <<<"$dir")
+        mkdir -p "$build" && ln -sfn "$dir" "$link" && dir=$link
+    fi
+    echo "$dir"
+}
+
 setup_sources() {
-    if [ -n "${UCX_SRC:-}" ]; then
-        UCX_SRC=$(realpath -m -- "$UCX_SRC")
+    if [ -n "$ucx_src" ]; then
+        ucx_src=$(plain_alias "$ucx_src")
     else
-        UCX_SRC=$deps/src/ucx-$ucx_version
-        once "$UCX_SRC.stamp" "$1" fetch_ucx_source "$UCX_SRC" "$1" || exit
+        ucx_src=$deps/src/ucx-$ucx_version
+        once "$ucx_src.stamp" "$1" fetch_ucx_source "$ucx_src" "$1" || exit
     fi
     if [ -n "${OMPI_SRC:-}" ]; then
-        OMPI_SRC=$(realpath -m -- "$OMPI_SRC")
+        OMPI_SRC=$(plain_alias "$OMPI_SRC")
     else
         OMPI_SRC=$deps/src/openmpi-5
         once "$OMPI_SRC.stamp" "$(pin debian openmpi-5)" \
@@ -106,7 +117,7 @@ setup_sources() {
             OMPI_SRC=
         }
     fi
-    export UCX_SRC OMPI_SRC
+    export VKRDMA_UCX_VERSION=$ucx_version VKRDMA_UCX_SRC=$ucx_src OMPI_SRC
 }
 
 setup_dependencies() {
