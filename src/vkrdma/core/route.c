@@ -155,6 +155,11 @@ const char *vkrdma_route_offer(vkrdma_block_t *block, vkrdma_route_t route,
 
     *offer = (vkrdma_offer_t){.length = length, .fd = -1};
 
+    if ((route != VKRDMA_ROUTE_STAGED) &&
+        !(vkrdma_config.routes & VKRDMA_BIT(route))) {
+        return "it is turned off: add it to UCX_VK_RDMA_ROUTES";
+    }
+
     switch (route) {
     case VKRDMA_ROUTE_CUDA_DMABUF:
         driver = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
@@ -307,9 +312,7 @@ static void vkrdma_route_settle_among(vkrdma_block_t *block, uint64_t routes)
     }
 
     for (route = 0; route < VKRDMA_ROUTE_STAGED; ++route) {
-        if (!(vkrdma_config.routes & VKRDMA_BIT(route))) {
-            refusals[route] = "it is turned off: add it to UCX_VK_RDMA_ROUTES";
-        } else if (!(routes & VKRDMA_BIT(route))) {
+        if (!(routes & VKRDMA_BIT(route))) {
             refusals[route] = "the program left it out of the routes that it "
                               "accepts";
         } else if ((refusals[route] = vkrdma_route_trial(block, route)) ==

@@ -171,6 +171,9 @@ static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
         return "it gives no protection domain; see the kernel's log";
     }
 
+    ucs_snprintf_safe(nic->model, sizeof(nic->model),
+                      "vendor 0x%x, part %u, firmware %s", attr.vendor_id,
+                      attr.vendor_part_id, attr.fw_ver);
     device->max_reads = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
                                 attr.max_qp_init_rd_atom);
     nic->no_dmabuf    = vkrdma_verbs_probe_dmabuf(device, settings);
