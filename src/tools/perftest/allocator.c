@@ -105,14 +105,14 @@ static ucs_status_t vkrdma_perf_alloc(const ucx_perf_context_t *perf,
     uct_allocated_memory_t *backing = vkrdma_perf_backing(perf, memory);
     uct_alloc_method_t method       = UCT_ALLOC_METHOD_MD;
     uct_mem_alloc_params_t params   = {
-            .field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS |
-                          UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
-                          UCT_MEM_ALLOC_PARAM_FIELD_MDS,
-            .flags      = flags,
-            .mem_type   = (memory == &perf->uct.send_mem) ?
+              .field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS |
+                            UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
+                            UCT_MEM_ALLOC_PARAM_FIELD_MDS,
+              .flags    = flags,
+              .mem_type = (memory == &perf->uct.send_mem) ?
                                   perf->params.send_mem_type :
                                   perf->params.recv_mem_type,
-            .mds        = {.mds = &vkrdma_perf_md, .count = 1}};
+              .mds      = {.mds = &vkrdma_perf_md, .count = 1}};
     ucs_status_t status;
 
     status = vkrdma_perf_md_get();
@@ -147,8 +147,8 @@ err:
     return status;
 }
 
-static void vkrdma_perf_free(const ucx_perf_context_t *perf,
-                             uct_allocated_memory_t *memory)
+static void
+vkrdma_perf_free(const ucx_perf_context_t *perf, uct_allocated_memory_t *memory)
 {
     uct_md_mem_dereg(memory->md, memory->memh);
     uct_mem_free(vkrdma_perf_backing(perf, memory));
@@ -195,15 +195,15 @@ UCS_STATIC_INIT
         return;
     }
 
-    ucs_memory_type_for_each(type) {
+    ucs_memory_type_for_each (type) {
         if (ucx_perf_mem_type_allocators[type] == NULL) {
-            allocators[type] = (ucx_perf_allocator_t){
-                    .mem_type  = type,
-                    .init      = vkrdma_perf_init,
-                    .uct_alloc = vkrdma_perf_alloc,
-                    .uct_free  = vkrdma_perf_free,
-                    .memcpy    = vkrdma_perf_memcpy,
-                    .memset    = vkrdma_perf_memset};
+            allocators[type] =
+                    (ucx_perf_allocator_t){.mem_type  = type,
+                                           .init      = vkrdma_perf_init,
+                                           .uct_alloc = vkrdma_perf_alloc,
+                                           .uct_free  = vkrdma_perf_free,
+                                           .memcpy    = vkrdma_perf_memcpy,
+                                           .memset    = vkrdma_perf_memset};
             ucx_perf_mem_type_allocators[type] = &allocators[type];
         }
     }

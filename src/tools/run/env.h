@@ -8,8 +8,7 @@
 #define VKRDMA_TOOLS_ENV_H_
 
 /* Format a string, for the caller to free. */
-char *env_format(const char *format, ...)
-        __attribute__((format(printf, 1, 2)));
+char *env_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The value of a variable, or "fallback" if it is unset or empty. */
 const char *env_get(const char *name, const char *fallback);

@@ -163,7 +163,8 @@ static void run_preload(const char *dir, const char *name)
         return;
     }
 
-    /* LD_PRELOAD splits at spaces and has no quoting; LD_LIBRARY_PATH doesn't */
+    /* LD_PRELOAD splits at spaces and has no quoting; LD_LIBRARY_PATH doesn't
+     */
     if (strchr(dir, ' ') == NULL) {
         env_append("LD_PRELOAD", ": ", run_path(dir, name));
     } else {
@@ -256,7 +257,7 @@ static void run_select_accelerator(const char *dir)
     }
 
     env_prepend(name, ":", dir);
-    env_set_default("OMPI_MCA_accelerator", "vkrdma");
+    env_set_default("OMPI_MCA_accelerator", "vkrdma,null");
 }
 
 static void run_configure_mpi(const char *libdir)
@@ -280,12 +281,12 @@ static void run_configure_mpi(const char *libdir)
 /* Returns the program's arguments. */
 static char **run_parse(int argc, char **argv, int *cuda_p, char *series)
 {
-    static const struct option options[] = {
-            {"cuda", no_argument, NULL, 'c'},
-            {"ucx", required_argument, NULL, 'u'},
-            {"help", no_argument, NULL, 'h'},
-            {"version", no_argument, NULL, 'V'},
-            {NULL}};
+    static const struct option options[] = {{"cuda", no_argument, NULL, 'c'},
+                                            {"ucx", required_argument, NULL,
+                                             'u'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {NULL}};
     int option;
 
     while ((option = getopt_long(argc, argv, "+h", options, NULL)) != -1) {

@@ -1,0 +1,290 @@
+/*
+ * vkrdma-bench: decides which points to measure, and in what order.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "driver.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAIN_STARTS 5
+
+typedef struct {
+    options_t options;
+    pair_t pair;
+    double idle_footprint; /* Before the pair started */
+    uint64_t no_driver;    /* BENCH_BIT(memory) */
+    uint64_t dropped;      /* BENCH_BIT(benchmark), for the current memory */
+    unsigned done, total;  /* Of memories, over all contenders */
+    int failed;
+} run_t;
+
+static int main_contends(contender_t contender, memory_t memory)
+{
+    switch (contender) {
+    case CONTENDER_STAGED:
+        return memory_kind(memory) == MEMORY_VULKAN;
+    case CONTENDER_STOCK:
+        return memory_kind(memory) != MEMORY_VULKAN;
+    case CONTENDER_FLOOR:
+        return memory < MEMORY_KINDS;
+    default:
+        return 1;
+    }
+}
+
+static int main_applies(const bench_point_t *point)
+{
+    int transfers = (point->contender != CONTENDER_FLOOR);
+    int on_gpus   = (point->memory != MEMORY_HOST) &&
+                  (point->memory < MEMORY_KINDS);
+    int typical = (point->memory <= MEMORY_CUDA_VMM);
+
+    switch (point->benchmark) {
+    case BENCH_RATE:
+        return point->memory < MEMORY_KINDS;
+    case BENCH_BUSY:
+        return transfers && on_gpus && typical;
+    case BENCH_FIRST_USE:
+        return transfers && on_gpus;
+    case BENCH_REGISTRATION:
+        return transfers && on_gpus && (point->contender != CONTENDER_STAGED);
+    case BENCH_STARTUP:
+        return transfers && (point->memory == MEMORY_HOST);
+    case BENCH_FOOTPRINT:
+        return transfers && (point->memory <= MEMORY_CUDA_MALLOC);
+    default:
+        return 1;
+    }
+}
+
+/* The sizes that say something, unless the user has chosen. */
+static int main_size_suits(const bench_point_t *point)
+{
+    size_t bytes = point->bytes;
+
+    switch (point->benchmark) {
+    case BENCH_LATENCY:
+        return 1;
+    case BENCH_BANDWIDTH:
+        return (bytes >= 4 * KIB) && (__builtin_ctzl(bytes) % 2 == 0);
+    case BENCH_RATE:
+        return (bytes == 8) || (bytes == 512);
+    case BENCH_BUSY:
+        return (bytes == 8) || (bytes == 64 * KIB) || (bytes == 16 * MIB);
+    default:
+        return bytes == MIB;
+    }
+}
+
+static void main_progress(const run_t *run, const bench_point_t *point)
+{
+    if (point == NULL) {
+        fputs(isatty(STDERR_FILENO) ? "\r\033[K" : "", stderr);
+    } else if (isatty(STDERR_FILENO)) {
+        fprintf(stderr, "\r\033[K[%u/%u] %s, %s: %s %s", run->done, run->total,
+                contender_names[point->contender], memory_names[point->memory],
+                bench_names[point->benchmark], report_size(point->bytes));
+    }
+}
+
+/* Say why a point has no figure, and drop those that would end the same way. */
+static void main_give_up(run_t *run, const bench_point_t *point,
+                         const bench_result_t *result)
+{
+    unsigned memory;
+
+    main_progress(run, NULL);
+    if (result->outcome == OUTCOME_FAILED) {
+        warnx("%s FAILED on %s, at %s of %s: %s",
+              contender_names[point->contender], memory_names[point->memory],
+              bench_names[point->benchmark], report_size(point->bytes),
+              result->note);
+        run->failed |= (point->contender != CONTENDER_STOCK);
+    } else {
+        warnx("skipped %s for %s on %s: %s",
+              (result->outcome == OUTCOME_NOT_HERE) ?
+                      bench_names[point->benchmark] :
+                      "all",
+              contender_names[point->contender], memory_names[point->memory],
+              result->note);
+    }
+
+    run->dropped |= (result->outcome == OUTCOME_NOT_HERE) ?
+                            BENCH_BIT(point->benchmark) :
+                            UINT64_MAX;
+    for (memory = 0; memory < MEMORY_LAST; ++memory) {
+        if ((result->outcome == OUTCOME_NO_DRIVER) && (memory != MEMORY_HOST) &&
+            (memory_is_cuda(memory) == memory_is_cuda(point->memory))) {
+            run->no_driver |= BENCH_BIT(memory);
+        }
+    }
+}
+
+/* From fork() until both workers of a new pair have a UCP worker. */
+static void
+main_startup(run_t *run, const bench_point_t *point, bench_result_t *result)
+{
+    double samples[MAIN_STARTS];
+    pair_t pair;
+    unsigned i;
+
+    for (i = 0; i < MAIN_STARTS; ++i) {
+        samples[i] = bench_now();
+        pair_start(&pair, &run->options, point, result);
+        samples[i] = 1e3 * (bench_now() - samples[i]);
+        if (result->outcome != OUTCOME_OK) {
+            return;
+        }
+        pair_stop(&pair, &run->options);
+    }
+
+    bench_summarize(samples, MAIN_STARTS, result);
+}
+
+/* Workers stay for all the memories that need the same environment. */
+static void
+main_ask_pair(run_t *run, const bench_point_t *point, bench_result_t *result)
+{
+    if ((run->pair.contender != point->contender) ||
+        (run->pair.cuda != memory_is_cuda(point->memory))) {
+        pair_stop(&run->pair, &run->options);
+    }
+
+    if (run->pair.count == 0) {
+        if (run->options.benchmarks & BENCH_BIT(BENCH_FOOTPRINT)) {
+            run->idle_footprint = footprint_read();
+        }
+        pair_start(&run->pair, &run->options, point, result);
+    }
+
+    if (run->pair.count > 0) {
+        pair_run(&run->pair, &run->options, point, result);
+    }
+}
+
+/* What each worker still holds when it has freed its own buffers. */
+static void
+main_footprint(run_t *run, const bench_point_t *point, bench_result_t *result)
+{
+    double mib;
+
+    if (footprint_read() < 0) {
+        result->outcome = OUTCOME_NOT_HERE;
+        snprintf(result->note, sizeof(result->note), "it needs NVIDIA's NVML");
+        return;
+    }
+
+    main_ask_pair(run, point, result);
+    mib = (footprint_read() - run->idle_footprint) / 2 / MIB;
+    bench_summarize(&mib, 1, result);
+}
+
+static void main_measure(run_t *run, const bench_point_t *point)
+{
+    bench_result_t result = {OUTCOME_OK};
+
+    if (!(run->options.benchmarks & ~run->dropped &
+          BENCH_BIT(point->benchmark)) ||
+        !main_applies(point)) {
+        return;
+    }
+
+    main_progress(run, point);
+    if (point->benchmark == BENCH_STARTUP) {
+        main_startup(run, point, &result);
+    } else if (point->benchmark == BENCH_FOOTPRINT) {
+        main_footprint(run, point, &result);
+    } else {
+        main_ask_pair(run, point, &result);
+    }
+
+    if (result.outcome == OUTCOME_OK) {
+        report_add(point, &result);
+    } else {
+        main_give_up(run, point, &result);
+    }
+}
+
+static void main_memory(run_t *run, contender_t contender, memory_t memory)
+{
+    bench_point_t point = {.memory    = memory,
+                           .contender = contender,
+                           .seconds   = run->options.seconds};
+    unsigned i;
+
+    run->dropped = 0;
+    if (!isatty(STDERR_FILENO)) {
+        fprintf(stderr, "[%u/%u] %s, %s\n", run->done, run->total,
+                contender_names[contender], memory_names[memory]);
+    }
+
+    for (i = 0; i < run->options.size_count; ++i) {
+        point.bytes = run->options.sizes[i];
+        for (point.benchmark = 0; point.benchmark < BENCH_STARTUP;
+             ++point.benchmark) {
+            if (run->options.sizes_given || main_size_suits(&point)) {
+                main_measure(run, &point);
+            }
+        }
+    }
+
+    point.bytes = 0;
+    for (point.benchmark = BENCH_STARTUP; point.benchmark < BENCH_LAST;
+         ++point.benchmark) {
+        main_measure(run, &point);
+    }
+}
+
+static int main_is_chosen(const options_t *options, unsigned index)
+{
+    contender_t contender = index / MEMORY_LAST;
+    memory_t memory       = index % MEMORY_LAST;
+
+    return (options->contenders & BENCH_BIT(contender)) &&
+           (options->memories & BENCH_BIT(memory)) &&
+           main_contends(contender, memory);
+}
+
+int main(int argc, char **argv)
+{
+    unsigned i, index;
+    run_t run = {0};
+
+    if ((argc == 3) && (strcmp(argv[1], BENCH_WORKER_OPTION) == 0)) {
+        return worker_main((int)strtol(argv[2], NULL, 10));
+    }
+
+    options_parse(argc, argv, &run.options);
+    report_open(run.options.csv);
+    for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
+        run.total += main_is_chosen(&run.options, i);
+    }
+
+    for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
+        /* Each kind, and straight after it the same kind against the host */
+        index = i - (i % MEMORY_LAST) + ((i % MEMORY_LAST) / 2) +
+                ((i % 2) * MEMORY_KINDS);
+        if (main_is_chosen(&run.options, index)) {
+            ++run.done;
+            if (!(run.no_driver & BENCH_BIT(index % MEMORY_LAST))) {
+                main_memory(&run, index / MEMORY_LAST, index % MEMORY_LAST);
+            }
+        }
+    }
+
+    pair_stop(&run.pair, &run.options);
+    main_progress(&run, NULL);
+    if (report_close() == 0) {
+        errx(EXIT_FAILURE, "nothing was measured: 'man vkrdma-bench' tells "
+                           "which benchmarks, memories and contenders combine");
+    }
+
+    targets_print(&run.options);
+    return run.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
