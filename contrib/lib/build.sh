@@ -7,20 +7,6 @@
 # shellcheck source=contrib/lib/deps.sh
 . "$(dirname "${BASH_SOURCE[0]}")/deps.sh"
 
-source_paths=(LICENSE README.md Makefile.am autogen.sh configure.ac
-    vkrdma.pc.in config contrib docs examples src test)
-
-# Print the names of the source files, each ended by a NUL.
-list_sources() {
-    if [ -e "$root/.git" ] && git -C "$root" rev-parse 2>/dev/null; then
-        git -C "$root" ls-files -z -co --exclude-standard "${source_paths[@]}"
-    else
-        (cd "$root" && find "${source_paths[@]}" -regextype posix-extended \
-            -regex '.*/(\.deps|\.libs|aux|Makefile(\.in)?|lt[^/]*\.m4|libtool\.m4|[^/]*\.(o|lo|la))' \
-            -prune -o -type f -print0)
-    fi
-}
-
 # Print a digest that changes whenever a source file does.
 sources_key() {
     list_sources |

@@ -61,6 +61,20 @@ once() {
     ) 9>"${stamp%/*}/.lock"
 }
 
+source_paths=(LICENSE README.md Makefile.am autogen.sh configure.ac
+    vkrdma.pc.in config contrib docs examples src test)
+
+# Print the names of the source files, each ended by a NUL.
+list_sources() {
+    if [ -e "$root/.git" ] && git -C "$root" rev-parse 2>/dev/null; then
+        git -C "$root" ls-files -z -co --exclude-standard "${source_paths[@]}"
+    else
+        (cd "$root" && find "${source_paths[@]}" -regextype posix-extended \
+            -regex '.*/(\.deps|\.libs|aux|Makefile(\.in)?|lt[^/]*\.m4|libtool\.m4|[^/]*\.(o|lo|la))' \
+            -prune -o -type f -print0)
+    fi
+}
+
 # Autotools and conda cannot work under a path with spaces or the like.
 is_plain_path() {
     [[ $1 =~ ^[A-Za-z0-9_./+-]*$ ]]
@@ -89,5 +103,6 @@ is_plain_path "$deps" ||
         "special characters"
 tools=$deps/tools
 runtime=$deps/ucx-$ucx_version
-variant=$build/ucx-$ucx_version${VKRDMA_SANITIZE:+-${VKRDMA_SANITIZE//,/-}}
+variant=$build/ucx-$ucx_version${CC:+-${CC##*/}}
+variant+=${VKRDMA_SANITIZE:+-${VKRDMA_SANITIZE//,/-}}
 prefix=$variant/install

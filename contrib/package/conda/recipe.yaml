@@ -1,0 +1,60 @@
+# The conda package, for rattler-build; see docs/install.md.
+# SPDX-License-Identifier: BSD-3-Clause
+
+context:
+  ucx: ${{ env.get("VKRDMA_UCX_VERSION") }}
+
+package:
+  name: vkrdma
+  version: 0.1.0
+
+source:
+  path: ${{ env.get("VKRDMA_TARBALL") }}
+
+build:
+  number: 0
+  string: ucx${{ ucx | replace(".", "") }}_0
+  script:
+    env:
+      VKRDMA_UCX_SRC: ${{ env.get("VKRDMA_UCX_SRC") }}
+      OMPI_SRC: ${{ env.get("OMPI_SRC") }}
+    content:
+      - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX" --with-mpi
+        --with-cuda="$PREFIX/targets/x86_64-linux"
+      - make -j"$CPU_COUNT"
+      - make install
+      - find "$PREFIX/lib" -name '*vkrdma*.la' -delete
+
+requirements:
+  build:
+    - gcc_linux-64 14.*
+    - sysroot_linux-64 2.28.*
+    - glslang
+    - make
+    - pkg-config
+    - python 3.*
+  host:
+    - cuda-cudart-dev_linux-64
+    - libvulkan-headers
+    - libvulkan-loader
+    - openmpi 5.*
+    - rdma-core
+    - ucx ==${{ ucx }}
+  run:
+    - ${{ pin_compatible("ucx", upper_bound="x.x") }}
+    - libvulkan-loader
+    - openmpi 5.*
+  # The CUDA driver is loaded at run time, and its run-time library never.
+  ignore_run_exports:
+    from_package:
+      - cuda-cudart-dev_linux-64
+
+tests:
+  - script:
+      - vkrdma-run ucx_info -f | grep UCX_VK_RDMA_
+      - test -f "$PREFIX/lib/pkgconfig/vkrdma.pc"
+
+about:
+  summary: Vulkan and CUDA memory as ordinary buffers for UCX and Open MPI
+  license: BSD-3-Clause
+  license_file: LICENSE

@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Uses an installed vk_rdma as a program outside the project would.
+# SPDX-License-Identifier: BSD-3-Clause
+
+# use_installed LIBDIR: point pkg-config there. The tree may have been staged
+# or moved, so its .pc file is given the prefix that it has now.
+use_installed() {
+    mkdir -p pkgconfig
+    PREFIX=$VKRDMA_PREFIX awk '/^prefix=/ { $0 = "prefix=" ENVIRON["PREFIX"] } 1' \
+        "$1/pkgconfig/vkrdma.pc" >pkgconfig/vkrdma.pc
+    export PKG_CONFIG_PATH=$PWD/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+}
