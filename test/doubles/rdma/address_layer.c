@@ -1,10 +1,11 @@
 /*
  * A Vulkan layer that gives lavapipe VK_NV_external_memory_rdma in place of
- * dma-bufs, and aborts on a breach of that extension's valid usage.
+ * dma-bufs, and aborts on a breach of that extension's valid usage. It also
+ * gives it a PCI address.
  *
  * As on NVIDIA's driver, the capable memory type cannot be mapped and the CPU
  * cannot use the address; only the NIC double resolves it. With
- * ADDRESS_LAYER_EXCLUSIVE set, the handle type combines with no other.
+ * ADDRESS_LAYER=address-only, the handle type combines with no other.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -25,11 +26,11 @@
 
 /* Below the layer there is only lavapipe, so one table serves all objects. */
 #define INSTANCE_HOOKS(_macro) \
-    _macro(EnumerateDeviceExtensionProperties) \
-            _macro(GetPhysicalDeviceFeatures2) \
-                    _macro(GetPhysicalDeviceMemoryProperties) \
-                            _macro(GetPhysicalDeviceMemoryProperties2) _macro( \
-                                    GetPhysicalDeviceExternalBufferProperties) \
+    _macro(EnumerateDeviceExtensionProperties) _macro( \
+            GetPhysicalDeviceFeatures2) _macro(GetPhysicalDeviceProperties2) \
+            _macro(GetPhysicalDeviceMemoryProperties) \
+                    _macro(GetPhysicalDeviceMemoryProperties2) \
+                            _macro(GetPhysicalDeviceExternalBufferProperties) \
                                     _macro(CreateDevice)
 #define DEVICE_HOOKS(_macro) \
     _macro(GetBufferMemoryRequirements) _macro(GetBufferMemoryRequirements2) \
@@ -122,8 +123,11 @@ static void *chain_find(const void *chain, VkStructureType type)
 
 static VkExternalMemoryHandleTypeFlags compatible_types(void)
 {
-    return RDMA_ADDRESS |
-           ((getenv("ADDRESS_LAYER_EXCLUSIVE") == NULL) ? OPAQUE_FD : 0);
+    const char *mode = getenv("ADDRESS_LAYER");
+
+    return ((mode != NULL) && !strcmp(mode, "address-only")) ?
+                   RDMA_ADDRESS :
+                   (RDMA_ADDRESS | OPAQUE_FD);
 }
 
 static VkResult
@@ -132,16 +136,17 @@ EnumerateDeviceExtensionProperties(VkPhysicalDevice gpu, const char *layer,
                                    VkExtensionProperties *properties)
 {
     VkExtensionProperties all[512] = {
-            {VK_NV_EXTERNAL_MEMORY_RDMA_EXTENSION_NAME, 1}};
-    uint32_t count = 511, kept = 0, i;
+            {VK_NV_EXTERNAL_MEMORY_RDMA_EXTENSION_NAME, 1},
+            {VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2}};
+    uint32_t count = 510, kept = 0, i;
 
     if (layer != NULL) {
         return next.EnumerateDeviceExtensionProperties(gpu, layer, count_p,
                                                        properties);
     }
 
-    next.EnumerateDeviceExtensionProperties(gpu, NULL, &count, &all[1]);
-    for (i = 0; i <= count; ++i) {
+    next.EnumerateDeviceExtensionProperties(gpu, NULL, &count, &all[2]);
+    for (i = 0; i < count + 2; ++i) {
         if (strcmp(all[i].extensionName,
                    VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME) != 0) {
             all[kept++] = all[i];
@@ -173,6 +178,23 @@ static void GetPhysicalDeviceFeatures2(VkPhysicalDevice gpu,
     next.GetPhysicalDeviceFeatures2(gpu, features);
     if (find_feature(features) != NULL) {
         find_feature(features)->externalMemoryRDMA = VK_TRUE;
+    }
+}
+
+/* The address is 0000:00:01.0. */
+static void
+GetPhysicalDeviceProperties2(VkPhysicalDevice gpu,
+                             VkPhysicalDeviceProperties2 *properties)
+{
+    VkPhysicalDevicePCIBusInfoPropertiesEXT *pci = chain_find(
+            properties,
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
+
+    next.GetPhysicalDeviceProperties2(gpu, properties);
+    if (pci != NULL) {
+        *pci = (VkPhysicalDevicePCIBusInfoPropertiesEXT){pci->sType, pci->pNext,
+                                                         0,          0,
+                                                         1,          0};
     }
 }
 

@@ -189,6 +189,10 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, const memory_t *memory,
         return NULL;
     }
 
+    if ((getenv("NIC_DOUBLE_MISPLACE") != NULL) && (offset > 0x100000)) {
+        offset -= getpagesize();
+    }
+
     mr = REAL(ibv_reg_mr_iova2)(pd, memory->host + offset, length, iova,
                                 access);
     if (mr != NULL) {

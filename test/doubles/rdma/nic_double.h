@@ -3,7 +3,8 @@
  * with dlsym(), since it is preloaded or absent.
  *
  * The double refuses allocations whose size is NIC_DOUBLE_REFUSE_SIZE bytes: on
- * the device NIC_DOUBLE_REFUSE_DEVICE, or on all. Both are read on each call.
+ * the device NIC_DOUBLE_REFUSE_DEVICE, or on all. With NIC_DOUBLE_MISPLACE set,
+ * it registers the wrong pages for a range that starts past the first MiB.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
