@@ -13,6 +13,7 @@ libfixture_a_SOURCES  = \
 	case.c case.h \
 	counters.c counters.h \
 	device.c device.h \
+	domain.c domain.h \
 	fixture.h \
 	node.c node.h \
 	output.c output.h \

@@ -58,6 +58,9 @@ test_buffer_t *
 test_alloc(test_node_t *node, const test_memory_t *memory, size_t size);
 void test_free(test_buffer_t *buffer);
 
+/* Free those that this thread asked for. */
+void test_free_all(void);
+
 test_range_t
 test_range(const test_buffer_t *buffer, size_t offset, size_t length);
 

@@ -41,6 +41,8 @@ static _Noreturn void test_throw(test_outcome_t outcome, const char *message)
 
 void test_try(test_command_t command, void *arg, test_result_t *result)
 {
+    test_result_t *outer_result = test_caught;
+    jmp_buf *outer_catcher      = test_catcher;
     jmp_buf catcher;
 
     memset(result, 0, sizeof(*result));
@@ -51,8 +53,8 @@ void test_try(test_command_t command, void *arg, test_result_t *result)
         command(arg);
     }
 
-    test_catcher = NULL;
-    test_caught  = NULL;
+    test_catcher = outer_catcher;
+    test_caught  = outer_result;
 }
 
 void test_context(const char *format, ...)

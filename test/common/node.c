@@ -187,27 +187,30 @@ void test_node_kill(test_node_t *node)
     test_nodes[node->index] = NULL;
 }
 
-void test_node_stop(test_node_t *node)
+void test_node_end(test_node_t *node)
 {
     int status;
 
-    if (!test_node_is_listed(node)) {
-        return;
+    test_free_all_in(node);
+    test_disconnect(node);
+    shutdown(node->socket, SHUT_WR);
+    status = test_node_wait(node);
+    if (status != 0) {
+        test_node_kill(node);
+        test_fail("%s ended with wait status 0x%x", node->name, status);
     }
+}
 
+void test_node_stop(test_node_t *node)
+{
     if (node->pid > 0) {
-        test_free_all_in(node);
-        test_disconnect(node);
-        shutdown(node->socket, SHUT_WR);
-        status = test_node_wait(node);
-        if (status != 0) {
-            test_node_kill(node);
-            test_fail("%s ended with wait status 0x%x", node->name, status);
-        }
+        test_node_end(node);
     }
 
-    test_expect_quiet(node);
-    test_node_kill(node);
+    if (test_node_is_listed(node)) {
+        test_expect_quiet(node);
+        test_node_kill(node);
+    }
 }
 
 void test_stop_nodes(void)

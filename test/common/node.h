@@ -59,6 +59,9 @@ void test_call_end(test_node_t *node, void *arg, size_t size);
 void test_node_stop(test_node_t *node);
 void test_stop_nodes(void);
 
+/* test_node_stop(), but its output stays for test_expect_output(). */
+void test_node_end(test_node_t *node);
+
 /* Wait for a node that is ending, and return its wait status. Its output stays
  * for test_expect_output(), until test_node_kill() or test_node_stop(). */
 int test_node_wait(test_node_t *node);

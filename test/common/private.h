@@ -49,8 +49,7 @@ _Noreturn void test_serve(int fd, unsigned flags);
 /* output.c: show and forget what a node printed; count the alarming lines. */
 unsigned test_output_drain(test_node_t *node);
 
-/* buffer.c: free the buffers that this process asked for. */
-void test_free_all(void);
+/* buffer.c: free, or only forget, the buffers of a node that is ending. */
 void test_free_all_in(const test_node_t *node);
 void test_forget_buffers(const test_node_t *node);
 
