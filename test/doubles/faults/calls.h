@@ -1,0 +1,94 @@
+/*
+ * The calls that the fault layer takes, and the table of those below it.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef FAULTS_CALLS_H_
+#define FAULTS_CALLS_H_
+
+#include "faults.h"
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vk_layer.h>
+
+/* clang-format off */
+
+/* Calls that only fail: name, the error, objects made, parameter types. */
+#define FAULTS_FAILING(_) \
+    _(EnumeratePhysicalDevices, INITIALIZATION_FAILED, 0, 3, \
+      VkInstance, uint32_t*, VkPhysicalDevice*) \
+    _(EnumerateDeviceExtensionProperties, OUT_OF_HOST_MEMORY, 0, 4, \
+      VkPhysicalDevice, const char*, uint32_t*, VkExtensionProperties*) \
+    _(CreateBuffer, OUT_OF_DEVICE_MEMORY, 1, 4, VkDevice, \
+      const VkBufferCreateInfo*, const VkAllocationCallbacks*, VkBuffer*) \
+    _(CreateFence, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkFenceCreateInfo*, const VkAllocationCallbacks*, VkFence*) \
+    _(CreateSemaphore, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkSemaphoreCreateInfo*, const VkAllocationCallbacks*, \
+      VkSemaphore*) \
+    _(CreateCommandPool, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkCommandPoolCreateInfo*, const VkAllocationCallbacks*, \
+      VkCommandPool*) \
+    _(BindBufferMemory, OUT_OF_DEVICE_MEMORY, 0, 4, VkDevice, VkBuffer, \
+      VkDeviceMemory, VkDeviceSize) \
+    _(GetMemoryFdKHR, TOO_MANY_OBJECTS, 0, 3, VkDevice, \
+      const VkMemoryGetFdInfoKHR*, int*) \
+    _(GetMemoryFdPropertiesKHR, INVALID_EXTERNAL_HANDLE, 0, 4, VkDevice, \
+      VkExternalMemoryHandleTypeFlagBits, int, VkMemoryFdPropertiesKHR*) \
+    _(AllocateCommandBuffers, OUT_OF_HOST_MEMORY, 0, 3, VkDevice, \
+      const VkCommandBufferAllocateInfo*, VkCommandBuffer*) \
+    _(ResetCommandPool, OUT_OF_DEVICE_MEMORY, 0, 3, VkDevice, VkCommandPool, \
+      VkCommandPoolResetFlags) \
+    _(BeginCommandBuffer, OUT_OF_HOST_MEMORY, 0, 2, VkCommandBuffer, \
+      const VkCommandBufferBeginInfo*) \
+    _(ResetFences, OUT_OF_DEVICE_MEMORY, 0, 3, VkDevice, uint32_t, \
+      const VkFence*)
+
+/* Calls that end an object: name, its type. */
+#define FAULTS_DESTROYING(_) \
+    _(DestroyBuffer, VkBuffer) \
+    _(DestroyFence, VkFence) \
+    _(DestroySemaphore, VkSemaphore) \
+    _(DestroyCommandPool, VkCommandPool)
+
+/* Calls with code of their own. */
+#define FAULTS_OTHER(_) \
+    _(CreateDevice) \
+    _(EndCommandBuffer) \
+    _(QueueSubmit) \
+    _(GetFenceStatus) \
+    _(WaitForFences) \
+    _(GetPhysicalDeviceProperties) \
+    _(GetPhysicalDeviceProperties2) \
+    _(GetPhysicalDeviceMemoryProperties) \
+    _(GetPhysicalDeviceMemoryProperties2) \
+    _(GetBufferMemoryRequirements) \
+    _(GetBufferMemoryRequirements2) \
+    _(GetMemoryHostPointerPropertiesEXT) \
+    _(AllocateMemory) \
+    _(FreeMemory) \
+    _(MapMemory) \
+    _(UnmapMemory)
+
+#define FAULTS_ALL(_) FAULTS_FAILING(_) FAULTS_DESTROYING(_) FAULTS_OTHER(_)
+
+#define FAULTS_FIELD(_name, ...)   _Atomic(PFN_vk##_name) _name;
+#define FAULTS_DECLARE(_name, ...) __typeof__(*(PFN_vk##_name)0) faults_##_name;
+
+/* Lavapipe is the only driver below, so one table serves every object. */
+typedef struct {
+    FAULTS_ALL(FAULTS_FIELD)
+} faults_calls_t;
+
+FAULTS_ALL(FAULTS_DECLARE)
+
+/* clang-format on */
+
+__attribute__((visibility("default"))) extern faults_t faults;
+extern faults_calls_t faults_below;
+
+/* Whether this call is the one that is to fail. */
+int faults_strike(const char *call);
+
+#endif

@@ -1,0 +1,36 @@
+/*
+ * The controls of the fault layer, which sits on top of lavapipe. A test finds
+ * them as the symbol "faults" of the layer's library.
+ *
+ * FAULTS_GPU=discrete in the environment makes lavapipe look like a discrete
+ * GPU: its video memory cannot be mapped, but for a 256 MiB heap.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef FAULTS_H_
+#define FAULTS_H_
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+typedef struct faults {
+    /* Set by the test */
+    atomic_uint fail_path;      /* Fail once on the Nth path, counted from 1 */
+    atomic_int device_lost;     /* Fail every submission and wait */
+    atomic_size_t memory_limit; /* Of allocated bytes; 0 for none */
+    atomic_size_t map_limit; /* Of mapped bytes of shared memory; 0 for none */
+
+    /* Set by the layer. A path is a distinct stack of calls that leads from
+     * libvkrdma to a driver call that can fail; they are counted while
+     * fail_path is set. */
+    atomic_uint paths;
+    const char *_Atomic failed_call;
+    atomic_uint refusals; /* By either limit */
+    atomic_size_t allocated;
+    atomic_size_t imported; /* Bytes, from fds */
+    atomic_size_t mapped;
+    atomic_int objects; /* Memory, buffers, fences, pools, semaphores */
+} faults_t;
+
+#endif

@@ -1,0 +1,142 @@
+/*
+ * Fails a chosen driver call, or loses the device.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "calls.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <pthread.h>
+#include <string.h>
+
+#define FAULTS_PATH_MAX  4096
+#define FAULTS_STACK_MAX 48
+
+static pthread_mutex_t faults_lock = PTHREAD_MUTEX_INITIALIZER;
+static uintptr_t faults_paths[FAULTS_PATH_MAX];
+
+/* A hash of libvkrdma's frames on the stack; 0 if it has none. */
+static uintptr_t faults_path(void)
+{
+    void *frames[FAULTS_STACK_MAX];
+    int count      = backtrace(frames, FAULTS_STACK_MAX);
+    uintptr_t hash = 0;
+    Dl_info object;
+
+    for (int i = 0; i < count; ++i) {
+        if (dladdr(frames[i], &object) &&
+            strstr(object.dli_fname, "libvkrdma.so")) {
+            hash = (hash * 1000003) + (uintptr_t)frames[i];
+        }
+    }
+
+    return hash;
+}
+
+int faults_strike(const char *call)
+{
+    unsigned index = 0;
+    int strike     = 0;
+    uintptr_t path;
+
+    if ((faults.fail_path == 0) || (faults.failed_call != NULL) ||
+        ((path = faults_path()) == 0)) {
+        return 0;
+    }
+
+    pthread_mutex_lock(&faults_lock);
+    while ((index < faults.paths) && (faults_paths[index] != path)) {
+        ++index;
+    }
+
+    if ((index == faults.paths) && (index < FAULTS_PATH_MAX)) {
+        faults_paths[index] = path;
+        strike              = (++faults.paths == faults.fail_path);
+    }
+
+    if (strike) {
+        faults.failed_call = call;
+    }
+
+    pthread_mutex_unlock(&faults_lock);
+    return strike;
+}
+
+/* clang-format off */
+#define FAULTS_PARAMS_2(_a, _b)         _a a, _b b
+#define FAULTS_PARAMS_3(_a, _b, _c)     _a a, _b b, _c c
+#define FAULTS_PARAMS_4(_a, _b, _c, _d) _a a, _b b, _c c, _d d
+#define FAULTS_ARGS_2                   a, b
+#define FAULTS_ARGS_3                   a, b, c
+#define FAULTS_ARGS_4                   a, b, c, d
+
+#define FAULTS_DEFINE_FAILING(_name, _error, _made, _count, ...) \
+    VkResult faults_##_name(FAULTS_PARAMS_##_count(__VA_ARGS__)) \
+    { \
+        VkResult result = faults_strike("vk" #_name) ? VK_ERROR_##_error : \
+                          faults_below._name(FAULTS_ARGS_##_count); \
+        faults.objects += (result == VK_SUCCESS) ? (_made) : 0; \
+        return result; \
+    }
+
+#define FAULTS_DEFINE_DESTROYING(_name, _type) \
+    void faults_##_name(VkDevice device, _type object, \
+                        const VkAllocationCallbacks *allocator) \
+    { \
+        faults.objects -= (object != VK_NULL_HANDLE); \
+        faults_below._name(device, object, allocator); \
+    }
+
+FAULTS_FAILING(FAULTS_DEFINE_FAILING)
+FAULTS_DESTROYING(FAULTS_DEFINE_DESTROYING)
+/* clang-format on */
+
+/* Even a failure ends the recording. */
+VkResult faults_EndCommandBuffer(VkCommandBuffer commands)
+{
+    VkResult result = faults_below.EndCommandBuffer(commands);
+
+    return faults_strike("vkEndCommandBuffer") ? VK_ERROR_OUT_OF_HOST_MEMORY :
+                                                 result;
+}
+
+VkResult faults_QueueSubmit(VkQueue queue, uint32_t count,
+                            const VkSubmitInfo *submits, VkFence fence)
+{
+    if (faults.device_lost) {
+        return VK_ERROR_DEVICE_LOST;
+    }
+
+    return faults_strike("vkQueueSubmit") ?
+                   VK_ERROR_OUT_OF_DEVICE_MEMORY :
+                   faults_below.QueueSubmit(queue, count, submits, fence);
+}
+
+/* A lost device has stopped work. Lavapipe has not, so it must finish first. */
+static VkResult faults_after_wait(const char *call, VkResult result)
+{
+    if ((result == VK_SUCCESS) && faults_strike(call)) {
+        faults.device_lost = 1;
+    }
+
+    return ((result == VK_SUCCESS) && faults.device_lost) ?
+                   VK_ERROR_DEVICE_LOST :
+                   result;
+}
+
+VkResult faults_GetFenceStatus(VkDevice device, VkFence fence)
+{
+    return faults_after_wait("vkGetFenceStatus",
+                             faults_below.GetFenceStatus(device, fence));
+}
+
+VkResult faults_WaitForFences(VkDevice device, uint32_t count,
+                              const VkFence *fences, VkBool32 all,
+                              uint64_t timeout)
+{
+    return faults_after_wait("vkWaitForFences",
+                             faults_below.WaitForFences(device, count, fences,
+                                                        all, timeout));
+}
