@@ -52,6 +52,7 @@ size_t report_close(void);
 /* The median at a point, or 0 if it was not measured. */
 double report_median(benchmark_t benchmark, memory_t memory,
                      contender_t contender, size_t bytes);
+int report_has_device(const char *prefix);
 /* "64 KiB"; valid until the next call. */
 const char *report_size(size_t bytes);
 

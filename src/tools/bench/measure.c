@@ -14,6 +14,7 @@
 #define MEASURE_SAMPLES_MIN 3
 #define MEASURE_SAMPLES_MAX 100000
 #define MEASURE_FRESH       5 /* Samples that each need new buffers */
+#define MEASURE_LIBRARY     BENCH_COUNT(host_ops.copy_methods)
 #define MEASURE_COUNTERS    (VKRDMA_COUNTER_IMPORT + 1)
 
 typedef struct {
@@ -63,6 +64,14 @@ static void measure_transfer(const measure_t *m, int sending, unsigned count)
 static unsigned measure_once(const measure_t *m)
 {
     int first = (worker_role.rank == 0);
+
+    if (m->method == MEASURE_LIBRARY) {
+        RDMA_CHECK(vkrdma_memcpy(
+                traffic.recv.address + traffic_next_recv(&traffic),
+                traffic.send.address + traffic_next_send(&traffic),
+                traffic.bytes));
+        return 1;
+    }
 
     if (measure_is_floor()) {
         traffic.send.ops->copy(&traffic, bench_max(m->window, 1), m->method);
@@ -186,20 +195,31 @@ static void measure_steady(measure_t *m, bench_result_t *result)
     measure_summarize(m, result);
 }
 
-/* The floor is the best that any of the driver's ways of copying achieves. */
+/* Keep the figure of one way of copying, if it is the best so far. */
+static void measure_method(measure_t *m, const char *name, bench_result_t *best)
+{
+    bench_result_t tried = *best;
+
+    measure_steady(m, &tried);
+    if ((best->samples == 0) ||
+        ((tried.median < best->median) == (m->window == 0))) {
+        *best = tried;
+        snprintf(best->note, sizeof(best->note), "%s", name);
+    }
+}
+
 static void measure_floor(measure_t *m, bench_result_t *result)
 {
     const char *const *methods = memory_ops_of(m->kind)->copy_methods;
-    bench_result_t tried       = *result;
 
     for (m->method = 0; methods[m->method] != NULL; ++m->method) {
-        measure_steady(m, &tried);
-        if ((m->method == 0) ||
-            ((tried.median < result->median) == (m->window == 0))) {
-            *result = tried;
-            snprintf(result->note, sizeof(result->note), "%s",
-                     methods[m->method]);
-        }
+        measure_method(m, methods[m->method], result);
+    }
+
+    /* No call of a driver copies through the CPU window, which is quicker */
+    if ((m->window == 0) && (m->kind != MEMORY_HOST)) {
+        m->method = MEASURE_LIBRARY;
+        measure_method(m, "vkrdma_memcpy", result);
     }
 }
 

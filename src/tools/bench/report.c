@@ -9,6 +9,7 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     bench_point_t point;
@@ -109,6 +110,20 @@ double report_median(benchmark_t benchmark, memory_t memory,
     return 0;
 }
 
+int report_has_device(const char *prefix)
+{
+    size_t i;
+
+    for (i = 0; i < report.count; ++i) {
+        if (strncmp(report.rows[i].result.device, prefix, strlen(prefix)) ==
+            0) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
 /* Rows with the same number share a table. */
 static int report_table_of(const report_row_t *row)
 {
@@ -144,7 +159,8 @@ report_line(const report_row_t *row, const report_row_t *end, uint64_t columns)
         if ((row < end) && (row->point.bytes == bytes) &&
             (row->point.contender == contender)) {
             result = &(row++)->result;
-            printf(" %10.2f +-%3.0f%%", result->median,
+            printf(" %10.*f +-%3.0f%%", (result->median < 1) ? 4 : 2,
+                   result->median,
                    (result->median > 0) ?
                            50 * (result->high - result->low) / result->median :
                            0);

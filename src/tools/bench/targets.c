@@ -1,5 +1,5 @@
 /*
- * Sets a run's figures against the project's targets for an H100, as ratios
+ * Sets a run's figures against the project's targets, which are ratios
  * within the run, and looks for cliffs.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -11,6 +11,7 @@
 
 #define TARGETS_NO_WORSE 0.95
 #define TARGETS_CLIFF    1.10
+#define TARGETS_START_MS 20
 
 typedef struct {
     benchmark_t benchmark;
@@ -43,6 +44,13 @@ static const target_t targets[] = {
         {BENCH_BANDWIDTH, MEMORY_CUDA_MALLOC, 64 * MIB, CONTENDER_STOCK,
          MEMORY_CUDA_MALLOC, 0.97},
         {BENCH_RATE, MEMORY_VULKAN, 8, CONTENDER_STOCK, MEMORY_CUDA_MALLOC, 3}};
+
+/* Against host buffers, since lavapipe's memory is the host's */
+static const target_t targets_lavapipe[] = {{BENCH_LATENCY, MEMORY_VULKAN, 8,
+                                             CONTENDER_STOCK, MEMORY_HOST, 0.5},
+                                            {BENCH_LATENCY, MEMORY_VULKAN,
+                                             16 * MIB, CONTENDER_STOCK,
+                                             MEMORY_HOST, 1}};
 
 /* How many times better than the rival vk_rdma was; 0 if either is missing. */
 static double targets_ratio(const target_t *target)
@@ -121,12 +129,15 @@ static unsigned targets_print_cliffs(const options_t *options, memory_t memory)
     return count;
 }
 
-void targets_print(const options_t *options)
+static void targets_print_ratios(const options_t *options)
 {
-    unsigned i, cliffs = 0;
+    unsigned i;
 
-    if (!(options->contenders & BENCH_BIT(CONTENDER_VK_RDMA)) ||
-        !options->summary) {
+    if (report_has_device("llvmpipe")) {
+        puts("\nvk_rdma against its rivals (the target for lavapipe)");
+        for (i = 0; i < BENCH_COUNT(targets_lavapipe); ++i) {
+            targets_print_one(&targets_lavapipe[i], " on host buffers");
+        }
         return;
     }
 
@@ -142,14 +153,43 @@ void targets_print(const options_t *options)
             targets_print_worst(options, i);
         }
     }
+}
 
-    puts("\nCliffs: sizes at which vk_rdma is over 10% slower than at a larger "
-         "one");
-    for (i = 0; i < MEMORY_LAST; ++i) {
-        cliffs += targets_print_cliffs(options, i);
+static void targets_print_startup(void)
+{
+    double ours   = report_median(BENCH_STARTUP, MEMORY_HOST, CONTENDER_VK_RDMA,
+                                  0);
+    double theirs = report_median(BENCH_STARTUP, MEMORY_HOST, CONTENDER_STOCK,
+                                  0);
+
+    if ((ours > 0) && (theirs > 0)) {
+        printf("  startup   %+.1f ms on stock's (under %d: %s)\n",
+               ours - theirs, TARGETS_START_MS,
+               (ours - theirs < TARGETS_START_MS) ? "met" : "MISSED");
+    }
+}
+
+void targets_print(const options_t *options)
+{
+    unsigned i, cliffs = 0;
+
+    if (!options->summary ||
+        !(options->contenders & BENCH_BIT(CONTENDER_VK_RDMA))) {
+        return;
     }
 
-    if (cliffs == 0) {
-        puts("  none");
+    if (options->contenders &
+        (BENCH_BIT(CONTENDER_STAGED) | BENCH_BIT(CONTENDER_STOCK))) {
+        targets_print_ratios(options);
+        targets_print_startup();
+    }
+
+    if (options->benchmarks & BENCH_BIT(BENCH_LATENCY)) {
+        puts("\nCliffs: sizes at which vk_rdma is over 10% slower than at a "
+             "larger one");
+        for (i = 0; i < MEMORY_LAST; ++i) {
+            cliffs += targets_print_cliffs(options, i);
+        }
+        fputs((cliffs == 0) ? "  none\n" : "", stdout);
     }
 }

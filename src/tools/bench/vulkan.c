@@ -8,8 +8,9 @@
 
 #include "busy.comp.h"
 
-#define VULKAN_BUSY_TURNS 2000000 /* Each reads the host's memory: about 1 us \
-                                   */
+#define VULKAN_BUSY_TURNS \
+    2000000 /* Each reads the host's memory: about 1 us \
+             */
 #define VULKAN_USAGE \
     (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
 
@@ -39,7 +40,8 @@ static const char *vulkan_open(void)
             worker_quit(OUTCOME_NO_DRIVER, "there is no Vulkan driver");
         }
 
-        gpu_open(gpu, worker_role.contender == CONTENDER_VK_RDMA);
+        gpu_open(gpu, (worker_role.contender == CONTENDER_VK_RDMA) ||
+                              (worker_role.contender == CONTENDER_FLOOR));
         vulkan.jobs[0] = gpu_job_create(gpu, &gpu->transfer);
         vulkan.jobs[1] = gpu_job_create(gpu, &gpu->main);
         vulkan.scratch = gpu_buffer_create(gpu, BUFFER_SCRATCH,
@@ -228,6 +230,8 @@ static void vulkan_copy(traffic_t *traffic, unsigned count, unsigned method)
     unsigned i;
 
     gpu_job_begin(job);
+    gpu_acquire(job, traffic->send.vulkan.buffer);
+    gpu_acquire(job, traffic->recv.vulkan.buffer);
     for (i = 0; i < count; ++i) {
         if ((i > 0) && (i % traffic->slots == 0)) {
             gpu_barrier(job); /* The slots come round again */
@@ -237,6 +241,8 @@ static void vulkan_copy(traffic_t *traffic, unsigned count, unsigned method)
                  traffic->bytes);
     }
 
+    gpu_release(job, traffic->send.vulkan.buffer);
+    gpu_release(job, traffic->recv.vulkan.buffer);
     gpu_job_submit(job);
     vulkan_wait(job);
 }

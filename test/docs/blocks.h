@@ -1,0 +1,17 @@
+/*
+ * The headers that a fragment of code in the manual may take for granted.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucp/api/ucp.h>
+#include <vk_mem_alloc.h>
+#include <vkrdma_vulkan.h>
+
+#if __has_include(<vkrdma_cuda.h>) && __has_include(<cuda.h>)
+#include <vkrdma_cuda.h>
+#endif

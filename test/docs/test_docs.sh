@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# The manual against the product: its code, its settings, links and man pages.
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck source=test/tap.sh
+. "$VKRDMA_TESTDIR/tap.sh"
+shopt -s nullglob
+set -o pipefail
+
+here=$VKRDMA_TESTDIR/docs
+pages=("$VKRDMA_SRCDIR"/README.m[d] "$VKRDMA_SRCDIR"/docs/*.md)
+man=$VKRDMA_PREFIX/share/man
+
+# compiles PAGE: a fragment's variables need be neither set nor used.
+compiles() {
+    local flags block status=0
+    rm -f block-*.c
+    awk -f "$here/blocks.awk" "$1" || return
+    read -ra flags <"$here/cppflags"
+    for block in block-*.c; do
+        "${CC:-cc}" -std=gnu11 -fsyntax-only -Wall -Werror -Wno-uninitialized \
+            -Wno-unused-variable -Wno-unused-but-set-variable -I"$here" \
+            -I"$VKRDMA_PREFIX/include" "${flags[@]}" "$block" || status=1
+    done
+    return "$status"
+}
+
+rejects_wrong_code() {
+    # shellcheck disable=SC2016  # they are Markdown's backticks
+    printf '```c\nvkrdma_free(0, 1);\n```\n' >wrong.md
+    compiles wrong.md >errors 2>&1 && return 1
+    grep -q '^wrong.md:2:.*too many arguments' errors
+}
+
+settings_match() {
+    vkrdma-run ucx_info -f | grep '^UCX_VK_RDMA_' | sort -u >real || return
+    # shellcheck disable=SC2016  # they are Markdown's backticks
+    sed -nE 's/^\| `(UCX_VK_RDMA_[A-Z0-9_]+)` \| `([^`]*)` \|.*/\1=\2/p' \
+        "$VKRDMA_SRCDIR/docs/configuration.md" | sort | diff -u real -
+}
+
+# links_lead_somewhere PAGE
+links_lead_somewhere() {
+    local target status=0
+    while read -r target; do
+        [[ $target == *://* || -e ${1%/*}/${target%%#*} ]] || {
+            echo "no such file: $target"
+            status=1
+        }
+    done < <(sed '/^ *```/,/^ *```/d' "$1" | grep -oE '\]\([^) ]+\)' |
+        sed 's/^](//; s/)$//')
+    return "$status"
+}
+
+calls_have_pages() {
+    diff <(cat "$VKRDMA_PREFIX"/include/vkrdma*.h | grep -v '^ */\?\*' |
+        sed 's|/\*.*||' | grep -oE 'vkrdma_[a-z0-9_]+\(' | tr -d '(' | sort -u) \
+        <(basename -s .3 -a "$man"/man3/*.3 | sort)
+}
+
+# options_are_in_page TOOL
+options_are_in_page() {
+    local option options
+    options=$("$1" --help | grep -oE -- '--[a-z]+') || return
+    for option in $options; do
+        sed 's/\\-/-/g' "$man/man1/$1.1" | grep -e "$option" >/dev/null || {
+            echo "$option is missing"
+            return 1
+        }
+    done
+}
+
+pages_format() {
+    ! groff -man -ww -z -Tutf8 "$man"/man[13]/* 2>&1 | grep .
+}
+
+for page in "${pages[@]}"; do
+    name=${page#"$VKRDMA_SRCDIR"/}
+    tap_check "the links of $name lead somewhere" links_lead_somewhere "$page"
+    if grep -q '^ *```c$' "$page"; then
+        tap_check "the code of $name compiles" compiles "$page"
+    fi
+done
+tap_check "wrong code is noticed, at its line" rejects_wrong_code
+tap_check "the table of settings is that of ucx_info -f" settings_match
+tap_check "every call has a man page" calls_have_pages
+for tool in vkrdma-run vkrdma-bench; do
+    tap_check "$tool's man page has its options" options_are_in_page "$tool"
+done
+if type -P groff >/dev/null; then
+    tap_check "the man pages format without a warning" pages_format
+else
+    tap_skip "the man pages format without a warning" "groff is not installed"
+fi
+tap_done

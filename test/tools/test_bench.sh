@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# vkrdma-bench: its rows, its verdicts and its refusals. No figure is judged.
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck source=test/tools/expect.sh
+. "$VKRDMA_TESTDIR/tools/expect.sh"
+
+bench() {
+    vkrdma-bench --time=0.002 --csv='a run.csv' "$@"
+}
+
+# has_rows ROW...: the CSV has exactly these, in its first four columns.
+has_rows() {
+    diff <(tail -n +2 'a run.csv' | cut -d, -f1-4 | sort) \
+        <(printf '%s\n' "$@" | sort)
+}
+
+writes_every_row() {
+    expect 0 '^latency in us, vulkan memory on .' '^Cliffs' '^vk_rdma against its rivals' -- \
+        bench -b latency,bandwidth -m 'host,vulkan*' -s 1,4K,3145733 || return
+    has_rows {latency,bandwidth},{host\,{vk_rdma,stock,floor},vulkan\,{vk_rdma,staged,floor},vulkan+host\,{vk_rdma,staged}},{1,4096,3145733}
+}
+
+rows_make_sense() {
+    awk -F, '
+        NR == 1 { bad = !/^benchmark,memory,contender,bytes,median,unit,/; next }
+        $6 != ($1 == "latency" ? "us" : "GB/s") || $9 < 3 ||
+        !(0 < $7 && $7 <= $5 && $5 <= $8) { print "odd row: " $0; bad = 1 }
+        $2 == "vulkan" && $3 == "vk_rdma" && $4 > 1e6 && ($10 !~ /peer/ || $10 ~ /staged/) ||
+        $2 == "host" && $3 != "floor" && $10 != "" { print "odd route: " $0; bad = 1 }
+        END { exit bad || NR < 2 }' 'a run.csv'
+}
+
+draws_plots() {
+    python3 "$VKRDMA_SRCDIR/src/tools/bench/plot.py" 'a run.csv' 'the plots' &&
+        grep -q 'staged by hand' 'the plots/headline.svg' &&
+        expect 1 'not a row' -- python3 "$VKRDMA_SRCDIR/src/tools/bench/plot.py" \
+            <(printf 'a,b\n1,2\n') 'the plots'
+}
+
+measures_costs() {
+    expect 0 -- bench -b rate,first-use,registration,startup -c vk_rdma \
+        -m host,vulkan -s 64 &&
+        has_rows {rate\,{host,vulkan},{first-use,registration}\,vulkan},vk_rdma,64 \
+            startup,host,vk_rdma,0
+}
+
+outlives_rival() {
+    expect 0 'stock FAILED on host, at latency of 1 KiB: a worker died' -- \
+        with_bad_sends crash bench -b latency -m host -c stock,floor -s 1K &&
+        has_rows latency,host,floor,1024
+}
+
+tap_check "every contender has a row at every size" writes_every_row
+tap_check "the rows hold units, spread and routes" rows_make_sense
+if [ -d "${VKRDMA_SRCDIR:-}" ] && python3 -c 'import matplotlib' 2>/dev/null; then
+    tap_check "the plots are drawn from them" draws_plots
+else
+    tap_skip "the plots are drawn from them" "needs the source tree and matplotlib"
+fi
+tap_check "rate, first use, registration and start-up" measures_costs
+tap_check "--quick works under vkrdma-run too" expect 0 '^bandwidth in GB/s' -- \
+    vkrdma-run vkrdma-bench --quick -t 0.002 -s 8,4K
+for contender in vk_rdma staged; do
+    tap_check "lost bytes fail $contender" expect 1 'FAILED.*wrong bytes' -- \
+        with_bad_sends short bench -b latency -m vulkan -c "$contender" -s 1K
+done
+tap_check "a rival's crash is reported and the run goes on" outlives_rival
+tap_check "an absent driver is reported and the run goes on" \
+    expect 0 'skipped.*no Vulkan driver' '^latency in us, host' -- \
+    env VK_DRIVER_FILES=/nonexistent vkrdma-bench -b latency -m host,vulkan -s 8
+tap_check "an empty run is an error" expect 1 'nothing was measured' -- \
+    bench -m host -c staged
+tap_check "an unwritable CSV is an error" expect 1 'cannot create' -- \
+    vkrdma-bench -o /nonexistent/x.csv
+for option in -bspeed -mgpu -c, -s0 -s3G -s8:4 -s8:16:32 -sinf -s8x -t0 -tnan \
+    --gpus=0 --gpus=0,x --fast extra; do
+    tap_check "$option is refused" expect 2 '^vkrdma-bench: ' -- vkrdma-bench "$option"
+done
+tap_done

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# An example on 1 to 4 ranks. Usage: test_example.sh PROGRAM
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck source=test/tools/expect.sh
+. "$VKRDMA_TESTDIR/tools/expect.sh"
+
+program=$1
+
+# run RANKS ARGUMENT...
+run() {
+    mpirun -n "$1" vkrdma-run "$program" "${@:2}"
+}
+
+# passes RANKS MOVED [OPTION]: the picture must be that of the first run.
+passes() {
+    rm -f 'a picture.ppm'
+    expect 0 '^device: .' '^route: ' "^moved:  $2" '^check:  passed' -- \
+        run "$1" "${@:3}" 'a picture.ppm' || return
+    [ -e first.ppm ] || cp 'a picture.ppm' first.ppm
+    test "$(stat -c %s first.ppm)" = $((15 + 3 * 512 * 512)) &&
+        cmp first.ppm 'a picture.ppm'
+}
+
+tap_check "1 rank" passes 1 ''
+for ranks in 2 3 4; do
+    tap_check "$ranks ranks" passes "$ranks" '[1-9][0-9]* bytes device to device'
+done
+if [ "$program" = vkrdma-heat ]; then
+    tap_check "3 ranks, staged by hand" \
+        passes 3 '0 bytes device to device, 0 ' --staged
+fi
+UCX_VK_RDMA_PEER=n tap_check "2 ranks, staged by UCX" \
+    passes 2 '0 bytes device to device, [1-9]'
+tap_check "its check notices lost bytes" expect 1 '^check:  FAILED' -- \
+    with_bad_sends short run 2
+tap_done

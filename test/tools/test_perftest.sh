@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Stock ucx_perftest on the plugin's memory, as server and client.
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck source=test/tools/expect.sh
+. "$VKRDMA_TESTDIR/tools/expect.sh"
+
+memory=${1:-ze-device}
+launch=(vkrdma-run)
+[ "$memory" = ze-device ] || launch+=(--cuda)
+export UCX_TLS=sm,self,vk_rdma UCX_PROTO_INFO=y
+port=$((20000 + $$ % 100 * 100))
+
+is_listening() {
+    grep -Eqs ":$(printf %04X "$port") 0+:0000 0A" /proc/net/tcp /proc/net/tcp6
+}
+
+# pair ARGUMENT...: prints what the server and the client say.
+pair() {
+    local server status tries=200
+    timeout 60 "${launch[@]}" ucx_perftest -p "$port" >server.log 2>&1 &
+    server=$!
+    until is_listening || ((--tries == 0)); do
+        sleep 0.05
+    done
+    timeout 60 "${launch[@]}" ucx_perftest 127.0.0.1 -p "$port" -m "$memory" \
+        -n 20 -w 2 "$@"
+    status=$?
+    ((status == 0)) || kill "$server" 2>/dev/null
+    wait "$server" || status=1
+    cat server.log
+    return "$status"
+}
+
+# perftest NAME PATTERN ARGUMENT...
+perftest() {
+    port=$((port + 1))
+    tap_check "$1, $memory" expect 0 '^Final: +20 ' "$2" -- pair "${@:3}"
+}
+
+# Managed memory has no route to a peer
+route='zero-copy.*vk_rdma/peer'
+[ "$memory" != cuda-managed ] || route=$memory
+for test in tag_lat tag_bw ucp_put_bw ucp_get; do
+    perftest "$test" "$route" -t "$test" -s 1048576
+done
+perftest "tag_lat of 8 bytes" "$memory" -t tag_lat -s 8
+
+if [ "$memory" != cuda-managed ]; then
+    uct=(-x vk_rdma -d peer)
+    perftest "UCT put_bw" put "${uct[@]}" -t put_bw -D zcopy -s 65536
+    perftest "UCT put_lat" put "${uct[@]}" -t put_lat -D zcopy -s 8
+    perftest "UCT get" get "${uct[@]}" -t get -D zcopy -s 65536
+fi
+tap_done

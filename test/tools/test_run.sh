@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# vkrdma-run: what it sets, what it keeps and what it refuses.
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck source=test/tools/expect.sh
+. "$VKRDMA_TESTDIR/tools/expect.sh"
+
+libdir=${VKRDMA_LIBDIR#"$VKRDMA_PREFIX"/}
+module=("$VKRDMA_LIBDIR"/vkrdma/ucx-*/libuct_vkrdma.so.0)
+
+# fake_prefix DIR SERIES...: the launcher, and a harmless library as each module.
+fake_prefix() {
+    local prefix=$1 series
+    mkdir -p "$prefix/bin" "$prefix/$libdir/vkrdma"
+    cp "$VKRDMA_PREFIX/bin/vkrdma-run" "$prefix/bin"
+    for series in "${@:2}"; do
+        mkdir "$prefix/$libdir/vkrdma/ucx-$series"
+        cp "$VKRDMA_TESTDIR/tools/bad_send.so" \
+            "$prefix/$libdir/vkrdma/ucx-$series/${module[0]##*/}"
+    done
+}
+
+keeps_arguments() {
+    # shellcheck disable=SC2016  # they must arrive unexpanded
+    local arguments=('a b' '' '$HOME' '*' --cuda --help "it's" $'two\nlines')
+    cmp <(printf '<%s>' "${arguments[@]}") \
+        <(vkrdma-run printf '<%s>' "${arguments[@]}")
+}
+
+# cuda_gives BEFORE AFTER: what --cuda makes of UCX_TLS.
+cuda_gives() {
+    test "$(UCX_TLS=$1 vkrdma-run --cuda printenv UCX_TLS UCX_VK_RDMA_CUDA)" = \
+        "$2"$'\non'
+}
+
+nests() {
+    cmp <(vkrdma-run --cuda env) <(vkrdma-run --cuda vkrdma-run --cuda env)
+}
+
+runs_from_spaces() {
+    local prefix="$PWD/a [b] c"
+    mkdir -p "$prefix/bin" "$prefix/$libdir"
+    cp "$VKRDMA_PREFIX/bin/vkrdma-run" "$prefix/bin"
+    cp -a "$VKRDMA_LIBDIR"/libvkrdma* "$VKRDMA_LIBDIR/vkrdma" "$prefix/$libdir"
+    ln -s "$prefix/bin/vkrdma-run" link
+    ./link ucx_info -d >devices 2>&1 && grep 'Transport: vk_rdma' devices &&
+        ! grep 'cannot be preloaded' devices
+}
+
+# follows_ucx VERSION PATTERN: with several modules, ucx_info decides.
+follows_ucx() {
+    mkdir -p "ucx-$1"
+    printf '#!/bin/sh\necho "# Library version: %s"\n' "$1" >"ucx-$1/ucx_info"
+    chmod +x "ucx-$1/ucx_info"
+    PATH=$PWD/ucx-$1:$PATH expect "$2" "$3" -- \
+        several/bin/vkrdma-run sh -c 'env | grep -E "^(LD_PRE|UCX_PLUGIN)"'
+}
+
+lists_transport() {
+    vkrdma-run ucx_info -d >devices || return
+    expect 0 'Component: vk_cpy' 'Component: vk_peer' 'Transport: vk_rdma' -- \
+        grep vk_ devices && ! ucx_info -d | grep vk_rdma
+}
+
+tap_check "ucx_info -d lists vk_rdma, and only under it" lists_transport
+tap_check "arguments arrive intact" keeps_arguments
+tap_check "the program's status is passed on" expect 7 -- vkrdma-run sh -c 'exit 7'
+tap_check "Open MPI gets its parameters" expect 0 '^ucx$' '^any$' -- \
+    vkrdma-run printenv OMPI_MCA_pml OMPI_MCA_osc OMPI_MCA_pml_ucx_devices
+tap_check "the user's settings stay" \
+    expect 0 '^ob1$' '^libm.so.6(:|$)' '^rocm,ze-device$' '(^|:)/mine$' -- \
+    env OMPI_MCA_pml=ob1 LD_PRELOAD=libm.so.6 PYTHONPATH=/mine \
+    UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES=rocm vkrdma-run printenv OMPI_MCA_pml \
+    LD_PRELOAD PYTHONPATH UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES
+tap_check "the borrowed type is registered whole" expect 0 '^cuda,rocm$' -- \
+    env UCX_VK_RDMA_MEM_TYPE=rocm vkrdma-run \
+    printenv UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES
+tap_check "running it twice changes nothing more" nests
+tap_check "it runs through a link, from a path with spaces" runs_from_spaces
+
+for tls in all '' sm,vk_rdma vk_rdma,sm 'sm,\vk_rdma' ^tcp ^vk_rdma2; do
+    tap_check "UCX_TLS=$tls is accepted" env UCX_TLS="$tls" vkrdma-run true
+done
+for tls in sm,self vk_rdma2 sm,vk_rdma:aux ^vk_rdma '^tcp,\vk_rdma'; do
+    tap_check "UCX_TLS=$tls is refused" expect 125 'leaves the plugin out' -- \
+        env UCX_TLS="$tls" vkrdma-run true
+done
+
+tap_check "--cuda narrows all" cuda_gives all ^cuda
+tap_check "--cuda extends a negation" cuda_gives ^tcp ^tcp,cuda
+tap_check "--cuda shortens a list" \
+    cuda_gives 'cuda,sm,\cuda_ipc,vk_rdma,gdr_copy,cuda_copy' sm,vk_rdma
+
+fake_prefix several 1.18 1.22
+fake_prefix empty
+fake_prefix co:lon 1.18
+tap_check "UCX 1.18 gets a preloaded module" \
+    follows_ucx 1.18.1 0 'LD_PRELOAD=.*libuct_vkrdma.so.0'
+tap_check "UCX 1.22 gets a plugin path" \
+    follows_ucx 1.22.0 0 'UCX_PLUGIN_PATH=.*/ucx-1.22$'
+tap_check "a UCX with no module is refused" \
+    follows_ucx 1.20.1 125 'no module for UCX 1.20'
+tap_check "--ucx chooses the module" expect 0 '/ucx-1.22$' -- \
+    several/bin/vkrdma-run --ucx=1.22.0 printenv UCX_PLUGIN_PATH
+tap_check "several modules and no ucx_info is refused" expect 125 'give --ucx' -- \
+    env PATH=/nonexistent several/bin/vkrdma-run true
+tap_check "no module is refused" expect 125 'no UCX module' -- \
+    empty/bin/vkrdma-run true
+tap_check "a colon in the prefix is refused" expect 125 'search path' -- \
+    co:lon/bin/vkrdma-run true
+tap_check "no program is refused" expect 125 'no program' -- vkrdma-run --cuda
+tap_check "an unknown option is refused" expect 125 --help -- vkrdma-run --cdua true
+tap_check "a missing program gives 127" expect 127 "cannot run 'no such'" -- \
+    vkrdma-run 'no such'
+tap_done
