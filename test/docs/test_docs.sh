@@ -39,6 +39,7 @@ settings_match() {
 }
 
 # links_lead_somewhere PAGE
+# shellcheck disable=SC2016  # they are Markdown's backticks
 links_lead_somewhere() {
     local target status=0
     while read -r target; do

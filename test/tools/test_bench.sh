@@ -72,7 +72,7 @@ tap_check "an empty run is an error" expect 1 'nothing was measured' -- \
     bench -m host -c staged
 tap_check "an unwritable CSV is an error" expect 1 'cannot create' -- \
     vkrdma-bench -o /nonexistent/x.csv
-for option in -bspeed -mgpu -c, -s0 -s3G -s8:4 -s8:16:32 -sinf -s8x -t0 -tnan \
+for option in -bspeed -mgpu '-c,' -s0 -s3G -s8:4 -s8:16:32 -sinf -s8x -t0 -tnan \
     --gpus=0 --gpus=0,x --fast extra; do
     tap_check "$option is refused" expect 2 '^vkrdma-bench: ' -- vkrdma-bench "$option"
 done
