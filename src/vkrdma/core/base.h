@@ -16,6 +16,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <time.h>
 
 /* Exported for this project's own module and tools; not part of the API. */
 #define VKRDMA_PRIVATE __attribute__((visibility("default")))
@@ -51,6 +52,26 @@
                                __func__, #_arg); \
         } \
     } while (0)
+
+/* To a power of two. UCX does not install its own macros for this. */
+static inline uint64_t vkrdma_align_down(uint64_t value, uint64_t alignment)
+{
+    return value & ~(alignment - 1);
+}
+
+static inline uint64_t vkrdma_align_up(uint64_t value, uint64_t alignment)
+{
+    return vkrdma_align_down(value + alignment - 1, alignment);
+}
+
+/* Monotonic seconds. */
+static inline double vkrdma_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
+}
 
 /* NULL-terminated, indexed by the public enumerations. */
 extern const char *vkrdma_route_names[];

@@ -26,41 +26,42 @@ typedef struct vkrdma_block_ops {
 
 /* How a NIC reaches a block; see route.h. */
 typedef struct vkrdma_block_route {
-    atomic_int     settled;
+    atomic_int settled;
     vkrdma_route_t route;
-    int            hidden; /* The node has a NIC, which must not be asked */
-    const char     *refusals[VKRDMA_ROUTE_LAST];
+    int hidden; /* The node has a NIC, which must not be asked */
+    const char *refusals[VKRDMA_ROUTE_LAST];
 } vkrdma_block_route_t;
 
 /* The first member of its maker's own structure. */
 struct vkrdma_block {
     const vkrdma_block_ops_t *ops;
-    atomic_uint              refcount;
-    vkrdma_gpu_t             *gpu;
-    vkrdma_kind_t            kind;
-    size_t                   size;
-    vkrdma_engine_t          native;   /* Needs no import to reach the block */
-    int                      imported; /* It belongs to a peer */
-    vkrdma_handle_t          handle;
+    atomic_uint refcount;
+    vkrdma_gpu_t *gpu;
+    vkrdma_kind_t kind;
+    size_t size;
+    vkrdma_engine_t native; /* Needs no import to reach the block */
+    int imported;           /* It belongs to a peer */
+    vkrdma_handle_t handle;
     /* Where the CPU reaches it at all times (VKRDMA_KIND_HOST), or NULL */
-    void                     *host;
+    void *host;
     /* What VKRDMA_ROUTE_RDMA_ADDRESS would register, or NULL */
-    void                     *rdma_address;
-    vkrdma_block_route_t     nic;
+    void *rdma_address;
+    vkrdma_block_route_t nic;
 
     /* Private to block.c and window.c */
-    pthread_mutex_t          lock;
-    void *_Atomic            views[VKRDMA_ENGINE_LAST];
-    atomic_uint              refused; /* Engines that cannot reach it */
+    pthread_mutex_t lock;
+    void *_Atomic views[VKRDMA_ENGINE_LAST];
+    atomic_uint refused; /* Engines that cannot reach it */
     struct {
-        atomic_int      users;
-        atomic_int      recent;
+        atomic_int users;
+        atomic_int recent;
+        atomic_int pause; /* Uses to skip after a failure to map */
         ucs_list_link_t link;
     } window;
 
     /* Private to share/: the block's entry in the table that peers read */
     struct {
-        unsigned users;
+        void (*withdraw)(vkrdma_block_t *block); /* Before destroy */
         uint32_t slot;
     } shared;
 };
@@ -68,8 +69,8 @@ struct vkrdma_block {
 /* Part of a block, which it holds a reference to; or host memory. */
 typedef struct vkrdma_span {
     vkrdma_block_t *block; /* NULL for host memory */
-    size_t         offset; /* In the block; for host memory, the address */
-    size_t         length;
+    size_t offset;         /* In the block; for host memory, the address */
+    size_t length;
 } vkrdma_span_t;
 
 /* Start a zeroed block with one reference. Fills the handle's GPU, kind and
@@ -95,9 +96,19 @@ static inline vkrdma_block_t *vkrdma_block_hold(vkrdma_block_t *block)
 /* Drop a reference; NULL is ignored. The last one calls the drivers. */
 void vkrdma_block_put(vkrdma_block_t *block);
 
+/* Open an engine's view into block->views. The caller holds the block's lock.
+ */
+ucs_status_t vkrdma_block_attach(vkrdma_block_t *block, vkrdma_engine_t engine);
+
 /* An engine's view, opened on first use. It lasts as long as the block. The
  * window, which can be evicted, has window.h instead. */
-ucs_status_t vkrdma_block_view(vkrdma_block_t *block, vkrdma_engine_t engine,
-                               void **view_p);
+ucs_status_t
+vkrdma_block_view(vkrdma_block_t *block, vkrdma_engine_t engine, void **view_p);
+
+/* Whether an engine is allowed and reaches the block, found by trying. */
+ucs_status_t vkrdma_block_try(vkrdma_block_t *block, vkrdma_engine_t engine);
+
+/* Find one engine that reaches the block, the native one for choice. */
+ucs_status_t vkrdma_block_reach(vkrdma_block_t *block);
 
 #endif

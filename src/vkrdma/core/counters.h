@@ -13,18 +13,19 @@
 typedef struct vkrdma_counters {
     _Atomic uint64_t operations[VKRDMA_COUNTER_LAST];
     _Atomic uint64_t bytes[VKRDMA_COUNTER_LAST];
-    ucs_list_link_t  link;
+    ucs_list_link_t link;
 } vkrdma_counters_t;
 
-/* Include a zeroed set in the totals. Its counts stay there after it closes. */
+/* Include a zeroed set in the totals. Its counts may be kept when it closes. */
 void vkrdma_counters_open(vkrdma_counters_t *set);
-void vkrdma_counters_close(vkrdma_counters_t *set);
+void vkrdma_counters_close(vkrdma_counters_t *set, int keep);
 
 static inline void vkrdma_counters_bump(_Atomic uint64_t *value, uint64_t step)
 {
-    atomic_store_explicit(
-            value, atomic_load_explicit(value, memory_order_relaxed) + step,
-            memory_order_relaxed);
+    atomic_store_explicit(value,
+                          atomic_load_explicit(value, memory_order_relaxed) +
+                                  step,
+                          memory_order_relaxed);
 }
 
 /* Count one operation in a set that only this thread writes. */

@@ -24,6 +24,11 @@ typedef struct vkrdma_driver {
     /* Its GPUs, in its own order; none, quietly, if it does not work. */
     unsigned (*list_gpus)(vkrdma_gpu_t *const **gpus_p);
 
+    /* Vulkan's only, for vkrdma-info: a GPU's extensions, and a lasting
+     * string with its driver's name and version. */
+    int (*has_extension)(vkrdma_gpu_t *gpu, const char *name);
+    const char *(*version)(vkrdma_gpu_t *gpu);
+
     /* Allocate at least "size" bytes that one of "routes" serves, if it can.
      * CUDA's is for UCX's allocator: kind is CUDA_MALLOC or CUDA_MANAGED, and
      * *address_p gets the pointer. Vulkan's leaves *address_p alone. */
@@ -31,8 +36,12 @@ typedef struct vkrdma_driver {
                           uint64_t routes, vkrdma_block_t **block_p,
                           void **address_p);
 
+    /* Memory with an fd, for a measurement or a self-test. Logs no error. */
+    ucs_status_t (*alloc_scratch)(vkrdma_gpu_t *gpu, size_t size,
+                                  vkrdma_block_t **block_p);
+
     /* Optional: whether small regions on this GPU may share one block. */
-    int (*can_suballocate)(vkrdma_gpu_t *gpu);
+    int (*can_suballocate)(vkrdma_gpu_t *gpu, uint64_t routes);
 
     /* Optional, for memory that is its own address. "cached" is the table's
      * region there, marked VKRDMA_REGION_DETECTED, or NULL. Give back a
@@ -66,9 +75,9 @@ typedef struct vkrdma_driver {
 /* One copy for an engine. Both blocks outlive it. */
 typedef struct vkrdma_move {
     vkrdma_block_t *dst, *src;
-    void           *dst_view, *src_view;
-    size_t         dst_offset, src_offset;
-    size_t         length;
+    void *dst_view, *src_view;
+    size_t dst_offset, src_offset;
+    size_t length;
 } vkrdma_move_t;
 
 /*
@@ -94,7 +103,8 @@ typedef struct vkrdma_engine_ops {
     ucs_status_t (*pin)(vkrdma_gpu_t *gpu, void *address, size_t length,
                         vkrdma_block_t **block_p);
 
-    /* A channel runs moves. One thread uses it at a time, and closes it idle. */
+    /* A channel runs moves. One thread uses it at a time, and closes it idle.
+     */
     ucs_status_t (*channel_open)(vkrdma_gpu_t *gpu, void **channel_p);
     void (*channel_close)(void *channel);
 
@@ -111,9 +121,9 @@ typedef struct vkrdma_engine_ops {
 #define VKRDMA_CHANNEL_DEPTH 1024
 
 typedef struct vkrdma_window_view {
-    void   *address;
-    int    cached; /* Ordinary loads and stores are the fastest */
-    size_t limit;  /* How much of this GPU's memory can be mapped at once */
+    void *address;
+    int cached;   /* Ordinary loads and stores are the fastest */
+    size_t limit; /* How much of this GPU's memory can be mapped at once */
 } vkrdma_window_view_t;
 
 /* NULL where the library was built without one. */

@@ -19,30 +19,29 @@ typedef enum {
 } vkrdma_region_origin_t;
 
 typedef struct vkrdma_region_params {
-    vkrdma_block_t         *block; /* The region takes its own reference */
-    size_t                 offset;
-    size_t                 length;
+    vkrdma_block_t *block; /* The region takes its own reference */
+    size_t offset;
+    size_t length;
     /* A multiple of 16; or NULL to have one reserved, or the NIC's address */
-    void                   *address;
+    void *address;
     vkrdma_region_origin_t origin;
-    int                    continues; /* A range may run on into the next one */
-    uint64_t               routes;    /* Acceptable routes; 0 for any */
+    int continues;   /* A range may run on into the next one */
+    uint64_t routes; /* Acceptable routes; 0 for any */
 } vkrdma_region_params_t;
 
 /* Constant once published. */
 typedef struct vkrdma_region {
-    ucs_pgt_region_t       super;
-    atomic_uint            refcount;
-    void                   *address;
-    size_t                 length;
-    vkrdma_block_t         *block;
-    size_t                 offset;
+    ucs_pgt_region_t super;
+    atomic_uint refcount;
+    void *address;
+    size_t length;
+    vkrdma_block_t *block;
+    size_t offset;
     vkrdma_region_origin_t origin;
-    int                    continues;
-    int                    reserved; /* The address is from the arena */
-    atomic_int             retired;
-    ucs_list_link_t        link;   /* In the list of all regions */
-    ucs_list_link_t        grants; /* Private to share/ */
+    int continues;
+    int reserved; /* The address is from the arena */
+    atomic_int retired;
+    ucs_list_link_t grants; /* Private to share/ */
 } vkrdma_region_t;
 
 /* Told of each region, with no lock of the table held. */
@@ -56,7 +55,8 @@ typedef struct vkrdma_region_listener {
 VKRDMA_PRIVATE void vkrdma_region_listen(vkrdma_region_listener_t *listener);
 
 /* Settle the route and add a region; the caller gets a reference. Returns
- * UCS_ERR_ALREADY_EXISTS, quietly, if a DETECTED one overlaps another region. */
+ * UCS_ERR_ALREADY_EXISTS, quietly, if a DETECTED one overlaps another region.
+ */
 ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
                                    vkrdma_region_t **region_p);
 
@@ -64,14 +64,20 @@ ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
 int vkrdma_region_retire(vkrdma_region_t *region);
 
 /* Retire the region that starts at an address, if it has this origin. */
-ucs_status_t vkrdma_region_release(void *address,
-                                   vkrdma_region_origin_t origin);
+ucs_status_t
+vkrdma_region_release(void *address, vkrdma_region_origin_t origin);
 
 /* Call "visit", with no lock held, on each region that overlaps a range. */
 VKRDMA_PRIVATE void
 vkrdma_region_foreach(const void *address, size_t length,
                       void (*visit)(vkrdma_region_t *region, void *arg),
                       void *arg);
+
+/* Retire the DETECTED regions that overlap a range, whose memory is gone. */
+void vkrdma_region_retire_detected(const void *address, size_t length);
+
+/* Whether an address was given out by the library, not found by a driver. */
+VKRDMA_PRIVATE int vkrdma_region_is_ours(const void *address);
 
 /* A reference to the region at an address, asking the drivers if need be.
  * UCS_ERR_NO_ELEM for host memory; UCS_ERR_INVALID_ADDR for an address of the
@@ -86,6 +92,10 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_region_get_range(const void *address,
                                                     size_t length,
                                                     vkrdma_region_t **region_p,
                                                     void **end_p);
+
+/* Log that a range runs past "end", and return the status for that. */
+ucs_status_t
+vkrdma_region_overrun(const void *address, size_t length, const void *end);
 
 static inline vkrdma_region_t *vkrdma_region_hold(vkrdma_region_t *region)
 {

@@ -235,8 +235,7 @@ const char *vkrdma_route_try(const vkrdma_block_t *block,
  * Whether it takes this block is not, so one NIC is always asked, and a refusal
  * is never held against another block.
  */
-static const char *
-vkrdma_route_trial(vkrdma_block_t *block, vkrdma_route_t route)
+const char *vkrdma_route_trial(vkrdma_block_t *block, vkrdma_route_t route)
 {
     atomic_size_t *proven =
             &vkrdma_route_proven[block->gpu->index][block->kind][route];

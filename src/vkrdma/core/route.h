@@ -12,6 +12,10 @@
 /* Whether the node has an RDMA NIC that UCX could use. Quick after once. */
 int vkrdma_route_have_nic(void);
 
+/* Try one route for a block on the NICs, and record nothing in the block.
+ * Returns NULL, or a lasting string with the cause and the cure. */
+const char *vkrdma_route_trial(vkrdma_block_t *block, vkrdma_route_t route);
+
 /* Fill block->nic, once, by trial registration. It cannot fail, since staging
  * always works. On a node with no NIC it runs only when someone asks. */
 void vkrdma_route_settle(vkrdma_block_t *block);

@@ -1,0 +1,100 @@
+/*
+ * A copier runs copies, by whichever engines suit them, for one thread at a
+ * time.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_COPIER_H_
+#define VKRDMA_COPIER_H_
+
+#include "core/counters.h"
+#include "core/lane.h"
+#include "core/space.h"
+
+/* Told, from vkrdma_copier_progress() and in order, of each copy's end. */
+typedef void (*vkrdma_copier_done_t)(void *cookie, ucs_status_t status);
+
+typedef struct vkrdma_copier {
+    uint64_t engines; /* VKRDMA_BIT(engine) of those it may use */
+    vkrdma_copier_done_t done;
+    vkrdma_lane_t *lanes;
+    ucs_list_link_t jobs; /* Not yet reported, oldest first */
+    ucs_list_link_t spare_jobs;
+    unsigned outstanding; /* Copies and marks not yet reported */
+    int fenced;
+    int internal;        /* The library's own: no pins, no counts */
+    size_t batch;        /* Bytes of the list being posted, or 0 */
+    ucs_status_t status; /* Of the earlier jobs of the oldest copy */
+    void *relay;         /* Host memory between two engines */
+    vkrdma_counters_t counters;
+} vkrdma_copier_t;
+
+VKRDMA_PRIVATE void
+vkrdma_copier_init(vkrdma_copier_t *copier, vkrdma_copier_done_t done);
+
+/* Waits for the copies that have started, and does not report them. */
+VKRDMA_PRIVATE void vkrdma_copier_cleanup(vkrdma_copier_t *copier);
+
+/* Check both ranges, then start copying. Returns UCS_INPROGRESS if "done" will
+ * get the cookie, which must not be NULL; otherwise the result. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier,
+                                                vkrdma_place_t dst,
+                                                vkrdma_place_t src,
+                                                size_t length, void *cookie);
+
+/* Copy and wait. It never calls "done", so a callback may use it. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier,
+                                              vkrdma_place_t dst,
+                                              vkrdma_place_t src,
+                                              size_t length);
+
+/* Have "done" get a cookie after every copy that was started before. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier,
+                                               void *cookie);
+
+/* Returns how many copies and marks it reported. */
+VKRDMA_PRIVATE unsigned vkrdma_copier_progress(vkrdma_copier_t *copier);
+
+/* The bytes that the engines have yet to finish. */
+static inline size_t vkrdma_copier_backlog(const vkrdma_copier_t *copier)
+{
+    const vkrdma_lane_t *lane;
+    size_t backlog = 0;
+
+    for (lane = copier->lanes; lane != NULL; lane = lane->next) {
+        backlog += lane->backlog;
+    }
+    return backlog;
+}
+
+/* Make the next copy wait for all the earlier ones. */
+static inline void vkrdma_copier_fence(vkrdma_copier_t *copier)
+{
+    copier->fenced = 1;
+}
+
+/* Whether a fence would make the next copy block. */
+static inline int vkrdma_copier_is_held(const vkrdma_copier_t *copier)
+{
+    return copier->fenced && (vkrdma_copier_backlog(copier) != 0);
+}
+
+/* The two halves of vkrdma_copier_run(), for several copies at once. Whatever
+ * post returns, the list of jobs must go to wait. */
+ucs_status_t vkrdma_copier_post(vkrdma_copier_t *copier, vkrdma_place_t dst,
+                                vkrdma_place_t src, size_t length,
+                                ucs_list_link_t *jobs);
+ucs_status_t vkrdma_copier_wait(vkrdma_copier_t *copier, ucs_list_link_t *jobs);
+
+/* Copy between two spans of equal length, whose references stay the caller's,
+ * by the best engine that reaches both. If that takes time, a job is added to
+ * the list. Logs nothing. */
+ucs_status_t
+vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
+                       const vkrdma_span_t *src, ucs_list_link_t *jobs);
+
+/* A job that has ended well, from the spare ones if possible; or NULL. */
+vkrdma_job_t *vkrdma_copier_new_job(vkrdma_copier_t *copier);
+
+#endif

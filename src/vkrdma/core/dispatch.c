@@ -1,0 +1,240 @@
+/*
+ * Handing one pair of spans to the first engine that reaches both.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "core/choose.h"
+#include "core/config.h"
+#include "core/copier.h"
+#include "core/pin.h"
+#include "core/window.h"
+
+#include <stdlib.h>
+
+static const vkrdma_counter_t vkrdma_engine_counters[] = {
+        [VKRDMA_ENGINE_WINDOW] = VKRDMA_COUNTER_WINDOW,
+        [VKRDMA_ENGINE_QUEUE]  = VKRDMA_COUNTER_QUEUE,
+        [VKRDMA_ENGINE_STREAM] = VKRDMA_COUNTER_STREAM,
+        [VKRDMA_ENGINE_NIC]    = VKRDMA_COUNTER_NIC,
+};
+
+static ucs_status_t
+vkrdma_dispatch_lane(vkrdma_copier_t *copier, vkrdma_engine_t engine,
+                     vkrdma_gpu_t *gpu, vkrdma_lane_t **lane_p)
+{
+    vkrdma_lane_t *lane = copier->lanes;
+    ucs_status_t status;
+
+    while ((lane != NULL) && ((lane->engine != engine) || (lane->gpu != gpu))) {
+        lane = lane->next;
+    }
+
+    if (lane == NULL) {
+        status = vkrdma_lane_open(engine, gpu, &lane);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        lane->next    = copier->lanes;
+        copier->lanes = lane;
+    }
+
+    *lane_p = lane;
+    return UCS_OK;
+}
+
+/* Whether an engine is worth trying. Opening a view of one side can start a
+ * driver, so what is already known of the other comes first. */
+static int vkrdma_dispatch_may_reach(vkrdma_engine_t engine,
+                                     const vkrdma_block_t *a,
+                                     const vkrdma_block_t *b)
+{
+    const vkrdma_engine_ops_t *ops = vkrdma_engines[engine];
+
+    if ((ops == NULL) || ((a != NULL) && (a->refused & VKRDMA_BIT(engine))) ||
+        ((b != NULL) && (b->refused & VKRDMA_BIT(engine)))) {
+        return 0;
+    }
+
+    return (a == NULL) || (b == NULL) || (a->gpu == b->gpu) ||
+           (engine == VKRDMA_ENGINE_WINDOW) ||
+           ((ops->can_cross != NULL) && ops->can_cross(a->gpu, b->gpu));
+}
+
+static ucs_status_t vkrdma_dispatch_view(const vkrdma_span_t *span,
+                                         vkrdma_engine_t engine, void **view_p)
+{
+    return (span->block == NULL) ?
+                   UCS_OK :
+                   vkrdma_block_view(span->block, engine, view_p);
+}
+
+/* Give a job its own reference to one side, pinning it if it is the host's. */
+static void vkrdma_dispatch_hold(const vkrdma_copier_t *copier,
+                                 const vkrdma_lane_t *lane,
+                                 const vkrdma_span_t *span, vkrdma_span_t *held,
+                                 void **view_p)
+{
+    *held = *span;
+    if (span->block != NULL) {
+        vkrdma_block_hold(span->block);
+    } else if (!copier->internal && vkrdma_pin(lane->engine, lane->gpu, held) &&
+               (vkrdma_dispatch_view(held, lane->engine, view_p) != UCS_OK)) {
+        vkrdma_block_put(held->block);
+        *held = *span;
+    }
+}
+
+/* Of two GPUs, the one with this process's own memory does the work. */
+static vkrdma_gpu_t *
+vkrdma_dispatch_gpu(const vkrdma_block_t *dst, const vkrdma_block_t *src)
+{
+    return ((dst == NULL) || (dst->imported && (src != NULL))) ? src->gpu :
+                                                                 dst->gpu;
+}
+
+static ucs_status_t
+vkrdma_dispatch_job(vkrdma_copier_t *copier, vkrdma_engine_t engine,
+                    const vkrdma_span_t *dst, const vkrdma_span_t *src,
+                    ucs_list_link_t *jobs)
+{
+    vkrdma_job_t *job = vkrdma_copier_new_job(copier);
+    vkrdma_lane_t *lane;
+    ucs_status_t status;
+
+    if (job == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = vkrdma_dispatch_view(src, engine, &job->src_view);
+    if (status == UCS_OK) {
+        status = vkrdma_dispatch_view(dst, engine, &job->dst_view);
+    }
+    if (status == UCS_OK) {
+        status = vkrdma_dispatch_lane(copier, engine,
+                                      vkrdma_dispatch_gpu(dst->block,
+                                                          src->block),
+                                      &lane);
+    }
+    if (status != UCS_OK) {
+        goto err_spare;
+    }
+
+    vkrdma_dispatch_hold(copier, lane, dst, &job->dst, &job->dst_view);
+    vkrdma_dispatch_hold(copier, lane, src, &job->src, &job->src_view);
+    status = vkrdma_lane_add(lane, job);
+    if (status != UCS_OK) {
+        goto err_put;
+    }
+
+    if ((job->dst.block == NULL) || (job->src.block == NULL)) {
+        vkrdma_counters_add(&copier->counters, VKRDMA_COUNTER_BOUNCE,
+                            src->length);
+    }
+    ucs_list_add_tail(jobs, &job->link);
+    return UCS_OK;
+
+err_put:
+    vkrdma_block_put(job->dst.block);
+    vkrdma_block_put(job->src.block);
+err_spare:
+    ucs_list_add_head(&copier->spare_jobs, &job->link);
+    return status;
+}
+
+/* Try the ways in the chosen order. Returns UCS_INPROGRESS on reaching the
+ * relay, if that is allowed. */
+static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_dispatch_engines(
+        vkrdma_copier_t *copier, const vkrdma_span_t *dst,
+        const vkrdma_span_t *src, int may_relay, ucs_list_link_t *jobs)
+{
+    const uint8_t *order = vkrdma_choose(dst, src,
+                                         vkrdma_copier_backlog(copier),
+                                         copier->batch);
+    ucs_status_t status, worst = UCS_ERR_UNSUPPORTED;
+    unsigned i, engine;
+
+    for (i = 0; i < VKRDMA_ORDER_LENGTH; ++i) {
+        engine = order[i];
+        if (engine == VKRDMA_ENGINE_RELAY) {
+            if (may_relay) {
+                return UCS_INPROGRESS;
+            }
+        } else if ((copier->engines & VKRDMA_BIT(engine)) &&
+                   vkrdma_dispatch_may_reach(engine, dst->block, src->block)) {
+            status = (engine == VKRDMA_ENGINE_WINDOW) ?
+                             vkrdma_window_copy(dst, src) :
+                             vkrdma_dispatch_job(copier, engine, dst, src,
+                                                 jobs);
+            if (ucs_likely(status == UCS_OK)) {
+                vkrdma_counters_add(&copier->counters,
+                                    vkrdma_engine_counters[engine],
+                                    src->length);
+                return UCS_OK;
+            }
+
+            worst = (worst == UCS_ERR_UNSUPPORTED) ? status : worst;
+        }
+    }
+    return worst;
+}
+
+static ucs_status_t vkrdma_dispatch_leg(vkrdma_copier_t *copier,
+                                        const vkrdma_span_t *dst,
+                                        const vkrdma_span_t *src)
+{
+    UCS_LIST_HEAD(jobs);
+    ucs_status_t status = vkrdma_dispatch_engines(copier, dst, src, 0, &jobs);
+
+    return (status == UCS_OK) ? vkrdma_copier_wait(copier, &jobs) : status;
+}
+
+/* For two blocks that no one engine reaches. It blocks, but it is rare: keys
+ * from such memory are declined, and UCP stages those transfers itself. */
+static UCS_F_NOINLINE ucs_status_t
+vkrdma_dispatch_relay(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
+                      const vkrdma_span_t *src)
+{
+    ucs_status_t status = UCS_OK;
+    vkrdma_span_t host, part;
+    size_t done, step;
+
+    if (copier->relay == NULL) {
+        copier->relay = malloc(vkrdma_config.bounce_size);
+        if (copier->relay == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+    }
+
+    for (done = 0; (done < src->length) && (status == UCS_OK); done += step) {
+        step   = ucs_min(src->length - done, vkrdma_config.bounce_size);
+        host   = (vkrdma_span_t){NULL, (uintptr_t)copier->relay, step};
+        part   = (vkrdma_span_t){src->block, src->offset + done, step};
+        status = vkrdma_dispatch_leg(copier, &host, &part);
+        if (status == UCS_OK) {
+            part   = (vkrdma_span_t){dst->block, dst->offset + done, step};
+            status = vkrdma_dispatch_leg(copier, &part, &host);
+        }
+    }
+    return status;
+}
+
+ucs_status_t
+vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
+                       const vkrdma_span_t *src, ucs_list_link_t *jobs)
+{
+    /* A relay of window copies would only be a slower window copy. */
+    int may_relay = (dst->block != NULL) && (src->block != NULL) &&
+                    (copier->engines != VKRDMA_BIT(VKRDMA_ENGINE_WINDOW));
+    ucs_status_t status;
+
+    if ((dst->block == NULL) && (src->block == NULL)) {
+        return vkrdma_window_copy(dst, src);
+    }
+
+    status = vkrdma_dispatch_engines(copier, dst, src, may_relay, jobs);
+    return (status == UCS_INPROGRESS) ?
+                   vkrdma_dispatch_relay(copier, dst, src) :
+                   status;
+}

@@ -1,0 +1,191 @@
+/*
+ * Timing the window and the transfer queue, and deriving the thresholds.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "core/tune.h"
+
+#include "core/config.h"
+#include "core/copier.h"
+
+#include <ucs/sys/string.h>
+
+#include <float.h>
+#include <stdlib.h>
+
+#define VKRDMA_TUNE_SMALL  64
+#define VKRDMA_TUNE_HALF   (2 * UCS_MBYTE) /* Of the scratch block */
+#define VKRDMA_TUNE_ROUNDS 5
+
+/* What a stream copy may wait while the GPU leaves another process's context.
+ * One process cannot measure it, and it does not depend on the copy's size. */
+#define VKRDMA_TUNE_CONTEXT_SWITCH 160e-6
+
+static vkrdma_tuning_t vkrdma_tunings[VKRDMA_GPU_MAX];
+
+static vkrdma_tuning_t vkrdma_tuning_guess = {
+        .window_read  = {1e-6, 1e9},
+        .window_write = {0.2e-6, 12e9},
+        .queue_device = {18e-6, 80e9},
+        .queue_host   = {18e-6, 12e9},
+};
+
+/* The size above which the queue is faster than the window. */
+static size_t vkrdma_tune_crossover(vkrdma_cost_t window, vkrdma_cost_t queue)
+{
+    double lead = queue.latency - window.latency;
+    double loss = (1 / window.bandwidth) - (1 / queue.bandwidth);
+
+    if (lead <= 0) {
+        return 0;
+    }
+    return ((loss * (double)UCS_GBYTE) <= lead) ? SIZE_MAX :
+                                                  (size_t)(lead / loss);
+}
+
+static size_t vkrdma_tune_setting(size_t configured, size_t derived)
+{
+    return (configured == UCS_MEMUNITS_AUTO) ? derived : configured;
+}
+
+static void vkrdma_tune_thresholds(vkrdma_tuning_t *tuning, int is_cpu)
+{
+    size_t read  = vkrdma_tune_crossover(tuning->window_read,
+                                         tuning->queue_host);
+    size_t write = vkrdma_tune_crossover(tuning->window_write,
+                                         tuning->queue_host);
+
+    tuning->window_read_max = vkrdma_tune_setting(vkrdma_config.window_read_max,
+                                                  is_cpu ? SIZE_MAX : read);
+    tuning->window_write_max = vkrdma_tune_setting(
+            vkrdma_config.window_write_max, is_cpu ? SIZE_MAX : write);
+    tuning->stream_min = vkrdma_tune_setting(
+            vkrdma_config.stream_min, (size_t)(VKRDMA_TUNE_CONTEXT_SWITCH *
+                                               tuning->queue_device.bandwidth));
+}
+
+static void vkrdma_tune_guess_once(void)
+{
+    vkrdma_tune_thresholds(&vkrdma_tuning_guess, 0);
+}
+
+const vkrdma_tuning_t *vkrdma_tune_guess(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, vkrdma_tune_guess_once);
+    return &vkrdma_tuning_guess;
+}
+
+const vkrdma_tuning_t *vkrdma_tune_current(void)
+{
+    const vkrdma_gpu_t *gpu;
+    unsigned i;
+
+    for (i = 0; (gpu = vkrdma_gpu_at(i)) != NULL; ++i) {
+        if (gpu->in_use) {
+            return gpu->tuning;
+        }
+    }
+    return vkrdma_tune_guess();
+}
+
+/* The best of a few rounds, since noise only adds; negative on failure. */
+static double vkrdma_tune_time(vkrdma_copier_t *copier, vkrdma_span_t dst,
+                               vkrdma_span_t src, size_t length)
+{
+    UCS_LIST_HEAD(jobs);
+    double start, best = DBL_MAX;
+    unsigned round;
+
+    dst.length = src.length = length;
+    for (round = 0; round < VKRDMA_TUNE_ROUNDS; ++round) {
+        start = vkrdma_now();
+        if ((vkrdma_copier_dispatch(copier, &dst, &src, &jobs) != UCS_OK) ||
+            (vkrdma_copier_wait(copier, &jobs) != UCS_OK)) {
+            return -1;
+        }
+        best = ucs_min(best, vkrdma_now() - start);
+    }
+    return best;
+}
+
+/* Fit a cost through two sizes. Returns 0 if the engine cannot make the copy.
+ */
+static int vkrdma_tune_fit(vkrdma_copier_t *copier, vkrdma_engine_t engine,
+                           vkrdma_span_t dst, vkrdma_span_t src, size_t length,
+                           vkrdma_cost_t *cost)
+{
+    double small, large;
+
+    copier->engines = vkrdma_config.engines & VKRDMA_BIT(engine);
+    small           = vkrdma_tune_time(copier, dst, src, VKRDMA_TUNE_SMALL);
+    large = (small < 0) ? -1 : vkrdma_tune_time(copier, dst, src, length);
+    if (large < 0) {
+        return 0;
+    }
+
+    /* Noise must not pass for unlimited bandwidth. */
+    cost->latency   = small;
+    cost->bandwidth = (double)length / ucs_max(large - small, large / 8);
+    return 1;
+}
+
+static void vkrdma_tune_engines(vkrdma_block_t *block, void *buffer,
+                                vkrdma_tuning_t *tuning)
+{
+    vkrdma_span_t host = {NULL, (uintptr_t)buffer, 0};
+    vkrdma_span_t low  = {block, 0, 0};
+    vkrdma_span_t high = {block, VKRDMA_TUNE_HALF, 0};
+    vkrdma_copier_t copier;
+
+    vkrdma_copier_init(&copier, NULL);
+    copier.internal = 1;
+    if (!block->gpu->is_cpu ||
+        !(vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW))) {
+        (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, high,
+                              VKRDMA_TUNE_HALF, &tuning->queue_device);
+        (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, host,
+                              VKRDMA_TUNE_HALF / 8, &tuning->queue_host);
+    }
+
+    if (!vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, low, host,
+                         128 * UCS_KBYTE, &tuning->window_write) ||
+        !vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, host, low,
+                         16 * UCS_KBYTE, &tuning->window_read)) {
+        tuning->window_read = tuning->window_write = tuning->queue_host;
+    }
+
+    vkrdma_copier_cleanup(&copier);
+}
+
+void vkrdma_tune_measure(vkrdma_gpu_t *gpu)
+{
+    const vkrdma_driver_t *vulkan = vkrdma_drivers[VKRDMA_DRIVER_VULKAN];
+    vkrdma_tuning_t *tuning       = &vkrdma_tunings[gpu->index];
+    void *buffer                  = calloc(1, VKRDMA_TUNE_HALF);
+    vkrdma_block_t *block;
+
+    *tuning = *vkrdma_tune_guess();
+    if ((buffer != NULL) &&
+        (vulkan->alloc_scratch(gpu, 2 * VKRDMA_TUNE_HALF, &block) == UCS_OK)) {
+        vkrdma_tune_engines(block, buffer, tuning);
+        vkrdma_block_put(block);
+    }
+    free(buffer);
+
+    vkrdma_tune_thresholds(tuning, gpu->is_cpu);
+    gpu->tuning = tuning;
+    vkrdma_debug("%s: window read %.2f us %.1f GB/s to %zu bytes, write %.2f "
+                 "us %.1f GB/s to %zu; queue %.1f us %.1f GB/s, with the host "
+                 "%.1f us %.1f GB/s; stream from %zu",
+                 gpu->name, tuning->window_read.latency * 1e6,
+                 tuning->window_read.bandwidth / 1e9, tuning->window_read_max,
+                 tuning->window_write.latency * 1e6,
+                 tuning->window_write.bandwidth / 1e9, tuning->window_write_max,
+                 tuning->queue_device.latency * 1e6,
+                 tuning->queue_device.bandwidth / 1e9,
+                 tuning->queue_host.latency * 1e6,
+                 tuning->queue_host.bandwidth / 1e9, tuning->stream_min);
+}

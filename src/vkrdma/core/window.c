@@ -1,0 +1,250 @@
+/*
+ * Mapping and evicting blocks in the CPU window.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "core/window.h"
+
+#include "core/config.h"
+#include "core/wc.h"
+
+#include <ucs/sys/string.h>
+
+#include <limits.h>
+#include <string.h>
+
+/* Added to the count of users while a block is being unmapped */
+#define VKRDMA_WINDOW_EVICTING (INT_MIN / 2)
+
+/* Mapping costs about as much as this many copies by another engine. */
+#define VKRDMA_WINDOW_PAUSE 256
+
+typedef struct {
+    size_t mapped;
+    size_t limit; /* 0 until a view has told it */
+} vkrdma_window_budget_t;
+
+static pthread_mutex_t vkrdma_window_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(vkrdma_window_blocks);
+static vkrdma_window_budget_t vkrdma_window_budgets[VKRDMA_GPU_MAX];
+
+static void vkrdma_window_unlist(vkrdma_block_t *block)
+{
+    vkrdma_window_budgets[block->gpu->index].mapped -= block->size;
+    ucs_list_del(&block->window.link);
+    ucs_list_head_init(&block->window.link);
+}
+
+void vkrdma_window_forget(vkrdma_block_t *block)
+{
+    pthread_mutex_lock(&vkrdma_window_lock);
+    if (!ucs_list_is_empty(&block->window.link)) {
+        vkrdma_window_unlist(block);
+    }
+    pthread_mutex_unlock(&vkrdma_window_lock);
+}
+
+static void vkrdma_window_try_evict(vkrdma_block_t *block)
+{
+    int idle = 0;
+
+    if (pthread_mutex_trylock(&block->lock) != 0) {
+        return;
+    }
+
+    if (atomic_compare_exchange_strong(&block->window.users, &idle,
+                                       VKRDMA_WINDOW_EVICTING)) {
+        vkrdma_window_unlist(block);
+        vkrdma_engines[VKRDMA_ENGINE_WINDOW]->detach(
+                block,
+                atomic_exchange(&block->views[VKRDMA_ENGINE_WINDOW], NULL));
+        block->window.users -= VKRDMA_WINDOW_EVICTING;
+    }
+    pthread_mutex_unlock(&block->lock);
+}
+
+/* Unmap blocks that were not used since the last call until at most "target"
+ * bytes are mapped. Sparing the others keeps a large working set from
+ * thrashing: what does not fit goes to another engine. */
+static int vkrdma_window_shrink(const vkrdma_gpu_t *gpu, size_t target)
+{
+    const vkrdma_window_budget_t *budget = &vkrdma_window_budgets[gpu->index];
+    vkrdma_block_t *block, *next;
+
+    ucs_list_for_each_safe (block, next, &vkrdma_window_blocks, window.link) {
+        if (budget->mapped <= target) {
+            break;
+        }
+
+        if ((block->gpu == gpu) && !atomic_exchange(&block->window.recent, 0)) {
+            vkrdma_window_try_evict(block);
+        }
+    }
+    return budget->mapped <= target;
+}
+
+static size_t vkrdma_window_limit(const vkrdma_window_budget_t *budget)
+{
+    if (vkrdma_config.window_size != UCS_MEMUNITS_AUTO) {
+        return vkrdma_config.window_size;
+    }
+    return (budget->limit != 0) ? budget->limit : SIZE_MAX;
+}
+
+/* Make room for a block within the budget; or, if the driver has just refused
+ * it, free as much as it needs. */
+static ucs_status_t vkrdma_window_make_room(vkrdma_block_t *block, int refused)
+{
+    vkrdma_window_budget_t *budget = &vkrdma_window_budgets[block->gpu->index];
+    ucs_status_t status            = UCS_ERR_NO_MEMORY;
+    size_t limit;
+
+    pthread_mutex_lock(&vkrdma_window_lock);
+    limit = vkrdma_window_limit(budget);
+    if (block->size > limit) {
+        block->refused |= VKRDMA_BIT(VKRDMA_ENGINE_WINDOW);
+        status = UCS_ERR_UNSUPPORTED;
+    } else if (!refused || (budget->mapped > 0)) {
+        limit = refused ? ucs_max(budget->mapped, block->size) : limit;
+        if (vkrdma_window_shrink(block->gpu, limit - block->size)) {
+            status = UCS_OK;
+        }
+    }
+    pthread_mutex_unlock(&vkrdma_window_lock);
+    return status;
+}
+
+/* Called with the block's lock. */
+static ucs_status_t vkrdma_window_map(vkrdma_block_t *block)
+{
+    vkrdma_window_budget_t *budget = &vkrdma_window_budgets[block->gpu->index];
+    const vkrdma_window_view_t *view;
+    ucs_status_t status;
+
+    status = vkrdma_window_make_room(block, 0);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Other processes use the same window, so it can fill before the budget. */
+    status = vkrdma_block_attach(block, VKRDMA_ENGINE_WINDOW);
+    if ((status == UCS_ERR_NO_MEMORY) &&
+        (vkrdma_window_make_room(block, 1) == UCS_OK)) {
+        status = vkrdma_block_attach(block, VKRDMA_ENGINE_WINDOW);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    pthread_mutex_lock(&vkrdma_window_lock);
+    view          = block->views[VKRDMA_ENGINE_WINDOW];
+    budget->limit = view->limit;
+    budget->mapped += block->size;
+    ucs_list_add_tail(&vkrdma_window_blocks, &block->window.link);
+    pthread_mutex_unlock(&vkrdma_window_lock);
+    return UCS_OK;
+}
+
+static UCS_F_NOINLINE ucs_status_t
+vkrdma_window_enter_slow(vkrdma_block_t *block)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (block->refused & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (block->window.pause > 0) {
+        --block->window.pause;
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    pthread_mutex_lock(&block->lock);
+    if (block->views[VKRDMA_ENGINE_WINDOW] == NULL) {
+        status = vkrdma_window_map(block);
+    }
+
+    if (status == UCS_OK) {
+        ++block->window.users;
+    } else if (vkrdma_config.engines != VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) {
+        block->window.pause = VKRDMA_WINDOW_PAUSE;
+    }
+    pthread_mutex_unlock(&block->lock);
+    return status;
+}
+
+ucs_status_t
+vkrdma_window_enter(vkrdma_block_t *block, const vkrdma_window_view_t **view_p)
+{
+    ucs_status_t status;
+
+    if (ucs_unlikely((block->window.users++ < 0) ||
+                     (block->views[VKRDMA_ENGINE_WINDOW] == NULL))) {
+        vkrdma_window_leave(block);
+        status = vkrdma_window_enter_slow(block);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    atomic_store_explicit(&block->window.recent, 1, memory_order_relaxed);
+    *view_p = block->views[VKRDMA_ENGINE_WINDOW];
+    return UCS_OK;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_window_enter_span(
+        const vkrdma_span_t *span, const vkrdma_window_view_t **view_p)
+{
+    static const vkrdma_window_view_t host = {.address = NULL, .cached = 1};
+
+    if (span->block != NULL) {
+        return vkrdma_window_enter(span->block, view_p);
+    }
+
+    *view_p = &host;
+    return UCS_OK;
+}
+
+static UCS_F_ALWAYS_INLINE void
+vkrdma_window_leave_span(const vkrdma_span_t *span)
+{
+    if (span->block != NULL) {
+        vkrdma_window_leave(span->block);
+    }
+}
+
+ucs_status_t
+vkrdma_window_copy(const vkrdma_span_t *dst, const vkrdma_span_t *src)
+{
+    const vkrdma_window_view_t *dst_view, *src_view;
+    ucs_status_t status;
+    void *to, *from;
+
+    status = vkrdma_window_enter_span(src, &src_view);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = vkrdma_window_enter_span(dst, &dst_view);
+    if (status != UCS_OK) {
+        goto out_leave_src;
+    }
+
+    to   = (void *)((uintptr_t)dst_view->address + dst->offset);
+    from = (void *)((uintptr_t)src_view->address + src->offset);
+    if (src_view->cached && dst_view->cached) {
+        memmove(to, from, src->length);
+    } else if (src_view->cached) {
+        vkrdma_wc_write(to, from, src->length);
+    } else if (dst_view->cached) {
+        vkrdma_wc_read(to, from, src->length);
+    } else {
+        vkrdma_wc_move(to, from, src->length);
+    }
+
+    vkrdma_window_leave_span(dst);
+out_leave_src:
+    vkrdma_window_leave_span(src);
+    return status;
+}

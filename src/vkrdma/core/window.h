@@ -1,0 +1,29 @@
+/*
+ * The CPU window: blocks mapped on demand, within a budget for each GPU.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_WINDOW_H_
+#define VKRDMA_WINDOW_H_
+
+#include "core/driver.h"
+
+/* Map a block if need be, and keep it mapped until vkrdma_window_leave(). */
+ucs_status_t
+vkrdma_window_enter(vkrdma_block_t *block, const vkrdma_window_view_t **view_p);
+
+static inline void vkrdma_window_leave(vkrdma_block_t *block)
+{
+    atomic_fetch_sub_explicit(&block->window.users, 1, memory_order_release);
+}
+
+/* Take a dying block out of the budget. */
+void vkrdma_window_forget(vkrdma_block_t *block);
+
+/* Copy between two spans of equal length with the CPU. Nothing is written on
+ * failure, which means that one of them cannot be mapped. */
+ucs_status_t
+vkrdma_window_copy(const vkrdma_span_t *dst, const vkrdma_span_t *src);
+
+#endif

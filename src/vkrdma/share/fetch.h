@@ -1,0 +1,18 @@
+/*
+ * Importing one block from its owner.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_FETCH_H_
+#define VKRDMA_FETCH_H_
+
+#include "core/block.h"
+#include "share/wire.h"
+
+/* Returns NULL and a block that some engine reaches; or why not, and whether
+ * asking again would be of no use. */
+const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
+                         vkrdma_block_t **block_p, int *is_final_p);
+
+#endif

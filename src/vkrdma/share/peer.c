@@ -1,0 +1,367 @@
+/*
+ * Meeting peers, caching their blocks within a bound, and dropping those that
+ * their owners have freed.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "share/peer.h"
+
+#include "core/config.h"
+#include "core/service.h"
+#include "core/shard_lock.h"
+#include "share/fetch.h"
+#include "share/socket.h"
+
+#include <ucs/datastruct/khash.h>
+#include <ucs/sys/sock.h>
+#include <ucs/sys/string.h>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#define VKRDMA_IMPORTS_MAX 2048
+
+typedef struct {
+    uint64_t serial;
+    uint64_t used;         /* The value of "fetches" when it was last used */
+    vkrdma_block_t *block; /* NULL if it cannot be imported, */
+    const char *fault;     /* for this reason */
+} vkrdma_import_t;
+
+KHASH_MAP_INIT_INT(vkrdma_imports, vkrdma_import_t) /* By the block's slot */
+
+struct vkrdma_peer {
+    vkrdma_peer_t *next;
+    uint8_t owner[VKRDMA_ID_SIZE];
+    atomic_uint users;
+    atomic_int ended;
+    const vkrdma_slot_t *table;
+    int lifeline;
+    pthread_mutex_t lock; /* Held through a fetch: others only try it */
+    khash_t(vkrdma_imports) imports;
+};
+
+static struct {
+    vkrdma_shard_lock_t lock;
+    vkrdma_peer_t *first; /* Only the service thread takes one out */
+    atomic_ulong imports;
+    _Atomic uint64_t fetches;
+} vkrdma_peers = {.lock = VKRDMA_SHARD_LOCK_INITIALIZER};
+
+static void vkrdma_peer_drop(vkrdma_peer_t *peer, khint_t position)
+{
+    vkrdma_block_put(kh_val(&peer->imports, position).block);
+    kh_del(vkrdma_imports, &peer->imports, position);
+    --vkrdma_peers.imports;
+}
+
+static void vkrdma_peer_drop_dead(vkrdma_peer_t *peer)
+{
+    khint_t i;
+
+    for (i = kh_begin(&peer->imports); i != kh_end(&peer->imports); ++i) {
+        if (kh_exist(&peer->imports, i) &&
+            (peer->ended ||
+             !vkrdma_slot_is_live(peer->table, kh_key(&peer->imports, i),
+                                  kh_val(&peer->imports, i).serial))) {
+            vkrdma_peer_drop(peer, i);
+        }
+    }
+}
+
+/* Nobody else can reach it. */
+static void vkrdma_peer_destroy(vkrdma_peer_t *peer)
+{
+    peer->ended = 1;
+    vkrdma_peer_drop_dead(peer);
+    kh_destroy_inplace(vkrdma_imports, &peer->imports);
+    if (peer->table != NULL) {
+        munmap((void *)peer->table, VKRDMA_TABLE_SIZE);
+    }
+    ucs_close_fd(&peer->lifeline);
+    pthread_mutex_destroy(&peer->lock);
+    free(peer);
+}
+
+static void vkrdma_peer_remove_if_unused(vkrdma_peer_t *peer)
+{
+    vkrdma_peer_t **link = &vkrdma_peers.first;
+    int unused;
+
+    vkrdma_shard_lock_write(&vkrdma_peers.lock);
+    unused = (peer->users == 0);
+    if (unused) {
+        while (*link != peer) {
+            link = &(*link)->next;
+        }
+        *link = peer->next;
+    }
+    vkrdma_shard_unlock_write(&vkrdma_peers.lock);
+
+    if (unused) {
+        vkrdma_peer_destroy(peer);
+    }
+}
+
+/* Step through the peers, holding a reference to the current one. */
+static vkrdma_peer_t *vkrdma_peer_next(vkrdma_peer_t *peer)
+{
+    pthread_mutex_t *shard = vkrdma_shard_lock_read(&vkrdma_peers.lock);
+    vkrdma_peer_t *next    = (peer != NULL) ? peer->next : vkrdma_peers.first;
+
+    if (next != NULL) {
+        ++next->users;
+    }
+    if (peer != NULL) {
+        --peer->users;
+    }
+    pthread_mutex_unlock(shard);
+    return next;
+}
+
+/* An import keeps the owner's memory allocated, even if we are idle. */
+static void vkrdma_peer_sweep(vkrdma_service_task_t *task)
+{
+    vkrdma_peer_t *peer, *next;
+    struct pollfd lifeline;
+
+    for (peer = vkrdma_peer_next(NULL); peer != NULL; peer = next) {
+        lifeline = (struct pollfd){peer->lifeline, POLLIN, 0};
+        if (poll(&lifeline, 1, 0) == 1) {
+            peer->ended = 1;
+        }
+
+        if (pthread_mutex_trylock(&peer->lock) == 0) {
+            vkrdma_peer_drop_dead(peer);
+            pthread_mutex_unlock(&peer->lock);
+        }
+
+        next = vkrdma_peer_next(peer);
+        if (peer->ended) {
+            vkrdma_peer_remove_if_unused(peer);
+        }
+    }
+}
+
+/* A table that could shrink would end us with SIGBUS. */
+static const vkrdma_slot_t *vkrdma_peer_map_table(int fd)
+{
+    int seals = fcntl(fd, F_GET_SEALS);
+    struct stat file;
+    void *table;
+
+    if ((seals < 0) || !(seals & F_SEAL_SHRINK) || (fstat(fd, &file) != 0) ||
+        ((size_t)file.st_size != VKRDMA_TABLE_SIZE)) {
+        return NULL;
+    }
+
+    table = mmap(NULL, VKRDMA_TABLE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+    if (table == MAP_FAILED) {
+        return NULL;
+    }
+
+    (void)madvise(table, VKRDMA_TABLE_SIZE, MADV_DONTDUMP);
+    return table;
+}
+
+static const char *
+vkrdma_peer_meet(const vkrdma_key_t *key, vkrdma_peer_t *peer)
+{
+    static vkrdma_service_task_t sweep = {.run = vkrdma_peer_sweep};
+    vkrdma_request_t request           = {*key, VKRDMA_REQUEST_TABLE, 0};
+    int fds[VKRDMA_REPLY_FDS];
+    vkrdma_reply_t reply;
+    const char *fault;
+
+    memcpy(peer->owner, key->owner, VKRDMA_ID_SIZE);
+    pthread_mutex_init(&peer->lock, NULL);
+    fault          = vkrdma_socket_ask(&request, &reply, fds);
+    peer->lifeline = fds[1];
+    if (fault != NULL) {
+        return fault;
+    }
+
+    peer->table = vkrdma_peer_map_table(fds[0]);
+    ucs_close_fd(&fds[0]);
+    if (peer->table == NULL) {
+        return "its owner's table cannot be mapped";
+    }
+
+    return (vkrdma_service_repeat(&sweep) == UCS_OK) ?
+                   NULL :
+                   "this process cannot start a thread: raise ulimit -n or -u";
+}
+
+/* Called with the lock, for reading or writing. */
+static vkrdma_peer_t *vkrdma_peer_find(const vkrdma_key_t *key)
+{
+    vkrdma_peer_t *peer;
+
+    for (peer = vkrdma_peers.first; peer != NULL; peer = peer->next) {
+        if (!memcmp(peer->owner, key->owner, VKRDMA_ID_SIZE)) {
+            ++peer->users;
+            break;
+        }
+    }
+    return peer;
+}
+
+const char *vkrdma_peer_get(const vkrdma_key_t *key, vkrdma_peer_t **peer_p)
+{
+    pthread_mutex_t *shard = vkrdma_shard_lock_read(&vkrdma_peers.lock);
+    vkrdma_peer_t *peer;
+    const char *fault;
+
+    *peer_p = vkrdma_peer_find(key);
+    pthread_mutex_unlock(shard);
+    if (ucs_likely(*peer_p != NULL)) {
+        return NULL;
+    }
+
+    peer = calloc(1, sizeof(*peer));
+    if (peer == NULL) {
+        return "this process is out of host memory";
+    }
+
+    fault = vkrdma_peer_meet(key, peer);
+    if (fault == NULL) {
+        vkrdma_shard_lock_write(&vkrdma_peers.lock);
+        *peer_p = vkrdma_peer_find(key);
+        if (*peer_p == NULL) {
+            peer->users        = 1;
+            peer->next         = vkrdma_peers.first;
+            vkrdma_peers.first = *peer_p = peer;
+        }
+        vkrdma_shard_unlock_write(&vkrdma_peers.lock);
+    }
+
+    if (*peer_p != peer) {
+        vkrdma_peer_destroy(peer);
+    }
+    return fault;
+}
+
+void vkrdma_peer_put(vkrdma_peer_t *peer)
+{
+    --peer->users;
+}
+
+const vkrdma_slot_t *vkrdma_peer_table(const vkrdma_peer_t *peer)
+{
+    return peer->ended ? NULL : peer->table;
+}
+
+/* An import takes an fd here, and up to three more in the drivers. */
+static unsigned long vkrdma_peer_import_limit(void)
+{
+    struct rlimit files = {1024, 1024};
+
+    if (vkrdma_config.import_cache != UCS_ULUNITS_AUTO) {
+        return ucs_max(vkrdma_config.import_cache, 1ul);
+    }
+
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    return ucs_max(ucs_min(files.rlim_cur / 8, VKRDMA_IMPORTS_MAX), 1ul);
+}
+
+/* Drop the imports that were last used no later than "before", while there are
+ * too many. Returns the time of use of the oldest that remains. */
+static uint64_t vkrdma_peer_evict(uint64_t before, unsigned long limit)
+{
+    uint64_t used, oldest = UINT64_MAX;
+    vkrdma_peer_t *peer = NULL;
+    khint_t i;
+
+    while ((peer = vkrdma_peer_next(peer)) != NULL) {
+        if (pthread_mutex_trylock(&peer->lock) != 0) {
+            continue;
+        }
+
+        for (i = kh_begin(&peer->imports); i != kh_end(&peer->imports); ++i) {
+            used = kh_exist(&peer->imports, i) ?
+                           kh_val(&peer->imports, i).used :
+                           UINT64_MAX;
+            if ((used <= before) && (vkrdma_peers.imports > limit)) {
+                vkrdma_peer_drop(peer, i);
+            } else {
+                oldest = ucs_min(oldest, used);
+            }
+        }
+        pthread_mutex_unlock(&peer->lock);
+    }
+    return oldest;
+}
+
+static void vkrdma_peer_trim(void)
+{
+    unsigned long limit = vkrdma_peer_import_limit();
+    uint64_t oldest     = 0;
+
+    while ((vkrdma_peers.imports > limit) && (oldest != UINT64_MAX)) {
+        oldest = vkrdma_peer_evict(oldest, limit);
+    }
+}
+
+/* Called with the peer's lock. */
+static UCS_F_NOINLINE const char *
+vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
+                   const vkrdma_chunk_t *chunk, vkrdma_block_t **block_p)
+{
+    vkrdma_import_t import = {chunk->block_serial, ++vkrdma_peers.fetches};
+    int is_final, result;
+    khint_t position;
+
+    /* Now, so that an owner that frees and allocates does not fill its GPU */
+    vkrdma_peer_drop_dead(peer);
+    import.fault = vkrdma_fetch(key, chunk->block_slot, &import.block,
+                                &is_final);
+    if ((import.fault != NULL) && !is_final) {
+        return import.fault;
+    }
+
+    *block_p = import.block;
+    position = kh_put(vkrdma_imports, &peer->imports, chunk->block_slot,
+                      &result);
+    if (result > 0) {
+        kh_val(&peer->imports, position) = import;
+        ++vkrdma_peers.imports;
+        if (import.block != NULL) {
+            vkrdma_block_hold(import.block);
+        }
+    }
+    return import.fault;
+}
+
+const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,
+                              const vkrdma_chunk_t *chunk,
+                              vkrdma_block_t **block_p)
+{
+    vkrdma_import_t *import;
+    const char *fault;
+    khint_t position;
+
+    pthread_mutex_lock(&peer->lock);
+    position = kh_get(vkrdma_imports, &peer->imports, chunk->block_slot);
+    import   = (position != kh_end(&peer->imports)) ?
+                       &kh_val(&peer->imports, position) :
+                       NULL;
+    if (ucs_unlikely((import == NULL) ||
+                     (import->serial != chunk->block_serial))) {
+        fault = vkrdma_peer_import(peer, key, chunk, block_p);
+        pthread_mutex_unlock(&peer->lock);
+        vkrdma_peer_trim();
+        return fault;
+    }
+
+    import->used = vkrdma_peers.fetches;
+    fault        = import->fault;
+    if (fault == NULL) {
+        *block_p = vkrdma_block_hold(import->block);
+    }
+    pthread_mutex_unlock(&peer->lock);
+    return fault;
+}

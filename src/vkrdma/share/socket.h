@@ -1,0 +1,29 @@
+/*
+ * The Unix socket over which fds pass. Its name is abstract, so it leaves
+ * nothing on disk, and is seen only within one network namespace.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_SOCKET_H_
+#define VKRDMA_SOCKET_H_
+
+#include "share/wire.h"
+
+/* Returns an fd, or -1 with errno set. */
+int vkrdma_socket_listen(const uint8_t *owner);
+
+/* Whether the process at the other end runs as our user. */
+int vkrdma_socket_is_same_user(int fd);
+
+/* Send a reply without waiting. A peer that has gone is not our concern. */
+void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds,
+                         unsigned fd_count);
+
+/* Put a request to the owner of its key, within UCX_VK_RDMA_PEER_TIMEOUT.
+ * Returns NULL, with the fds that the reply carries and -1 for the rest; or
+ * what went wrong. */
+const char *vkrdma_socket_ask(const vkrdma_request_t *request,
+                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS]);
+
+#endif

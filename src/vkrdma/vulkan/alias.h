@@ -1,0 +1,25 @@
+/*
+ * Imports that NVIDIA's driver allows but the Vulkan specification does not
+ * promise.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_VK_ALIAS_H_
+#define VKRDMA_VK_ALIAS_H_
+
+#include "vulkan/physical.h"
+
+typedef enum {
+    VKRDMA_VK_ALIAS_UNDEDICATED, /* Dedicated memory, for any buffer */
+    VKRDMA_VK_ALIAS_WINDOW,      /* Video memory, as another type of it */
+    VKRDMA_VK_ALIAS_CUDA,        /* CUDA's fd, as Vulkan's */
+    VKRDMA_VK_ALIAS_LAST
+} vkrdma_vk_alias_t;
+
+/* True only on that driver, with UCX_VK_RDMA_ALIAS, and once a self-test has
+ * compared the bytes. */
+int vkrdma_vk_may_alias(const vkrdma_vk_physical_t *physical,
+                        vkrdma_vk_alias_t alias);
+
+#endif

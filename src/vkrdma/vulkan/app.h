@@ -1,0 +1,50 @@
+/*
+ * The application's devices, and blocks of its memory.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_VK_APP_H_
+#define VKRDMA_VK_APP_H_
+
+#include "core/region.h"
+#include "vulkan/memory.h"
+
+struct vkrdma_vk_device {
+    vkrdma_vk_context_t super;
+    pthread_mutex_t lock;
+    ucs_list_link_t buffers; /* Those made by the library */
+
+    /* For vkrdma_vk_pool_query() */
+    VkExternalMemoryBufferCreateInfo buffer_next;
+    VkExportMemoryAllocateInfo allocate_next;
+};
+
+/* The application's memory, as it describes it. */
+typedef struct vkrdma_vk_app_memory {
+    VkDeviceMemory handle; /* Or else "fd" */
+    int fd;
+    VkDeviceSize size;
+    VkDeviceSize length; /* Of the region; 0 for all */
+    uint32_t type;
+    VkExternalMemoryHandleTypeFlags handle_types;
+    VkDeviceSize dedicated_size; /* 0 if not dedicated */
+    VkBufferUsageFlags dedicated_usage;
+    void *mapped;
+    vkrdma_region_origin_t origin;
+    uint64_t routes;
+} vkrdma_vk_app_memory_t;
+
+/* Publish it; the caller gets a reference. "context" is NULL for an fd. */
+ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
+                                   const vkrdma_vk_context_t *context,
+                                   const vkrdma_vk_app_memory_t *memory,
+                                   vkrdma_region_t **region_p);
+
+/* A new fd of the dma-buf of such a block. */
+ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p);
+
+/* The application's own mapping of a block that has no fd, or NULL. */
+void *vkrdma_vk_app_block_mapping(vkrdma_block_t *block);
+
+#endif

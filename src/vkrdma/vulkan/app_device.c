@@ -1,0 +1,250 @@
+/*
+ * The public calls about the application's instance and device.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "core/alloc.h"
+#include "core/config.h"
+#include "vulkan/app.h"
+#include "vulkan/plan.h"
+
+#include <stdlib.h>
+
+static ucs_status_t
+vkrdma_vk_app_instance(VkInstance handle, vkrdma_vk_instance_t *instance)
+{
+    ucs_status_t status = vkrdma_config_load();
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = vkrdma_vk_instance_load(handle, instance);
+    if (status != UCS_OK) {
+        vkrdma_error("cannot use this VkInstance: create it through "
+                     "libvulkan.so.1, with apiVersion 1.1 or later");
+    }
+    return status;
+}
+
+static ucs_status_t
+vkrdma_vk_app_physical(VkInstance handle, VkPhysicalDevice physical_device,
+                       vkrdma_vk_instance_t *instance,
+                       const vkrdma_vk_physical_t **physical_p)
+{
+    ucs_status_t status = vkrdma_vk_app_instance(handle, instance);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    *physical_p = vkrdma_vk_physical_match(instance, physical_device);
+    if (*physical_p == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_DEVICE,
+                           "cannot use this VkPhysicalDevice: it needs Vulkan "
+                           "1.2 and VK_KHR_external_memory_fd; choose one that "
+                           "vkrdma-info lists");
+    }
+    return UCS_OK;
+}
+
+ucs_status_t vkrdma_vk_default_device(VkInstance instance,
+                                      VkPhysicalDevice *physical_device_p)
+{
+    VkPhysicalDevice handles[VKRDMA_GPU_MAX];
+    uint32_t i, count = VKRDMA_GPU_MAX;
+    vkrdma_vk_instance_t functions;
+    ucs_status_t status;
+    vkrdma_gpu_t *gpu;
+
+    VKRDMA_CHECK_ARG(instance);
+    VKRDMA_CHECK_ARG(physical_device_p);
+    status = vkrdma_vk_app_instance(instance, &functions);
+    if (status == UCS_OK) {
+        status = vkrdma_default_gpu(&gpu);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = vkrdma_vk_check(functions.EnumeratePhysicalDevices(instance,
+                                                                &count,
+                                                                handles),
+                             "vkEnumeratePhysicalDevices");
+    for (i = 0; (status == UCS_OK) && (i < count); ++i) {
+        if (vkrdma_vk_physical_match(&functions, handles[i]) ==
+            vkrdma_vk_physical_of(gpu)) {
+            *physical_device_p = handles[i];
+            return UCS_OK;
+        }
+    }
+
+    return vkrdma_fail(UCS_ERR_NO_DEVICE,
+                       "this VkInstance does not list %s: name another GPU in "
+                       "UCX_VK_RDMA_DEVICE",
+                       gpu->name);
+}
+
+ucs_status_t
+vkrdma_vk_requirements_query(VkInstance instance,
+                             VkPhysicalDevice physical_device,
+                             vkrdma_vk_requirements_t *requirements)
+{
+    const vkrdma_vk_physical_t *physical;
+    vkrdma_vk_instance_t functions;
+    ucs_status_t status;
+
+    VKRDMA_CHECK_ARG(instance);
+    VKRDMA_CHECK_ARG(physical_device);
+    VKRDMA_CHECK_ARG(requirements);
+    status = vkrdma_vk_app_physical(instance, physical_device, &functions,
+                                    &physical);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (requirements->field_mask & VKRDMA_VK_REQUIREMENTS_FIELD_EXTENSIONS) {
+        requirements->extension_count = physical->app_extension_count;
+        requirements->extensions      = physical->extensions;
+    }
+
+    if (requirements->field_mask & VKRDMA_VK_REQUIREMENTS_FIELD_FEATURES) {
+        requirements->features = vkrdma_vk_physical_features(physical);
+    }
+    return UCS_OK;
+}
+
+ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
+                                     vkrdma_vk_device_h *device_p)
+{
+    const vkrdma_vk_physical_t *physical;
+    vkrdma_vk_instance_t instance;
+    vkrdma_vk_device_h device;
+    ucs_status_t status;
+    uint32_t types;
+
+    VKRDMA_CHECK_ARG(params);
+    VKRDMA_CHECK_ARG(params->instance);
+    VKRDMA_CHECK_ARG(params->physical_device);
+    VKRDMA_CHECK_ARG(params->device);
+    VKRDMA_CHECK_ARG(params->create_info);
+    VKRDMA_CHECK_ARG(device_p);
+    status = vkrdma_vk_app_physical(params->instance, params->physical_device,
+                                    &instance, &physical);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    types = vkrdma_vk_enabled_types(params->create_info);
+    if (!(types & VKRDMA_VK_OPAQUE_FD)) {
+        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                           "this VkDevice cannot share memory: enable "
+                           "VK_KHR_external_memory_fd, and the rest from "
+                           "vkrdma_vk_requirements_query()");
+    }
+
+    device = calloc(1, sizeof(*device));
+    if (device == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a device");
+    }
+
+    device->super.physical     = physical;
+    device->super.handle       = params->device;
+    device->super.handle_types = types & physical->handle_types;
+    vkrdma_vk_functions_load(&instance, params->device, &device->super.vk);
+    pthread_mutex_init(&device->lock, NULL);
+    ucs_list_head_init(&device->buffers);
+    *device_p = device;
+    return UCS_OK;
+}
+
+ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
+{
+    unsigned long count;
+
+    VKRDMA_CHECK_ARG(device);
+    pthread_mutex_lock(&device->lock);
+    count = ucs_list_length(&device->buffers);
+    pthread_mutex_unlock(&device->lock);
+    if (count != 0) {
+        return vkrdma_fail(UCS_ERR_BUSY,
+                           "cannot detach a device that still has %lu buffers: "
+                           "call vkrdma_vk_buffer_destroy() for each",
+                           count);
+    }
+
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+    return UCS_OK;
+}
+
+static ucs_status_t
+vkrdma_vk_pool_type(vkrdma_vk_device_h device, const vkrdma_vk_plan_t *plan,
+                    VkBufferUsageFlags usage, uint32_t *type_p)
+{
+    vkrdma_vk_memory_t sample = {.context = &device->super};
+    VkMemoryRequirements needs;
+    ucs_status_t status;
+
+    status = vkrdma_vk_buffer_new(&device->super, plan->handle_types,
+                                  plan->granularity, usage | VKRDMA_VK_TRANSFER,
+                                  &sample.buffer, &needs);
+    vkrdma_vk_memory_free(&sample);
+    if (status == UCS_OK) {
+        *type_p = vkrdma_vk_memory_type(device->super.physical,
+                                        needs.memoryTypeBits, plan->properties);
+        status  = (*type_p == VKRDMA_VK_NO_TYPE) ? UCS_ERR_UNSUPPORTED : UCS_OK;
+    }
+
+    if (status != UCS_OK) {
+        vkrdma_error("found no shareable memory for buffer usage 0x%x: %s",
+                     usage, vkrdma_vk_cure(status));
+    }
+    return status;
+}
+
+ucs_status_t vkrdma_vk_pool_query(vkrdma_vk_device_h device,
+                                  VkBufferUsageFlags usage,
+                                  vkrdma_vk_pool_attr_t *attr)
+{
+    vkrdma_vk_plan_t plan;
+    ucs_status_t status;
+    uint32_t type;
+
+    VKRDMA_CHECK_ARG(device);
+    VKRDMA_CHECK_ARG(attr);
+    plan   = vkrdma_vk_plan_choose(device->super.physical,
+                                   device->super.handle_types, 0);
+    status = vkrdma_vk_pool_type(device, &plan, usage, &type);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Written once: an allocator may be reading the chains. */
+    pthread_mutex_lock(&device->lock);
+    if (device->buffer_next.sType == 0) {
+        device->buffer_next = (VkExternalMemoryBufferCreateInfo){
+                VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL,
+                plan.handle_types};
+        device->allocate_next = (VkExportMemoryAllocateInfo){
+                VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, NULL,
+                plan.handle_types};
+    }
+    pthread_mutex_unlock(&device->lock);
+
+    if (attr->field_mask & VKRDMA_VK_POOL_ATTR_FIELD_MEMORY_TYPE) {
+        attr->memory_type_index = type;
+    }
+
+    if (attr->field_mask & VKRDMA_VK_POOL_ATTR_FIELD_CHAINS) {
+        attr->buffer_next   = &device->buffer_next;
+        attr->allocate_next = &device->allocate_next;
+    }
+
+    if (attr->field_mask & VKRDMA_VK_POOL_ATTR_FIELD_NIC_RULES) {
+        attr->granularity = plan.granularity;
+        attr->dedicated   = plan.dedicated;
+    }
+    return UCS_OK;
+}

@@ -1,0 +1,38 @@
+/*
+ * Logical devices: the library's own, one for each GPU, and what they share
+ * with the application's.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_VK_DEVICE_H_
+#define VKRDMA_VK_DEVICE_H_
+
+#include "vulkan/physical.h"
+
+/* Any VkDevice. */
+typedef struct vkrdma_vk_context {
+    const vkrdma_vk_physical_t *physical;
+    VkDevice handle;
+    vkrdma_vk_functions_t vk;
+    VkExternalMemoryHandleTypeFlags handle_types; /* Those that it enabled */
+} vkrdma_vk_context_t;
+
+/* The library's device. It is kept until the process ends, since making one
+ * takes a good part of a second. */
+typedef struct vkrdma_vk_own {
+    vkrdma_vk_context_t super;
+    uint32_t family;
+    VkQueue queue;
+    pthread_mutex_t queue_lock;
+} vkrdma_vk_own_t;
+
+/* Create the library's device on a GPU if need be. UCS_ERR_UNSUPPORTED if
+ * Vulkan does not offer the GPU. Logs no error. */
+ucs_status_t
+vkrdma_vk_own_get(const vkrdma_gpu_t *gpu, vkrdma_vk_own_t **own_p);
+
+/* The cure for a status that a Vulkan call led to. */
+const char *vkrdma_vk_cure(ucs_status_t status);
+
+#endif

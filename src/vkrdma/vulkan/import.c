@@ -1,0 +1,165 @@
+/*
+ * The rules for importing an fd.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "vulkan/import.h"
+
+#include "vulkan/alias.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+uint32_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
+                                  const vkrdma_block_t *block)
+{
+    const vkrdma_handle_vulkan_t *vulkan = &block->handle.vulkan;
+    const vkrdma_vk_physical_t *physical = context->physical;
+
+    if (block->gpu != physical->gpu) {
+        return 0;
+    }
+
+    if (block->handle.type == VKRDMA_HANDLE_CUDA_FD) {
+        return vkrdma_vk_may_alias(physical, VKRDMA_VK_ALIAS_CUDA) ?
+                       VKRDMA_VK_OPAQUE_FD :
+                       0;
+    }
+
+    if ((block->handle.type != VKRDMA_HANDLE_VULKAN_FD) ||
+        (vulkan->memory_type >= physical->memory.memoryTypeCount) ||
+        (vulkan->fd_type == VKRDMA_VK_ANY_FD) ||
+        (memcmp(vulkan->driver_uuid, physical->driver_uuid, VK_UUID_SIZE) !=
+         0)) {
+        return 0;
+    }
+    return vulkan->fd_type & VKRDMA_VK_ANY_FD & context->handle_types;
+}
+
+uint32_t vkrdma_vk_import_type(const vkrdma_vk_context_t *context,
+                               const vkrdma_block_t *block, uint32_t types)
+{
+    uint32_t type = block->handle.vulkan.memory_type;
+
+    /* NVIDIA binds no external buffer to its mappable video memory. */
+    if ((block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
+        ((types & (1u << type)) ||
+         !vkrdma_vk_type_has(context->physical, type,
+                             VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) ||
+         !vkrdma_vk_may_alias(context->physical, VKRDMA_VK_ALIAS_WINDOW))) {
+        return (types & (1u << type)) ? type : VKRDMA_VK_NO_TYPE;
+    }
+
+    return vkrdma_vk_find_type(context->physical, types,
+                               VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+                               VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT);
+}
+
+/* A failed import should leave the fd to us, but lavapipe closes it. */
+static void vkrdma_vk_import_close(int fd, const struct stat *file)
+{
+    struct stat now;
+
+    if ((fstat(fd, &now) == 0) && (now.st_dev == file->st_dev) &&
+        (now.st_ino == file->st_ino)) {
+        close(fd);
+    }
+}
+
+ucs_status_t vkrdma_vk_import_memory(const vkrdma_vk_context_t *context,
+                                     vkrdma_block_t *block,
+                                     VkBufferUsageFlags usage, int dedicated,
+                                     vkrdma_vk_memory_t *memory)
+{
+    VkImportMemoryFdInfoKHR import = {
+            .sType      = VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
+            .handleType = vkrdma_vk_import_fd_type(context, block),
+    };
+    struct stat file = {0};
+    ucs_status_t status;
+
+    if (import.handleType == 0) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = block->ops->export_fd(block, &import.fd);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    (void)fstat(import.fd, &file);
+    memory->context  = context;
+    memory->size     = block->size;
+    memory->external = 1;
+    status = vkrdma_vk_memory_commit(memory, &import, usage, dedicated);
+    if (status != UCS_OK) {
+        vkrdma_vk_import_close(import.fd, &file);
+    }
+    return status;
+}
+
+/* A buffer's size is rounded up, so an odd allocation loses its last bytes. */
+static ucs_status_t
+vkrdma_vk_import_buffer(vkrdma_vk_memory_t *memory, uint32_t fd_type,
+                        VkDeviceSize limit, VkBufferUsageFlags usage,
+                        VkMemoryRequirements *needs)
+{
+    const vkrdma_vk_context_t *context = memory->context;
+    ucs_status_t status;
+
+    status = vkrdma_vk_buffer_new(context, fd_type, memory->buffer_size, usage,
+                                  &memory->buffer, needs);
+    if ((status != UCS_OK) || (needs->size <= limit)) {
+        return status;
+    }
+
+    context->vk.DestroyBuffer(context->handle, memory->buffer, NULL);
+    memory->buffer      = VK_NULL_HANDLE;
+    memory->buffer_size = vkrdma_align_down(limit, needs->alignment);
+    if (memory->buffer_size == 0) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = vkrdma_vk_buffer_new(context, fd_type, memory->buffer_size, usage,
+                                  &memory->buffer, needs);
+    return ((status == UCS_OK) && (needs->size > limit)) ? UCS_ERR_UNSUPPORTED :
+                                                           status;
+}
+
+ucs_status_t vkrdma_vk_import_whole(const vkrdma_vk_context_t *context,
+                                    vkrdma_block_t *block,
+                                    VkBufferUsageFlags usage,
+                                    vkrdma_vk_memory_t *memory)
+{
+    const vkrdma_handle_vulkan_t *vulkan = &block->handle.vulkan;
+    uint32_t fd_type = vkrdma_vk_import_fd_type(context, block);
+    int dedicated    = (block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
+                    (vulkan->dedicated_size != 0);
+    VkMemoryRequirements needs;
+    ucs_status_t status;
+
+    if ((fd_type == 0) || (block->size > context->physical->max_allocation) ||
+        (dedicated && (vulkan->dedicated_size > block->size))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    usage               = dedicated ? vulkan->dedicated_usage : usage;
+    memory->context     = context;
+    memory->buffer_size = dedicated ? vulkan->dedicated_size : block->size;
+    status = vkrdma_vk_import_buffer(memory, fd_type, block->size, usage,
+                                     &needs);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    memory->type = vkrdma_vk_import_type(context, block, needs.memoryTypeBits);
+    status = vkrdma_vk_import_memory(context, block, usage, dedicated, memory);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return VKRDMA_VK_CALL(context, BindBufferMemory, memory->buffer,
+                          memory->handle, 0);
+}

@@ -1,0 +1,96 @@
+/*
+ * The Vulkan loader, opened on first use, and its functions.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_VK_LOADER_H_
+#define VKRDMA_VK_LOADER_H_
+
+#define VK_NO_PROTOTYPES
+
+#include "core/base.h"
+#include "vkrdma_vulkan.h"
+
+#define VKRDMA_VK_INSTANCE_FUNCTIONS(_X) \
+    _X(CreateDevice) \
+    _X(EnumerateDeviceExtensionProperties) \
+    _X(EnumeratePhysicalDevices) \
+    _X(GetDeviceProcAddr) \
+    _X(GetPhysicalDeviceExternalBufferProperties) \
+    _X(GetPhysicalDeviceFeatures2) \
+    _X(GetPhysicalDeviceMemoryProperties) \
+    _X(GetPhysicalDeviceProperties2) \
+    _X(GetPhysicalDeviceQueueFamilyProperties)
+
+/* Those that the device's version and extensions lack stay NULL. */
+#define VKRDMA_VK_DEVICE_FUNCTIONS(_X) \
+    _X(AllocateCommandBuffers) \
+    _X(AllocateMemory) \
+    _X(BeginCommandBuffer) \
+    _X(BindBufferMemory) \
+    _X(CmdCopyBuffer) \
+    _X(CmdPipelineBarrier) \
+    _X(CreateBuffer) \
+    _X(CreateCommandPool) \
+    _X(CreateSemaphore) \
+    _X(DestroyBuffer) \
+    _X(DestroyCommandPool) \
+    _X(DestroySemaphore) \
+    _X(EndCommandBuffer) \
+    _X(FreeMemory) \
+    _X(GetBufferMemoryRequirements) \
+    _X(GetDeviceQueue) \
+    _X(GetMemoryFdKHR) \
+    _X(GetMemoryHostPointerPropertiesEXT) \
+    _X(GetMemoryRemoteAddressNV) \
+    _X(GetSemaphoreCounterValue) \
+    _X(MapMemory) \
+    _X(QueueSubmit) \
+    _X(UnmapMemory)
+
+#define VKRDMA_VK_DECLARE(_name) PFN_vk##_name _name;
+
+typedef struct vkrdma_vk_instance {
+    VkInstance handle;
+    VKRDMA_VK_INSTANCE_FUNCTIONS(VKRDMA_VK_DECLARE)
+} vkrdma_vk_instance_t;
+
+typedef struct vkrdma_vk_functions {
+    VKRDMA_VK_DEVICE_FUNCTIONS(VKRDMA_VK_DECLARE)
+} vkrdma_vk_functions_t;
+
+/* Call a function of a device that returns VkResult. A failure is logged as a
+ * diagnostic: whoever gives up on it logs the error, with the cure. */
+#define VKRDMA_VK_CALL(_context, _name, ...) \
+    vkrdma_vk_check((_context)->vk._name((_context)->handle, __VA_ARGS__), \
+                    "vk" #_name)
+
+ucs_status_t vkrdma_vk_failed(VkResult result, const char *call);
+
+static inline ucs_status_t vkrdma_vk_check(VkResult result, const char *call)
+{
+    return ucs_likely(result >= VK_SUCCESS) ? UCS_OK :
+                                              vkrdma_vk_failed(result, call);
+}
+
+/* Whether a loader and a driver are installed. It loads no driver. */
+int vkrdma_vk_is_installed(void);
+
+/* Create the library's own instance. */
+ucs_status_t vkrdma_vk_instance_create(vkrdma_vk_instance_t *instance);
+
+/* Load the functions of an instance that exists. */
+ucs_status_t
+vkrdma_vk_instance_load(VkInstance handle, vkrdma_vk_instance_t *instance);
+
+void vkrdma_vk_functions_load(const vkrdma_vk_instance_t *instance,
+                              VkDevice device, vkrdma_vk_functions_t *vk);
+
+/* The structure of a type in a pNext chain, or NULL. */
+const void *vkrdma_vk_chain_find(const void *chain, VkStructureType type);
+
+/* Put a structure into the chain of another, right after it. */
+void vkrdma_vk_chain_add(void *head, void *structure);
+
+#endif

@@ -1,0 +1,343 @@
+/*
+ * The queue engine: batches of copies on the library's transfer queue.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "core/driver.h"
+#include "vulkan/import.h"
+#include "vulkan/own_block.h"
+
+#include <stdlib.h>
+
+#define VKRDMA_VK_BATCHES 16
+
+#define VKRDMA_VK_ACCESS \
+    (VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT)
+
+typedef struct {
+    VkBuffer dst, src;
+    VkBufferCopy region;
+} vkrdma_vk_copy_t;
+
+typedef struct {
+    unsigned count;      /* Of moves */
+    uint64_t value;      /* The semaphore has it once they have ended */
+    ucs_status_t status; /* Of the submission */
+} vkrdma_vk_batch_t;
+
+typedef struct {
+    vkrdma_vk_own_t *own;
+    VkCommandPool pool;
+    VkSemaphore semaphore;
+    uint64_t value; /* Of the last batch that was submitted */
+
+    /* Submitted batches: a ring that counts up for ever */
+    unsigned head, tail;
+    vkrdma_vk_batch_t batches[VKRDMA_VK_BATCHES];
+    VkCommandBuffer commands[VKRDMA_VK_BATCHES];
+
+    /* The next batch, and its ranges that other devices share */
+    unsigned copy_count, range_count;
+    vkrdma_vk_copy_t copies[VKRDMA_CHANNEL_DEPTH];
+    VkBufferMemoryBarrier ranges[2 * VKRDMA_CHANNEL_DEPTH];
+} vkrdma_vk_channel_t;
+
+static ucs_status_t vkrdma_vk_queue_attach(vkrdma_block_t *block, void **view_p)
+{
+    vkrdma_vk_memory_t *memory = vkrdma_vk_block_memory(block);
+    vkrdma_vk_own_t *own;
+    ucs_status_t status;
+
+    if (memory != NULL) {
+        *view_p = memory;
+        return UCS_OK;
+    }
+
+    if ((block->handle.type != VKRDMA_HANDLE_VULKAN_FD) &&
+        (block->handle.type != VKRDMA_HANDLE_CUDA_FD)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = vkrdma_vk_own_get(block->gpu, &own);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    memory = calloc(1, sizeof(*memory));
+    if (memory == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = vkrdma_vk_import_whole(&own->super, block, VKRDMA_VK_TRANSFER,
+                                    memory);
+    if (status != UCS_OK) {
+        vkrdma_vk_memory_free(memory);
+        free(memory);
+        return status;
+    }
+
+    *view_p = memory;
+    return UCS_OK;
+}
+
+static void vkrdma_vk_queue_detach(vkrdma_block_t *block, void *view)
+{
+    if (view != vkrdma_vk_block_memory(block)) {
+        vkrdma_vk_memory_free(view);
+        free(view);
+    }
+}
+
+static void vkrdma_vk_channel_close(void *arg)
+{
+    vkrdma_vk_channel_t *channel       = arg;
+    const vkrdma_vk_context_t *context = &channel->own->super;
+
+    context->vk.DestroySemaphore(context->handle, channel->semaphore, NULL);
+    context->vk.DestroyCommandPool(context->handle, channel->pool, NULL);
+    free(channel);
+}
+
+static ucs_status_t vkrdma_vk_channel_init(vkrdma_vk_channel_t *channel)
+{
+    const vkrdma_vk_context_t *context = &channel->own->super;
+    VkSemaphoreTypeCreateInfo timeline = {
+            .sType         = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+            .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE,
+    };
+    VkSemaphoreCreateInfo semaphore_info = {
+            VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &timeline};
+    VkCommandPoolCreateInfo pool_info = {
+            .sType            = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+            .flags            = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+            .queueFamilyIndex = channel->own->family,
+    };
+    VkCommandBufferAllocateInfo commands = {
+            .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+            .commandBufferCount = VKRDMA_VK_BATCHES,
+    };
+    VkSemaphore semaphore;
+    ucs_status_t status;
+
+    status = VKRDMA_VK_CALL(context, CreateSemaphore, &semaphore_info, NULL,
+                            &semaphore);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    channel->semaphore = semaphore;
+    status = VKRDMA_VK_CALL(context, CreateCommandPool, &pool_info, NULL,
+                            &commands.commandPool);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    channel->pool = commands.commandPool;
+    return VKRDMA_VK_CALL(context, AllocateCommandBuffers, &commands,
+                          channel->commands);
+}
+
+static ucs_status_t vkrdma_vk_channel_open(vkrdma_gpu_t *gpu, void **channel_p)
+{
+    vkrdma_vk_channel_t *channel;
+    vkrdma_vk_own_t *own;
+    ucs_status_t status;
+
+    status = vkrdma_vk_own_get(gpu, &own);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    channel = calloc(1, sizeof(*channel));
+    if (channel == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    channel->own = own;
+    status       = vkrdma_vk_channel_init(channel);
+    if (status != UCS_OK) {
+        vkrdma_vk_channel_close(channel);
+        return status;
+    }
+
+    *channel_p = channel;
+    return UCS_OK;
+}
+
+static void vkrdma_vk_channel_add_range(vkrdma_vk_channel_t *channel,
+                                        const vkrdma_vk_memory_t *memory,
+                                        size_t offset, size_t length)
+{
+    if (memory->external) {
+        channel->ranges[channel->range_count++] = (VkBufferMemoryBarrier){
+                .sType  = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+                .buffer = memory->buffer,
+                .offset = offset,
+                .size   = length,
+        };
+    }
+}
+
+static ucs_status_t
+vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
+{
+    const vkrdma_vk_memory_t *dst = move->dst_view, *src = move->src_view;
+    vkrdma_vk_channel_t *channel = arg;
+
+    if (ucs_unlikely(((move->dst_offset + move->length) > dst->buffer_size) ||
+                     ((move->src_offset + move->length) > src->buffer_size))) {
+        return vkrdma_fail(UCS_ERR_OUT_OF_RANGE,
+                           "no VkBuffer reaches the last bytes of this memory: "
+                           "allocate the size in its VkMemoryRequirements");
+    }
+
+    channel->copies[channel->copy_count++] = (vkrdma_vk_copy_t){
+            dst->buffer,
+            src->buffer,
+            {move->src_offset, move->dst_offset, move->length}};
+    vkrdma_vk_channel_add_range(channel, dst, move->dst_offset, move->length);
+    vkrdma_vk_channel_add_range(channel, src, move->src_offset, move->length);
+    return UCS_OK;
+}
+
+/* Before the copies: order them after earlier batches, and acquire the shared
+ * ranges. After them: show the bytes to the host, and release the ranges. */
+static void vkrdma_vk_channel_barrier(vkrdma_vk_channel_t *channel,
+                                      VkCommandBuffer commands, int after)
+{
+    VkMemoryBarrier memory = {
+            .sType         = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+            .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
+            .dstAccessMask = after ? VK_ACCESS_HOST_READ_BIT : VKRDMA_VK_ACCESS,
+    };
+    uint32_t family = channel->own->family;
+    VkBufferMemoryBarrier *range;
+
+    for (range = channel->ranges;
+         range < (channel->ranges + channel->range_count); ++range) {
+        range->srcAccessMask       = after ? VK_ACCESS_TRANSFER_WRITE_BIT : 0;
+        range->dstAccessMask       = after ? 0 : VKRDMA_VK_ACCESS;
+        range->srcQueueFamilyIndex = after ? family : VK_QUEUE_FAMILY_EXTERNAL;
+        range->dstQueueFamilyIndex = after ? VK_QUEUE_FAMILY_EXTERNAL : family;
+    }
+
+    channel->own->super.vk.CmdPipelineBarrier(
+            commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+            VK_PIPELINE_STAGE_TRANSFER_BIT |
+                    (after ? VK_PIPELINE_STAGE_HOST_BIT : 0),
+            0, 1, &memory, channel->range_count, channel->ranges, 0, NULL);
+}
+
+static ucs_status_t
+vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
+{
+    static const VkCommandBufferBeginInfo begin = {
+            .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
+    };
+    const vkrdma_vk_functions_t *vk = &channel->own->super.vk;
+    const vkrdma_vk_copy_t *copy;
+    ucs_status_t status;
+
+    status = vkrdma_vk_check(vk->BeginCommandBuffer(commands, &begin),
+                             "vkBeginCommandBuffer");
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    vkrdma_vk_channel_barrier(channel, commands, 0);
+    for (copy = channel->copies; copy < (channel->copies + channel->copy_count);
+         ++copy) {
+        vk->CmdCopyBuffer(commands, copy->src, copy->dst, 1, &copy->region);
+    }
+    vkrdma_vk_channel_barrier(channel, commands, 1);
+    return vkrdma_vk_check(vk->EndCommandBuffer(commands),
+                           "vkEndCommandBuffer");
+}
+
+static void vkrdma_vk_channel_submit(vkrdma_vk_channel_t *channel)
+{
+    unsigned index                       = channel->head++ % VKRDMA_VK_BATCHES;
+    uint64_t value                       = channel->value + 1;
+    VkTimelineSemaphoreSubmitInfo signal = {
+            .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+            .signalSemaphoreValueCount = 1,
+            .pSignalSemaphoreValues    = &value,
+    };
+    VkSubmitInfo submit = {
+            .sType                = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+            .pNext                = &signal,
+            .commandBufferCount   = 1,
+            .pCommandBuffers      = &channel->commands[index],
+            .signalSemaphoreCount = 1,
+            .pSignalSemaphores    = &channel->semaphore,
+    };
+    vkrdma_vk_own_t *own = channel->own;
+    ucs_status_t status;
+
+    status = vkrdma_vk_channel_record(channel, channel->commands[index]);
+    if (status == UCS_OK) {
+        pthread_mutex_lock(&own->queue_lock);
+        status = vkrdma_vk_check(own->super.vk.QueueSubmit(own->queue, 1,
+                                                           &submit,
+                                                           VK_NULL_HANDLE),
+                                 "vkQueueSubmit");
+        pthread_mutex_unlock(&own->queue_lock);
+    }
+
+    channel->value += (status == UCS_OK);
+    channel->batches[index] = (vkrdma_vk_batch_t){channel->copy_count,
+                                                  channel->value, status};
+    channel->copy_count = channel->range_count = 0;
+}
+
+static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
+{
+    vkrdma_vk_channel_t *channel = arg;
+    const vkrdma_vk_batch_t *batch;
+    ucs_status_t status;
+    uint64_t reached;
+
+    if ((channel->copy_count != 0) &&
+        ((channel->head - channel->tail) < VKRDMA_VK_BATCHES)) {
+        vkrdma_vk_channel_submit(channel);
+    }
+
+    *count_p = 0;
+    if (channel->head == channel->tail) {
+        return UCS_OK;
+    }
+
+    /* Short of losing the device, a failed query says nothing of the copies. */
+    batch  = &channel->batches[channel->tail % VKRDMA_VK_BATCHES];
+    status = VKRDMA_VK_CALL(&channel->own->super, GetSemaphoreCounterValue,
+                            channel->semaphore, &reached);
+    if ((status == UCS_OK) ? (reached < batch->value) :
+                             (status != UCS_ERR_IO_ERROR)) {
+        return UCS_OK;
+    }
+
+    ++channel->tail;
+    *count_p = batch->count;
+    status   = (status == UCS_OK) ? batch->status : status;
+    if (ucs_unlikely(status != UCS_OK)) {
+        vkrdma_error("a copy on %s failed: %s",
+                     channel->own->super.physical->gpu->name,
+                     vkrdma_vk_cure(status));
+    }
+    return status;
+}
+
+static const vkrdma_engine_ops_t vkrdma_vk_queue_ops = {
+        .attach        = vkrdma_vk_queue_attach,
+        .detach        = vkrdma_vk_queue_detach,
+        .alloc_bounce  = vkrdma_vk_block_alloc_bounce,
+        .pin           = vkrdma_vk_block_pin,
+        .channel_open  = vkrdma_vk_channel_open,
+        .channel_close = vkrdma_vk_channel_close,
+        .enqueue       = vkrdma_vk_channel_enqueue,
+        .progress      = vkrdma_vk_channel_progress,
+};
+
+VKRDMA_ENGINE_REGISTER(VKRDMA_ENGINE_QUEUE, &vkrdma_vk_queue_ops)
