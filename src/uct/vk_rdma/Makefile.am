@@ -1,1 +1,28 @@
+# The UCT module. UCX never unloads what it has been given pointers into.
 # SPDX-License-Identifier: BSD-3-Clause
+
+module_LTLIBRARIES = libuct_vkrdma.la
+
+libuct_vkrdma_la_CPPFLAGS = $(BASE_CPPFLAGS) $(UCX_SRC_CPPFLAGS)
+libuct_vkrdma_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
+libuct_vkrdma_la_LDFLAGS  = $(MODULE_RPATH) $(BASE_LDFLAGS) \
+	-version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,lazy
+libuct_vkrdma_la_LIBADD   = $(LIBVKRDMA) $(UCP_LIBS) $(UCT_LIBS) $(UCS_LIBS) \
+	$(UCM_LIBS)
+
+libuct_vkrdma_la_SOURCES = \
+	vk_rdma_copy_md.c \
+	vk_rdma_ep.c \
+	vk_rdma_ep.h \
+	vk_rdma_events.c \
+	vk_rdma_events.h \
+	vk_rdma_iface.c \
+	vk_rdma_iface.h \
+	vk_rdma_md.c \
+	vk_rdma_md.h \
+	vk_rdma_module.c \
+	vk_rdma_peer_md.c \
+	vk_rdma_perf.c \
+	vk_rdma_types.c \
+	vk_rdma_types.h \
+	vk_rdma_version.h

@@ -1,0 +1,278 @@
+/*
+ * Put, get, flush, fence and the pending queue. All endpoints of an interface
+ * share its copier, so flushing or fencing one does so for all.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "vk_rdma_ep.h"
+
+#include "share/remote.h"
+
+/* Kept in a pending request's private part. */
+typedef struct {
+    ucs_list_link_t link;
+    uct_vk_rdma_ep_t *ep;
+} uct_vk_rdma_pending_t;
+
+_Static_assert(sizeof(uct_vk_rdma_pending_t) <= UCT_PENDING_REQ_PRIV_LEN,
+               "a pending request has room for our part");
+
+static uct_vk_rdma_iface_t *uct_vk_rdma_ep_iface(uct_ep_h tl_ep)
+{
+    return ucs_derived_of(tl_ep->iface, uct_vk_rdma_iface_t);
+}
+
+static uct_pending_req_t *
+uct_vk_rdma_pending_req(uct_vk_rdma_pending_t *pending)
+{
+    return (uct_pending_req_t *)((char *)pending -
+                                 offsetof(uct_pending_req_t, priv));
+}
+
+/* Whether earlier requests of the endpoint wait, and must not be overtaken. */
+static int uct_vk_rdma_ep_must_queue(uct_ep_h tl_ep)
+{
+    return (ucs_derived_of(tl_ep, uct_vk_rdma_ep_t)->pending != 0) &&
+           !uct_vk_rdma_ep_iface(tl_ep)->dispatching;
+}
+
+static int uct_vk_rdma_ep_has_room(uct_ep_h tl_ep)
+{
+    return uct_vk_rdma_iface_has_room(uct_vk_rdma_ep_iface(tl_ep)) &&
+           !uct_vk_rdma_ep_must_queue(tl_ep);
+}
+
+/* With no completion the copy blocks. */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_ep_copy(uct_vk_rdma_iface_t *iface, int is_put, const void *buffer,
+                    size_t length, uint64_t remote_addr, uct_rkey_t rkey,
+                    uct_completion_t *comp)
+{
+    vkrdma_place_t local  = vkrdma_place_local(buffer);
+    vkrdma_place_t remote = {&vkrdma_space_local, remote_addr};
+    vkrdma_place_t dst, src;
+    ucs_status_t status;
+
+    if (iface->addr.is_peer && (length != 0)) {
+        if (ucs_unlikely((rkey == 0) || (rkey == UCT_INVALID_RKEY))) {
+            return vkrdma_fail(
+                    UCS_ERR_INVALID_PARAM,
+                    "a copy to or from a peer needs its unpacked key");
+        }
+        remote.space = &((const vkrdma_remote_t *)rkey)->super;
+    }
+
+    dst    = is_put ? remote : local;
+    src    = is_put ? local : remote;
+    status = (comp != NULL) ?
+                     vkrdma_copier_start(&iface->copier, dst, src, length,
+                                         comp) :
+                     vkrdma_copier_run(&iface->copier, dst, src, length);
+    if (ucs_likely(!UCS_STATUS_IS_ERR(status))) {
+        vkrdma_counters_add(&iface->copier.counters,
+                            iface->addr.is_peer ? VKRDMA_COUNTER_PEER :
+                                                  VKRDMA_COUNTER_STAGED,
+                            length);
+    }
+    return status;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
+                     unsigned length, uint64_t remote_addr, uct_rkey_t rkey)
+{
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(tl_ep);
+
+    /* UCP aborts if the copy domain puts one off. */
+    if (iface->addr.is_peer && !uct_vk_rdma_ep_has_room(tl_ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    return uct_vk_rdma_ep_copy(iface, is_put, buffer, length, remote_addr, rkey,
+                               NULL);
+}
+
+ucs_status_t uct_vk_rdma_ep_put_short(uct_ep_h tl_ep, const void *buffer,
+                                      unsigned length, uint64_t remote_addr,
+                                      uct_rkey_t rkey)
+{
+    return uct_vk_rdma_ep_short(tl_ep, 1, buffer, length, remote_addr, rkey);
+}
+
+ucs_status_t uct_vk_rdma_ep_get_short(uct_ep_h tl_ep, void *buffer,
+                                      unsigned length, uint64_t remote_addr,
+                                      uct_rkey_t rkey)
+{
+    return uct_vk_rdma_ep_short(tl_ep, 0, buffer, length, remote_addr, rkey);
+}
+
+static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
+                                         const uct_iov_t *iov, size_t iovcnt,
+                                         uint64_t remote_addr, uct_rkey_t rkey,
+                                         uct_completion_t *comp)
+{
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(tl_ep);
+    ucs_status_t status;
+
+    if (iovcnt == 0) {
+        return UCS_OK;
+    } else if (ucs_unlikely((iovcnt > 1) || (iov->count > 1))) {
+        return vkrdma_fail(UCS_ERR_INVALID_PARAM,
+                           "a zero-copy operation takes one buffer: make one "
+                           "call for each");
+    } else if (!uct_vk_rdma_ep_has_room(tl_ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    status = uct_vk_rdma_ep_copy(iface, is_put, iov->buffer,
+                                 iov->length * iov->count, remote_addr, rkey,
+                                 (comp != NULL) ? comp : &iface->unwatched);
+    if (status == UCS_INPROGRESS) {
+        iface->unwatched.count += (comp == NULL);
+        if (ucs_unlikely(iface->armed)) {
+            (void)uct_vk_rdma_iface_wake_later(iface);
+        }
+    }
+    return status;
+}
+
+ucs_status_t uct_vk_rdma_ep_put_zcopy(uct_ep_h tl_ep, const uct_iov_t *iov,
+                                      size_t iovcnt, uint64_t remote_addr,
+                                      uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_vk_rdma_ep_zcopy(tl_ep, 1, iov, iovcnt, remote_addr, rkey, comp);
+}
+
+ucs_status_t uct_vk_rdma_ep_get_zcopy(uct_ep_h tl_ep, const uct_iov_t *iov,
+                                      size_t iovcnt, uint64_t remote_addr,
+                                      uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_vk_rdma_ep_zcopy(tl_ep, 0, iov, iovcnt, remote_addr, rkey, comp);
+}
+
+ucs_status_t
+uct_vk_rdma_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
+{
+    /* A GPU's copy cannot be called back, so a cancelling flush waits too. */
+    if (!(flags & UCT_FLUSH_FLAG_CANCEL) && uct_vk_rdma_ep_must_queue(tl_ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+    return uct_vk_rdma_iface_flush(tl_ep->iface, flags, comp);
+}
+
+ucs_status_t uct_vk_rdma_ep_fence(uct_ep_h tl_ep, unsigned flags)
+{
+    return uct_vk_rdma_iface_fence(tl_ep->iface, flags);
+}
+
+ucs_status_t uct_vk_rdma_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
+                                        unsigned flags)
+{
+    uct_vk_rdma_pending_t *pending = (uct_vk_rdma_pending_t *)req->priv;
+
+    if (uct_vk_rdma_ep_has_room(tl_ep)) {
+        return UCS_ERR_BUSY;
+    }
+
+    pending->ep = ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
+    ++pending->ep->pending;
+    ucs_list_add_tail(&uct_vk_rdma_ep_iface(tl_ep)->pending, &pending->link);
+    return UCS_OK;
+}
+
+void uct_vk_rdma_ep_pending_purge(uct_ep_h tl_ep,
+                                  uct_pending_purge_callback_t cb, void *arg)
+{
+    uct_vk_rdma_ep_t *ep = ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
+    uct_vk_rdma_pending_t *pending, *next;
+    UCS_LIST_HEAD(purged);
+
+    /* Taken out first, since a callback may queue its request again. */
+    ucs_list_for_each_safe (pending, next,
+                            &uct_vk_rdma_ep_iface(tl_ep)->pending, link) {
+        if (pending->ep == ep) {
+            ucs_list_del(&pending->link);
+            ucs_list_add_tail(&purged, &pending->link);
+            --ep->pending;
+        }
+    }
+
+    ucs_list_for_each_safe (pending, next, &purged, link) {
+        if (cb != NULL) {
+            cb(uct_vk_rdma_pending_req(pending), arg);
+        } else {
+            vkrdma_warn(
+                    "endpoint %p is destroyed with a pending request: purge "
+                    "it first",
+                    ep);
+        }
+    }
+}
+
+unsigned uct_vk_rdma_ep_dispatch_pending(uct_vk_rdma_iface_t *iface)
+{
+    uct_vk_rdma_pending_t *pending;
+    uct_pending_req_t *req;
+    uct_vk_rdma_ep_t *ep;
+    unsigned count = 0;
+    ucs_status_t status;
+
+    while (!ucs_list_is_empty(&iface->pending) &&
+           uct_vk_rdma_iface_has_room(iface)) {
+        pending = ucs_list_extract_head(&iface->pending, uct_vk_rdma_pending_t,
+                                        link);
+        req     = uct_vk_rdma_pending_req(pending);
+        ep      = pending->ep;
+        --ep->pending;
+
+        iface->dispatching = 1;
+        status             = req->func(req);
+        iface->dispatching = 0;
+        if (status == UCS_OK) {
+            ++count;
+            continue;
+        }
+
+        pending->ep = ep;
+        ++ep->pending;
+        ucs_list_add_head(&iface->pending, &pending->link);
+        if (status != UCS_INPROGRESS) {
+            break;
+        }
+    }
+    return count;
+}
+
+int uct_vk_rdma_ep_is_connected(uct_ep_h tl_ep,
+                                const uct_ep_is_connected_params_t *params)
+{
+    const uct_vk_rdma_ep_t *ep = ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
+
+    return uct_base_ep_is_connected(tl_ep, params) &&
+           !memcmp(params->iface_addr, &ep->remote, sizeof(ep->remote));
+}
+
+static UCS_CLASS_INIT_FUNC(uct_vk_rdma_ep_t, const uct_ep_params_t *params)
+{
+    if (!(params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) ||
+        (params->iface_addr == NULL)) {
+        return vkrdma_fail(UCS_ERR_INVALID_PARAM,
+                           "an endpoint needs the address of an interface");
+    }
+
+    UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t,
+                              ucs_derived_of(params->iface, uct_base_iface_t));
+    memcpy(&self->remote, params->iface_addr, sizeof(self->remote));
+    self->pending = 0;
+    return UCS_OK;
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_vk_rdma_ep_t)
+{
+    uct_vk_rdma_ep_pending_purge(&self->super.super, NULL, NULL);
+}
+
+UCS_CLASS_DEFINE(uct_vk_rdma_ep_t, uct_base_ep_t);
+UCS_CLASS_DEFINE_NEW_FUNC(uct_vk_rdma_ep_t, uct_ep_t, const uct_ep_params_t *);
+UCS_CLASS_DEFINE_DELETE_FUNC(uct_vk_rdma_ep_t, uct_ep_t);

@@ -1,0 +1,136 @@
+/*
+ * Memory events. UCP takes an address that its memory-type cache lacks for the
+ * host's, and keeps registrations until it hears of a free. Ranges are
+ * announced with an unknown type, which makes UCP ask the copy domain each
+ * time: only so does it learn the GPU's PCI device on every version, and can a
+ * bad range be refused.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "vk_rdma_events.h"
+
+#include "core/arena.h"
+#include "core/driver.h"
+#include "vk_rdma_types.h"
+#include "vk_rdma_version.h"
+
+#include <ucm/event/event.h>
+#include <ucs/config/global_opts.h>
+
+static atomic_int uct_vk_rdma_cuda_in_use;
+
+/* To one handler, or to all if that is NULL. */
+static void uct_vk_rdma_event(ucm_event_handler_t *handler,
+                              ucm_event_type_t type, void *address,
+                              size_t length)
+{
+    ucm_event_t event = {.mem_type = {.address  = address,
+                                      .size     = length,
+                                      .mem_type = UCS_MEMORY_TYPE_UNKNOWN,
+                                      UCT_VK_RDMA_EVENT_FIELDS}};
+
+    ucm_event_enter();
+    if (handler != NULL) {
+        handler->cb(type, &event, handler->arg);
+    } else {
+        ucm_event_dispatch(type, &event);
+    }
+    ucm_event_leave();
+}
+
+/* The stock transports keep the cache for the CUDA memory that is theirs. */
+static int uct_vk_rdma_events_cover(const vkrdma_region_t *region)
+{
+    return (region->origin != VKRDMA_REGION_DETECTED) || uct_vk_rdma_types.cuda;
+}
+
+/* A whole segment is announced, so that a freed address is still ours. */
+static void uct_vk_rdma_events_announce(vkrdma_region_t *region, void *handler)
+{
+    const vkrdma_segment_t *segment = vkrdma_arena_find(region->address);
+
+    if (segment != NULL) {
+        uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC, segment->address,
+                          segment->length);
+    } else if (uct_vk_rdma_events_cover(region)) {
+        uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC, region->address,
+                          region->length);
+    }
+}
+
+static void uct_vk_rdma_events_published(vkrdma_region_t *region)
+{
+    uct_vk_rdma_events_announce(region, NULL);
+}
+
+static void uct_vk_rdma_events_retired(vkrdma_region_t *region)
+{
+    if (uct_vk_rdma_events_cover(region)) {
+        uct_vk_rdma_event(NULL, UCM_EVENT_MEM_TYPE_FREE, region->address,
+                          region->length);
+    }
+
+    if (region->reserved) {
+        uct_vk_rdma_events_announce(region, NULL);
+    }
+}
+
+/* Nothing hooks every CUDA allocator, so the cache cannot be trusted from now
+ * on. UCP also skips detection while it is empty: hence the one entry, in the
+ * first page, which no mapping ever has. */
+static void uct_vk_rdma_events_distrust_cache(ucm_event_handler_t *handler)
+{
+    ucs_global_opts.enable_memtype_cache = UCS_NO;
+    uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC,
+                      (void *)UCS_PGT_ADDR_ALIGN, UCS_PGT_ADDR_ALIGN);
+}
+
+static void uct_vk_rdma_events_cuda_started(void)
+{
+    if (!atomic_exchange(&uct_vk_rdma_cuda_in_use, 1)) {
+        uct_vk_rdma_events_distrust_cache(NULL);
+    }
+}
+
+int uct_vk_rdma_events_cuda_in_use(void)
+{
+    return uct_vk_rdma_cuda_in_use;
+}
+
+/* For a cache that is younger than the memory. */
+static void uct_vk_rdma_events_existing(ucm_event_handler_t *handler)
+{
+    if ((handler == NULL) || (handler->events & UCM_EVENT_MEM_TYPE_ALLOC)) {
+        vkrdma_region_foreach(NULL, SIZE_MAX, uct_vk_rdma_events_announce,
+                              handler);
+        if (uct_vk_rdma_cuda_in_use) {
+            uct_vk_rdma_events_distrust_cache(handler);
+        }
+    }
+}
+
+static ucs_status_t uct_vk_rdma_events_install(int events)
+{
+    return UCS_OK;
+}
+
+void uct_vk_rdma_events_start(void)
+{
+    static vkrdma_region_listener_t listener = {
+            .published = uct_vk_rdma_events_published,
+            .retired   = uct_vk_rdma_events_retired,
+    };
+    static ucm_event_installer_t installer = {
+            .install            = uct_vk_rdma_events_install,
+            .get_existing_alloc = uct_vk_rdma_events_existing,
+    };
+
+    ucs_list_add_tail(&ucm_event_installer_list, &installer.list);
+    vkrdma_region_listen(&listener);
+    uct_vk_rdma_events_existing(NULL);
+    if (uct_vk_rdma_types.cuda) {
+        vkrdma_drivers[VKRDMA_DRIVER_CUDA]->watch(
+                uct_vk_rdma_events_cuda_started);
+    }
+}

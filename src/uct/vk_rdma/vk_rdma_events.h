@@ -1,0 +1,16 @@
+/*
+ * Keeping UCX's caches in step with the regions.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_VK_RDMA_EVENTS_H_
+#define UCT_VK_RDMA_EVENTS_H_
+
+/* Announce the regions that exist, and all later changes. */
+void uct_vk_rdma_events_start(void);
+
+/* Whether the process has started to use CUDA, and its memory is ours. */
+int uct_vk_rdma_events_cuda_in_use(void);
+
+#endif

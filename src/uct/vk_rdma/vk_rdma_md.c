@@ -1,0 +1,86 @@
+/*
+ * What the two memory domains share.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "vk_rdma_md.h"
+
+#include "core/config.h"
+#include "vk_rdma_types.h"
+
+#include <stdlib.h>
+
+ucs_status_t
+uct_vk_rdma_query_md_resources(uct_component_t *component,
+                               uct_md_resource_desc_t **resources_p,
+                               unsigned *num_resources_p)
+{
+    uct_vk_rdma_types_init();
+    if ((uct_vk_rdma_types.all == 0) ||
+        ((component == &uct_vk_rdma_peer_component) && !vkrdma_config.peer)) {
+        return uct_md_query_empty_md_resource(resources_p, num_resources_p);
+    }
+
+    return uct_md_query_single_md_resource(component, resources_p,
+                                           num_resources_p);
+}
+
+ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
+                                 uct_md_h *md_p)
+{
+    uct_md_h md;
+
+    uct_vk_rdma_types_init();
+    if (uct_vk_rdma_types.all == 0) {
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    md = malloc(sizeof(*md));
+    if (md == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a domain");
+    }
+
+    md->ops       = ops;
+    md->component = component;
+    *md_p         = md;
+    return UCS_OK;
+}
+
+void uct_vk_rdma_md_close(uct_md_h md)
+{
+    free(md);
+}
+
+ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length)
+{
+    vkrdma_region_t *region;
+    ucs_status_t status;
+    void *end;
+
+    if ((length == 0) || !vkrdma_region_is_ours(address)) {
+        return UCS_OK;
+    }
+
+    /* UCP rounds the end of a registration up. */
+    status = vkrdma_region_get_range(address,
+                                     length - ucs_min(length - 1,
+                                                      UCS_PGT_ADDR_ALIGN - 1),
+                                     &region, &end);
+    if (status == UCS_OK) {
+        vkrdma_region_put(region);
+    }
+    return status;
+}
+
+ucs_status_t uct_vk_rdma_md_dereg_done(const uct_md_mem_dereg_params_t *params)
+{
+    const uint64_t fields = UCT_MD_MEM_DEREG_FIELD_FLAGS |
+                            UCT_MD_MEM_DEREG_FIELD_COMPLETION;
+
+    if (((params->field_mask & fields) == fields) &&
+        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
+        uct_vk_rdma_complete(params->comp, UCS_OK);
+    }
+    return UCS_OK;
+}

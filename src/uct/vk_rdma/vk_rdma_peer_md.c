@@ -1,0 +1,179 @@
+/*
+ * The peer domain: registrations, and the keys with which other processes on
+ * the node reach them.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "share/grant.h"
+#include "share/remote.h"
+#include "vk_rdma_md.h"
+#include "vk_rdma_types.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define UCT_VK_RDMA_POOLED_RKEYS 1024
+
+/* Each rendezvous unpacks a key, so those come from a pool with no lock. */
+typedef struct {
+    _Alignas(VKRDMA_CACHE_LINE) vkrdma_remote_t remote;
+    atomic_int taken;
+} uct_vk_rdma_rkey_t;
+
+static uct_vk_rdma_rkey_t uct_vk_rdma_rkeys[UCT_VK_RDMA_POOLED_RKEYS];
+
+static ucs_status_t
+uct_vk_rdma_peer_md_query(uct_md_h md, uct_md_attr_v2_t *md_attr)
+{
+    /* The local side of a copy needs no registration, and may be the host's. */
+    uct_md_base_md_query(md_attr);
+    md_attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
+                     UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA;
+    md_attr->reg_mem_types = uct_vk_rdma_types.all &
+                             ~UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
+    md_attr->cache_mem_types  = md_attr->reg_mem_types;
+    md_attr->access_mem_types = uct_vk_rdma_types.all |
+                                UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    md_attr->rkey_packed_size = sizeof(vkrdma_key_t);
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_vk_rdma_peer_mem_reg(uct_md_h md, void *address, size_t length,
+                         const uct_md_mem_reg_params_t *params,
+                         uct_mem_h *memh_p)
+{
+    ucs_status_t status = uct_vk_rdma_md_check_range(address, length);
+
+    return (status == UCS_OK) ? vkrdma_grant_create(address, length,
+                                                    (vkrdma_grant_t **)memh_p) :
+                                status;
+}
+
+static ucs_status_t
+uct_vk_rdma_peer_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
+{
+    if (!(params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ||
+        (params->memh == NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    vkrdma_grant_destroy(params->memh);
+    return uct_vk_rdma_md_dereg_done(params);
+}
+
+static ucs_status_t
+uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
+                           size_t length,
+                           const uct_md_mkey_pack_params_t *params,
+                           void *buffer)
+{
+    memcpy(buffer, vkrdma_grant_key(memh), sizeof(vkrdma_key_t));
+    return UCS_OK;
+}
+
+static uct_vk_rdma_rkey_t *uct_vk_rdma_rkey_take(void)
+{
+    static _Thread_local unsigned cursor;
+    uct_vk_rdma_rkey_t *rkey;
+    unsigned i;
+
+    for (i = 0; i < UCT_VK_RDMA_POOLED_RKEYS; ++i, ++cursor) {
+        rkey = &uct_vk_rdma_rkeys[cursor % UCT_VK_RDMA_POOLED_RKEYS];
+        if (!rkey->taken && !atomic_exchange(&rkey->taken, 1)) {
+            return rkey;
+        }
+    }
+    return aligned_alloc(VKRDMA_CACHE_LINE, sizeof(*rkey));
+}
+
+static void uct_vk_rdma_rkey_give(uct_vk_rdma_rkey_t *rkey)
+{
+    if (((uintptr_t)rkey - (uintptr_t)uct_vk_rdma_rkeys) <
+        sizeof(uct_vk_rdma_rkeys)) {
+        rkey->taken = 0;
+    } else {
+        free(rkey);
+    }
+}
+
+static ucs_status_t
+uct_vk_rdma_peer_rkey_unpack(uct_component_t *component,
+                             const void *rkey_buffer,
+                             UCT_VK_RDMA_UNPACK_PARAMS uct_rkey_t *rkey_p,
+                             void **handle_p)
+{
+    uct_vk_rdma_rkey_t *rkey;
+    ucs_status_t status;
+
+    uct_vk_rdma_types_init();
+    rkey = (uct_vk_rdma_types.all != 0) ? uct_vk_rdma_rkey_take() : NULL;
+    if (rkey == NULL) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    status = vkrdma_remote_open(rkey_buffer, &rkey->remote);
+    if (status != UCS_OK) {
+        uct_vk_rdma_rkey_give(rkey);
+        return status;
+    }
+
+    *rkey_p   = (uintptr_t)&rkey->remote;
+    *handle_p = rkey;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_vk_rdma_peer_rkey_release(uct_component_t *component,
+                                                  uct_rkey_t rkey, void *handle)
+{
+    vkrdma_remote_close((vkrdma_remote_t *)rkey);
+    uct_vk_rdma_rkey_give(handle);
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_vk_rdma_peer_rkey_compare(uct_component_t *component, uct_rkey_t rkey1,
+                              uct_rkey_t rkey2,
+                              const uct_rkey_compare_params_t *params,
+                              int *result)
+{
+    if ((params->field_mask != 0) || (result == NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    *result = memcmp(&((const vkrdma_remote_t *)rkey1)->key,
+                     &((const vkrdma_remote_t *)rkey2)->key,
+                     sizeof(vkrdma_key_t));
+    return UCS_OK;
+}
+
+static uct_md_ops_t uct_vk_rdma_peer_md_ops = {
+        .close     = uct_vk_rdma_md_close,
+        .query     = uct_vk_rdma_peer_md_query,
+        .mem_reg   = uct_vk_rdma_peer_mem_reg,
+        .mem_dereg = uct_vk_rdma_peer_mem_dereg,
+        .mkey_pack = uct_vk_rdma_peer_mkey_pack,
+        UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_alloc),
+        UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_free),
+        UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_advise),
+        UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_query),
+        UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_attach),
+        UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, detect_memory_type),
+        UCT_VK_RDMA_MD_EXTRA_OPS};
+
+static ucs_status_t
+uct_vk_rdma_peer_md_open(uct_component_t *component, const char *md_name,
+                         const uct_md_config_t *config, uct_md_h *md_p)
+{
+    return uct_vk_rdma_md_open(component, &uct_vk_rdma_peer_md_ops, md_p);
+}
+
+uct_component_t uct_vk_rdma_peer_component = {
+        UCT_VK_RDMA_COMPONENT(uct_vk_rdma_peer_component, "vk_peer",
+                              "VK_RDMA_PEER_"),
+        .md_open      = uct_vk_rdma_peer_md_open,
+        .rkey_unpack  = uct_vk_rdma_peer_rkey_unpack,
+        .rkey_release = uct_vk_rdma_peer_rkey_release,
+        .rkey_compare = uct_vk_rdma_peer_rkey_compare,
+};

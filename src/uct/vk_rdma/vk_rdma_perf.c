@@ -1,0 +1,130 @@
+/*
+ * The costs from which UCP chooses protocols. They follow the measurements of
+ * the GPU in use.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "core/config.h"
+#include "core/driver.h"
+#include "core/tune.h"
+#include "vk_rdma_iface.h"
+#include "vk_rdma_types.h"
+
+/* A blocking copy between CUDA and host memory, which has no window in general
+ */
+static const vkrdma_cost_t uct_vk_rdma_cuda_short = {9e-6, 10e9};
+
+/* How much faster a CUDA stream is than a transfer queue, on large copies */
+#define UCT_VK_RDMA_STREAM_GAIN 4
+
+/* The CPU's share of a zero-copy operation */
+#define UCT_VK_RDMA_POST_OVERHEAD 200e-9
+
+static vkrdma_cost_t uct_vk_rdma_cost_short(int is_get)
+{
+    const vkrdma_tuning_t *tuning = vkrdma_tune_current();
+
+    if (!(vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) ||
+        ((is_get ? tuning->window_read_max : tuning->window_write_max) == 0)) {
+        return tuning->queue_host;
+    }
+    return is_get ? tuning->window_read : tuning->window_write;
+}
+
+static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
+{
+    const vkrdma_tuning_t *tuning = vkrdma_tune_current();
+    vkrdma_cost_t cost            = tuning->queue_device;
+
+    if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) &&
+        (tuning->window_read_max == SIZE_MAX)) {
+        return tuning->window_read;
+    } else if (!iface->addr.is_peer) {
+        return tuning->queue_host;
+    }
+
+    /* Rated by the queue alone, large copies would be striped with a NIC. */
+    if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_STREAM)) &&
+        (vkrdma_drivers[VKRDMA_DRIVER_CUDA] != NULL) &&
+        vkrdma_drivers[VKRDMA_DRIVER_CUDA]->is_present()) {
+        cost.bandwidth *= UCT_VK_RDMA_STREAM_GAIN;
+    }
+    return cost;
+}
+
+vkrdma_cost_t uct_vk_rdma_iface_cost(const uct_vk_rdma_iface_t *iface)
+{
+    const vkrdma_tuning_t *tuning = vkrdma_tune_guess();
+
+    /* Fixed, since UCP reads it before any GPU is open and peers compare it. */
+    return iface->addr.is_peer ?
+                   (vkrdma_cost_t){tuning->window_read.latency,
+                                   tuning->queue_device.bandwidth *
+                                           UCT_VK_RDMA_STREAM_GAIN} :
+                   (vkrdma_cost_t){tuning->window_read.latency,
+                                   tuning->queue_host.bandwidth};
+}
+
+static uint64_t uct_vk_rdma_perf_types(const uct_perf_attr_t *attr)
+{
+    return ((attr->field_mask & UCT_PERF_ATTR_FIELD_LOCAL_MEMORY_TYPE) ?
+                    UCS_BIT(attr->local_memory_type) :
+                    0) |
+           ((attr->field_mask & UCT_PERF_ATTR_FIELD_REMOTE_MEMORY_TYPE) ?
+                    UCS_BIT(attr->remote_memory_type) :
+                    0);
+}
+
+ucs_status_t
+uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
+{
+    uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
+    uct_ep_operation_t op = (attr->field_mask & UCT_PERF_ATTR_FIELD_OPERATION) ?
+                                    attr->operation :
+                                    UCT_EP_OP_LAST;
+    uint64_t types        = uct_vk_rdma_perf_types(attr);
+    int is_short = (op == UCT_EP_OP_GET_SHORT) || (op == UCT_EP_OP_PUT_SHORT);
+    uct_ppn_bandwidth_t bandwidth;
+    ucs_status_t status;
+    vkrdma_cost_t cost;
+
+    if (types & uct_vk_rdma_types.invalid_bit) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = uct_base_iface_estimate_perf(tl_iface, attr);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (!is_short) {
+        cost = uct_vk_rdma_cost_zcopy(iface);
+    } else if (types & (UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
+                        UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))) {
+        cost = uct_vk_rdma_cuda_short;
+    } else {
+        cost = uct_vk_rdma_cost_short(op == UCT_EP_OP_GET_SHORT);
+    }
+
+    /* A short operation blocks, so all of its fixed cost is the CPU's. */
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
+        attr->send_pre_overhead = is_short ? cost.latency :
+                                             UCT_VK_RDMA_POST_OVERHEAD;
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_LATENCY) {
+        attr->latency = ucs_linear_func_make(is_short ? 0 : cost.latency, 0);
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_RECV_OVERHEAD) {
+        attr->recv_overhead = 0;
+    }
+
+    bandwidth = (uct_ppn_bandwidth_t){.dedicated = cost.bandwidth};
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
+        attr->bandwidth = bandwidth;
+    }
+    UCT_VK_RDMA_SET_PATH_BANDWIDTH(attr, bandwidth)
+    return UCS_OK;
+}

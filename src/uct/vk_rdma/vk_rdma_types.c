@@ -1,0 +1,180 @@
+/*
+ * Borrowing memory types, and leaving CUDA to the stock transports when they
+ * are in use.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "vk_rdma_types.h"
+
+#include "core/config.h"
+#include "core/driver.h"
+#include "vk_rdma_events.h"
+
+#include <ucs/debug/memtrack_int.h>
+#include <uct/base/uct_component.h>
+
+#include <string.h>
+
+typedef struct {
+    ucs_config_allow_list_t tls;
+} uct_vk_rdma_ucp_config_t;
+
+/* UCP's setting, read again because UCT is not told of it. */
+static ucs_config_field_t uct_vk_rdma_ucp_config_table[] = {
+        {"TLS", "all", "", 0, UCS_CONFIG_TYPE_ALLOW_LIST},
+        {NULL},
+};
+
+UCS_CONFIG_DECLARE_TABLE(uct_vk_rdma_ucp_config_table, "UCP", NULL,
+                         uct_vk_rdma_ucp_config_t)
+
+uct_vk_rdma_types_t uct_vk_rdma_types;
+
+/* Whether UCX_TLS lets in the copy transport of a family such as "cuda". */
+static int uct_vk_rdma_tls_allows(const char *family)
+{
+    size_t length = strlen(family);
+    uct_vk_rdma_ucp_config_t config;
+    int listed = 0, allowed;
+    const char *name;
+    unsigned i;
+
+    if (ucs_config_parser_fill_opts(
+                &config, UCS_CONFIG_GET_TABLE(uct_vk_rdma_ucp_config_table),
+                UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
+        return 1;
+    }
+
+    for (i = 0; (config.tls.mode != UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) &&
+                (i < config.tls.array.count);
+         ++i) {
+        name = config.tls.array.names[i];
+        name += (name[0] == '\\');
+        listed |= !strncmp(name, family, length) &&
+                  ((name[length] == '\0') || !strcmp(name + length, "_copy"));
+    }
+
+    allowed = (config.tls.mode == UCS_CONFIG_ALLOW_LIST_ALLOW) ? listed :
+                                                                 !listed;
+    ucs_config_parser_release_opts(&config, uct_vk_rdma_ucp_config_table);
+    return allowed;
+}
+
+/* Whether UCX's own support for a family of GPUs is loaded, allowed, and has
+ * found a device. */
+static int uct_vk_rdma_stock_in_use(const char *family)
+{
+    size_t length = strlen(family);
+    uct_md_resource_desc_t *resources;
+    uct_component_t *component;
+    unsigned count;
+
+    ucs_list_for_each (component, &uct_components_list, list) {
+        if (!strncmp(component->name, family, length) &&
+            !strcmp(component->name + length, "_cpy") &&
+            uct_vk_rdma_tls_allows(family) &&
+            (component->query_md_resources(component, &resources, &count) ==
+             UCS_OK)) {
+            ucs_free(resources);
+            return count != 0;
+        }
+    }
+    return 0;
+}
+
+static int uct_vk_rdma_type_is_taken(ucs_memory_type_t type)
+{
+    return ((type == UCS_MEMORY_TYPE_ZE_DEVICE) &&
+            uct_vk_rdma_stock_in_use("ze")) ||
+           ((type == UCS_MEMORY_TYPE_ROCM) && uct_vk_rdma_stock_in_use("rocm"));
+}
+
+static int uct_vk_rdma_type_borrow(ucs_memory_type_t type, const char *variable)
+{
+    if (uct_vk_rdma_type_is_taken(type)) {
+        vkrdma_error(
+                "memory type %s belongs to another transport here: name "
+                "another type in %s, or leave that transport out of UCX_TLS",
+                ucs_memory_type_names[type], variable);
+        return 0;
+    }
+    return 1;
+}
+
+static int uct_vk_rdma_driver_is_present(vkrdma_driver_id_t id)
+{
+    return (vkrdma_drivers[id] != NULL) && vkrdma_drivers[id]->is_present();
+}
+
+static void uct_vk_rdma_types_find_invalid(uct_vk_rdma_types_t *types)
+{
+    static const ucs_memory_type_t spare[] = {UCS_MEMORY_TYPE_RDMA,
+                                              UCS_MEMORY_TYPE_ROCM,
+                                              UCS_MEMORY_TYPE_ZE_DEVICE};
+    size_t i;
+
+    types->invalid = vkrdma_config.staged_mem_type;
+    for (i = 0; i < ucs_static_array_size(spare); ++i) {
+        if (!(types->all & UCS_BIT(spare[i])) &&
+            !uct_vk_rdma_type_is_taken(spare[i])) {
+            types->invalid     = spare[i];
+            types->invalid_bit = UCS_BIT(spare[i]);
+        }
+    }
+}
+
+static void uct_vk_rdma_types_decide(void)
+{
+    uct_vk_rdma_types_t *types = &uct_vk_rdma_types;
+
+    if (vkrdma_config_load() != UCS_OK) {
+        return;
+    }
+
+    types->cuda = (vkrdma_config.cuda != UCS_CONFIG_OFF) &&
+                  ((vkrdma_config.cuda == UCS_CONFIG_ON) ||
+                   !uct_vk_rdma_stock_in_use("cuda")) &&
+                  uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_CUDA);
+    if (!(types->cuda || uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_VULKAN)) ||
+        !uct_vk_rdma_type_borrow(vkrdma_config.mem_type,
+                                 "UCX_VK_RDMA_MEM_TYPE") ||
+        !uct_vk_rdma_type_borrow(vkrdma_config.staged_mem_type,
+                                 "UCX_VK_RDMA_STAGED_MEM_TYPE")) {
+        return;
+    }
+
+    types->routable = UCS_BIT(vkrdma_config.mem_type);
+    types->all      = types->routable | UCS_BIT(vkrdma_config.staged_mem_type);
+    if (types->cuda) {
+        types->routable |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+        types->all |= UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
+                      UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
+    }
+
+    uct_vk_rdma_types_find_invalid(types);
+    uct_vk_rdma_events_start();
+}
+
+void uct_vk_rdma_types_init(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, uct_vk_rdma_types_decide);
+}
+
+ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region)
+{
+    const vkrdma_block_t *block = region->block;
+
+    /* An address of our own making must never reach a stock CUDA transport. */
+    if (block->nic.settled && block->nic.hidden) {
+        return vkrdma_config.staged_mem_type;
+    } else if (region->reserved || (block->kind == VKRDMA_KIND_VULKAN)) {
+        return vkrdma_config.mem_type;
+    }
+
+    return (block->kind == VKRDMA_KIND_CUDA_MANAGED) ?
+                   UCS_MEMORY_TYPE_CUDA_MANAGED :
+                   UCS_MEMORY_TYPE_CUDA;
+}

@@ -1,0 +1,32 @@
+/*
+ * The UCX memory types that this module stands behind.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_VK_RDMA_TYPES_H_
+#define UCT_VK_RDMA_TYPES_H_
+
+#include "core/region.h"
+
+#include <ucs/memory/memory_type.h>
+
+typedef struct uct_vk_rdma_types {
+    uint64_t all;      /* UCS_BIT(type) of real memory; 0 if none */
+    uint64_t routable; /* Those that a NIC may be asked to register */
+    int cuda;          /* CUDA pointers are ours to handle */
+    /* For a range that is partly or no longer a region. No protocol serves the
+     * type, so UCP fails the request where it would otherwise abort. */
+    ucs_memory_type_t invalid;
+    uint64_t invalid_bit; /* 0 if no type is left for that */
+} uct_vk_rdma_types_t;
+
+/* Constant once uct_vk_rdma_types_init() has returned. */
+extern uct_vk_rdma_types_t uct_vk_rdma_types;
+
+/* Decide, once, from the settings, the drivers and the other components. */
+void uct_vk_rdma_types_init(void);
+
+ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region);
+
+#endif
