@@ -10,7 +10,7 @@
 #include "core/gpu.h"
 
 /* The figures of a typical discrete GPU, for one that is not measured yet. */
-const vkrdma_tuning_t *vkrdma_tune_guess(void);
+VKRDMA_PRIVATE const vkrdma_tuning_t *vkrdma_tune_guess(void);
 
 /* Measure a GPU that Vulkan serves, which takes a few milliseconds. */
 void vkrdma_tune_measure(vkrdma_gpu_t *gpu);
