@@ -1,7 +1,7 @@
 # The man pages. Those of the API are made from the comments in its headers.
 # SPDX-License-Identifier: BSD-3-Clause
 
-dist_man1_MANS = vkrdma-bench.1 vkrdma-run.1
+dist_man1_MANS = vkrdma-bench.1 vkrdma-info.1 vkrdma-run.1
 EXTRA_DIST     = api.awk
 
 api_headers = $(top_srcdir)/src/vkrdma/vkrdma.h \

@@ -11,3 +11,5 @@ vkrdma_run_SOURCES  = run/run.c run/env.c run/env.h
 vkrdma_run_CPPFLAGS = $(AM_CPPFLAGS) \
                       -DVKRDMA_OMPI_PKGLIBDIR='"$(OMPI_PKGLIBDIR)"'
 vkrdma_run_LDFLAGS  =
+
+include $(srcdir)/info/Makefile.inc

@@ -1,0 +1,204 @@
+/*
+ * Prints the survey as JSON. vkrdma-info(1) documents the members.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "survey.h"
+
+typedef struct info_json {
+    FILE *out;
+    int depth;
+    int is_first; /* The open object or array is still empty */
+} info_json_t;
+
+
+static void info_json_quote(FILE *out, const char *text)
+{
+    fputc('"', out);
+    for (; *text != '\0'; ++text) {
+        if ((unsigned char)*text < ' ') {
+            fprintf(out, "\\u%04x", *text);
+        } else {
+            fprintf(out, "%s%c",
+                    ((*text == '"') || (*text == '\\')) ? "\\" : "", *text);
+        }
+    }
+    fputc('"', out);
+}
+
+/* Begin a member, or with no name an element; its value goes to the result. */
+static FILE *info_json_next(info_json_t *json, const char *name)
+{
+    if (json->depth > 0) {
+        fprintf(json->out, "%s\n%*s", json->is_first ? "" : ",",
+                2 * json->depth, "");
+    }
+
+    if (name != NULL) {
+        fprintf(json->out, "\"%s\": ", name);
+    }
+
+    json->is_first = 0;
+    return json->out;
+}
+
+static void info_json_open(info_json_t *json, const char *name, char bracket)
+{
+    fputc(bracket, info_json_next(json, name));
+    ++json->depth;
+    json->is_first = 1;
+}
+
+static void info_json_close(info_json_t *json, char bracket)
+{
+    --json->depth;
+    if (!json->is_first) {
+        fprintf(json->out, "\n%*s", 2 * json->depth, "");
+    }
+
+    fputc(bracket, json->out);
+    json->is_first = 0;
+}
+
+/* NULL and "" are null. */
+static void
+info_json_string(info_json_t *json, const char *name, const char *value)
+{
+    if ((value == NULL) || (value[0] == '\0')) {
+        fputs("null", info_json_next(json, name));
+    } else {
+        info_json_quote(info_json_next(json, name), value);
+    }
+}
+
+static void info_json_bool(info_json_t *json, const char *name, int value)
+{
+    fputs(value ? "true" : "false", info_json_next(json, name));
+}
+
+static void info_json_nic(info_json_t *json, const vkrdma_nic_t *nic)
+{
+    info_json_open(json, NULL, '{');
+    info_json_string(json, "name", nic->name);
+    info_json_string(json, "pci", nic->pci);
+    info_json_string(json, "model", nic->model);
+    info_json_string(json, "unused", nic->unused);
+    info_json_string(json, "no_dmabuf", nic->no_dmabuf);
+    info_json_bool(json, "nvidia_peermem",
+                   (nic->native_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0);
+    info_json_close(json, '}');
+}
+
+static void
+info_json_route(info_json_t *json, const char *name, const info_route_t *route)
+{
+    const info_link_t *link;
+    const vkrdma_nic_t *nic;
+    unsigned i;
+
+    info_json_open(json, name, '{');
+    info_json_string(json, "refusal", route->refusal);
+    info_json_open(json, "nics", '[');
+    for (i = 0; (nic = vkrdma_nic_at(i)) != NULL; ++i) {
+        if ((route->refusal == NULL) && (nic->unused == NULL)) {
+            link = &route->links[i];
+            info_json_open(json, NULL, '{');
+            info_json_string(json, "name", nic->name);
+            info_json_string(json, "refusal", link->refusal);
+            info_json_bool(json, "verified",
+                           link->is_tested && (link->failure[0] == '\0'));
+            info_json_string(json, "failure", link->failure);
+            info_json_close(json, '}');
+        }
+    }
+    info_json_close(json, ']');
+    info_json_close(json, '}');
+}
+
+static void info_json_vulkan(info_json_t *json, const info_gpu_t *info)
+{
+    unsigned i;
+
+    fprintf(info_json_next(json, "index"), "%u", info->index);
+    info_json_bool(json, "default", info->is_default);
+    info_json_string(json, "driver", info->driver);
+    info_json_open(json, "extensions", '{');
+    for (i = 0; i < INFO_EXTENSION_COUNT; ++i) {
+        info_json_bool(json, info_extensions[i], info->has_extension[i]);
+    }
+    info_json_close(json, '}');
+}
+
+static void info_json_memory(info_json_t *json, const info_gpu_t *info)
+{
+    unsigned i;
+
+    info_json_open(json, "engines", '[');
+    for (i = 0; i < VKRDMA_ENGINE_LAST; ++i) {
+        if (info->memory.engines & VKRDMA_BIT(i)) {
+            info_json_string(json, NULL, vkrdma_engine_name(i));
+        }
+    }
+    info_json_close(json, ']');
+
+    info_json_string(json, "peer_route",
+                     vkrdma_peer_route_name(info->memory.peer_route));
+    info_json_string(json, "route", vkrdma_route_name(info->memory.route));
+    info_json_open(json, "routes", '{');
+    for (i = 0; i < VKRDMA_ROUTE_STAGED; ++i) {
+        info_json_route(json, vkrdma_route_name(i), &info->routes[i]);
+    }
+    info_json_close(json, '}');
+}
+
+static void info_json_gpu(info_json_t *json, const info_gpu_t *info)
+{
+    info_json_open(json, NULL, '{');
+    info_json_string(json, "name", info->gpu->name);
+    info_json_string(json, "memory", vkrdma_kind_name(info->kind));
+    fputc('"', info_json_next(json, "uuid"));
+    info_print_uuid(json->out, info->gpu->uuid);
+    fputc('"', json->out);
+    info_json_string(json, "pci", info->gpu->pci);
+    if (info->kind == VKRDMA_KIND_VULKAN) {
+        info_json_vulkan(json, info);
+    }
+
+    if (info->status == UCS_OK) {
+        info_json_memory(json, info);
+    } else {
+        info_json_string(json, "error", ucs_status_string(info->status));
+    }
+    info_json_close(json, '}');
+}
+
+void info_print_json(FILE *out, const info_survey_t *survey)
+{
+    info_json_t json = {.out = out};
+    const vkrdma_nic_t *nic;
+    unsigned i;
+
+    info_json_open(&json, NULL, '{');
+    info_json_string(&json, "version", vkrdma_version());
+    info_json_string(&json, "ucx", survey->ucx_version);
+    info_json_string(&json, "kernel", survey->system.release);
+    info_json_string(&json, "no_nic", survey->no_nic);
+
+    info_json_open(&json, "nics", '[');
+    for (i = 0; (nic = vkrdma_nic_at(i)) != NULL; ++i) {
+        info_json_nic(&json, nic);
+    }
+    info_json_close(&json, ']');
+
+    info_json_open(&json, "gpus", '[');
+    for (i = 0; i < survey->gpu_count; ++i) {
+        info_json_gpu(&json, &survey->gpus[i]);
+    }
+    info_json_close(&json, ']');
+
+    info_json_string(&json, "verify",
+                     survey->verify ? info_verdict(survey) : NULL);
+    info_json_close(&json, '}');
+    fputc('\n', out);
+}

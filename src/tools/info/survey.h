@@ -1,0 +1,65 @@
+/*
+ * What vkrdma-info finds out about the GPUs and NICs, and its two printers.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef INFO_SURVEY_H_
+#define INFO_SURVEY_H_
+
+#include "core/nic.h"
+
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#define INFO_EXTENSION_COUNT 5
+#define INFO_VERIFY_LENGTH   (UCS_MBYTE + 3)
+
+/* One route to one NIC that UCX uses. */
+typedef struct info_link {
+    const char *refusal; /* NULL if the NIC registers the memory */
+    int is_tested;       /* --verify had the NIC copy */
+    char failure[128];   /* Of that copy; "" if every byte was right */
+} info_link_t;
+
+typedef struct info_route {
+    const char *refusal; /* NULL if the GPU offers it; then links are set */
+    info_link_t links[VKRDMA_NIC_MAX];
+} info_route_t;
+
+/* One kind of memory on one GPU. */
+typedef struct info_gpu {
+    const vkrdma_gpu_t *gpu;
+    vkrdma_kind_t kind;
+    unsigned index; /* This and the next three are Vulkan's only */
+    int is_default;
+    const char *driver;
+    int has_extension[INFO_EXTENSION_COUNT];
+    ucs_status_t status; /* Of allocating; the rest needs UCS_OK */
+    vkrdma_mem_attr_t memory;
+    info_route_t routes[VKRDMA_ROUTE_STAGED];
+} info_gpu_t;
+
+typedef struct info_survey {
+    int verify;
+    struct utsname system;
+    const char *ucx_version;
+    const char *no_nic; /* Why UCX has no NIC, or NULL */
+    unsigned gpu_count;
+    info_gpu_t gpus[VKRDMA_GPU_MAX + 1];
+    unsigned passed, failed; /* Copies of --verify */
+} info_survey_t;
+
+extern const char *const info_extensions[INFO_EXTENSION_COUNT];
+
+/* Fill a zeroed survey, whose "verify" may be set. */
+ucs_status_t info_survey(info_survey_t *survey);
+
+/* The result of --verify in a few words. */
+const char *info_verdict(const info_survey_t *survey);
+
+void info_print_uuid(FILE *out, const uint8_t *uuid);
+void info_print_text(FILE *out, const info_survey_t *survey);
+void info_print_json(FILE *out, const info_survey_t *survey);
+
+#endif
