@@ -61,7 +61,7 @@ ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
                                    vkrdma_region_t **region_p);
 
 /* Withdraw a region that the caller holds. Returns 0 if it already was. */
-int vkrdma_region_retire(vkrdma_region_t *region);
+VKRDMA_PRIVATE int vkrdma_region_retire(vkrdma_region_t *region);
 
 /* Retire the region that starts at an address, if it has this origin. */
 ucs_status_t
