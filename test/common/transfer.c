@@ -225,19 +225,17 @@ static void test_key_pack_command(void *arg)
 {
     test_key_t *key             = arg;
     ucp_context_h context       = test_ucp()->context;
-    ucp_memh_pack_params_t pack = {0};
     ucp_mem_map_params_t map = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                                               UCP_MEM_MAP_PARAM_FIELD_LENGTH,
                                 .address = key->address,
                                 .length  = key->length};
-    ucp_memh_buffer_release_params_t release = {0};
     void *packed;
 
     test_ok(ucp_mem_map(context, &map, &key->memh));
-    test_ok(ucp_memh_pack(key->memh, &pack, &packed, &key->size));
+    test_ok(ucp_rkey_pack(context, key->memh, &packed, &key->size));
     test_compare(key->size, <=, sizeof(key->packed));
     memcpy(key->packed, packed, key->size);
-    ucp_memh_buffer_release(packed, &release);
+    ucp_rkey_buffer_release(packed);
 }
 
 test_key_t test_key_pack(test_range_t range)
