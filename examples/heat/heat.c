@@ -24,10 +24,13 @@
 
 #include "heat.comp.h"
 
-#define SIZE  512
-#define STEPS 200
+#define WIDTH 8192 /* Long halos: UCX copies short messages through the host \
+                    */
+#define HEIGHT 64
+#define STEPS  200
+#define FOLD   1024 /* The picture shows the plate in pieces of this width */
 
-typedef float row_t[SIZE];
+typedef float row_t[WIDTH];
 
 typedef struct {
     int above, below;  /* Neighbouring ranks */
@@ -40,16 +43,18 @@ typedef struct {
 } band_t;
 
 /* The whole plate, with a fixed row above and below */
-static row_t plate[SIZE + 2], expected[2][SIZE + 2];
+static row_t plate[HEIGHT + 2], expected[2][HEIGHT + 2];
 
 static void heat_plate(row_t *grid)
 {
-    for (int y = 0; y < SIZE + 2; ++y) {
-        for (int x = 0; x < SIZE; ++x) {
-            int dx = x - SIZE / 2, dy = y - SIZE / 2;
-            int ring = (dx * dx + dy * dy) / 6000;
+    for (int y = 0; y < HEIGHT + 2; ++y) {
+        for (int x = 0; x < WIDTH; ++x) {
+            int dx = x % 128 - 64, dy = y - HEIGHT / 2;
+            int radius = 8 + x / 200;
 
-            grid[y][x] = (float)((ring + x / 64 + y / 48) % 3) / 2;
+            grid[y][x] = (dx * dx + dy * dy < radius * radius) ?
+                                 1 :
+                                 (float)(x / 32 % 2) / 4;
         }
     }
 }
@@ -59,13 +64,13 @@ static void exchange_halos(const band_t *band, row_t *grid, size_t rows)
 {
     MPI_Request requests[4];
 
-    MPI_Irecv(grid, SIZE, MPI_FLOAT, band->above, 0, MPI_COMM_WORLD,
+    MPI_Irecv(grid, WIDTH, MPI_FLOAT, band->above, 0, MPI_COMM_WORLD,
               &requests[0]);
-    MPI_Irecv(grid + rows + 1, SIZE, MPI_FLOAT, band->below, 0, MPI_COMM_WORLD,
+    MPI_Irecv(grid + rows + 1, WIDTH, MPI_FLOAT, band->below, 0, MPI_COMM_WORLD,
               &requests[1]);
-    MPI_Isend(grid + 1, SIZE, MPI_FLOAT, band->above, 0, MPI_COMM_WORLD,
+    MPI_Isend(grid + 1, WIDTH, MPI_FLOAT, band->above, 0, MPI_COMM_WORLD,
               &requests[2]);
-    MPI_Isend(grid + rows, SIZE, MPI_FLOAT, band->below, 0, MPI_COMM_WORLD,
+    MPI_Isend(grid + rows, WIDTH, MPI_FLOAT, band->below, 0, MPI_COMM_WORLD,
               &requests[3]);
     MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
 }
@@ -73,10 +78,10 @@ static void exchange_halos(const band_t *band, row_t *grid, size_t rows)
 /* Record one step from the grid at row "from" to the grid at row "to". */
 static void compute(band_t *band, size_t from, size_t to)
 {
-    uint32_t constants[] = {SIZE, from * SIZE, to * SIZE};
+    uint32_t constants[] = {WIDTH, from * WIDTH, to * WIDTH};
 
     gpu_dispatch(&band->job, &band->kernel, constants, sizeof(constants),
-                 SIZE / 64, band->rows);
+                 WIDTH / 64, band->rows);
 }
 
 static void step(band_t *band, size_t from, size_t to)
@@ -168,7 +173,7 @@ static double solve(gpu_t *gpu, band_t *band, row_t *start, int staged)
 /* Solve it again on the CPU, count the cells that differ, draw the plate. */
 static int check_and_draw(const char *path)
 {
-    static uint32_t pixels[SIZE][SIZE];
+    static uint32_t pixels[WIDTH / FOLD][HEIGHT][FOLD];
     int wrong = 0;
 
     heat_plate(expected[0]);
@@ -176,28 +181,28 @@ static int check_and_draw(const char *path)
     for (int i = 0; i < STEPS; ++i) {
         row_t *from = expected[i % 2], *to = expected[1 - i % 2];
 
-        for (int y = 1; y <= SIZE; ++y) {
-            for (int x = 1; x < SIZE - 1; ++x) {
+        for (int y = 1; y <= HEIGHT; ++y) {
+            for (int x = 1; x < WIDTH - 1; ++x) {
                 to[y][x] = 0.25f * (from[y][x - 1] + from[y][x + 1] +
                                     from[y - 1][x] + from[y + 1][x]);
             }
         }
     }
 
-    for (int y = 1; y <= SIZE; ++y) {
-        for (int x = 0; x < SIZE; ++x) {
+    for (int y = 1; y <= HEIGHT; ++y) {
+        for (int x = 0; x < WIDTH; ++x) {
             float t = plate[y][x];
 
             wrong += !(fabsf(t - expected[STEPS % 2][y][x]) < 1e-5f);
-            pixels[y - 1][x] = (uint32_t)(255 * t) |
-                               (uint32_t)(220 * t * t) << 8 |
-                               (uint32_t)(120 * (1 - t)) << 16;
+            pixels[x / FOLD][y - 1][x % FOLD] = (uint32_t)(255 * t) |
+                                                (uint32_t)(220 * t * t) << 8 |
+                                                (uint32_t)(120 * (1 - t)) << 16;
         }
     }
 
     printf("check:  %s, %d of %d cells differ from the CPU's\n",
-           wrong ? "FAILED" : "passed", wrong, SIZE * SIZE);
-    output_picture(path, pixels[0], SIZE, SIZE);
+           wrong ? "FAILED" : "passed", wrong, WIDTH * HEIGHT);
+    output_picture(path, pixels[0][0], FOLD, WIDTH / FOLD * HEIGHT);
     return wrong;
 }
 
@@ -205,7 +210,7 @@ int main(int argc, char **argv)
 {
     int staged       = (argc > 1) && (strcmp(argv[1], "--staged") == 0);
     const char *path = (argc > 1 + staged) ? argv[1 + staged] : "heat.ppm";
-    int counts[SIZE], offsets[SIZE], rank, ranks, wrong = 0;
+    int counts[HEIGHT], offsets[HEIGHT], rank, ranks, wrong = 0;
     double seconds;
     band_t band;
     gpu_t gpu;
@@ -213,24 +218,25 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if ((argc > 2 + staged) || (path[0] == '-') || (ranks > SIZE)) {
-        errx(2, "usage: heat [--staged] [PICTURE.ppm], on 1 to %d ranks", SIZE);
+    if ((argc > 2 + staged) || (path[0] == '-') || (ranks > HEIGHT)) {
+        errx(2, "usage: heat [--staged] [PICTURE.ppm], on 1 to %d ranks",
+             HEIGHT);
     }
 
     for (int i = 0; i < ranks; ++i) {
-        offsets[i] = i * SIZE / ranks * SIZE;
-        counts[i]  = (i + 1) * SIZE / ranks * SIZE - offsets[i];
+        offsets[i] = i * HEIGHT / ranks * WIDTH;
+        counts[i]  = (i + 1) * HEIGHT / ranks * WIDTH - offsets[i];
     }
 
     band.above = (rank > 0) ? rank - 1 : MPI_PROC_NULL;
     band.below = (rank < ranks - 1) ? rank + 1 : MPI_PROC_NULL;
-    band.rows  = counts[rank] / SIZE;
+    band.rows  = counts[rank] / WIDTH;
     heat_plate(plate);
     gpu_open(&gpu, 1);
-    seconds = solve(&gpu, &band, plate + offsets[rank] / SIZE, staged);
+    seconds = solve(&gpu, &band, plate + offsets[rank] / WIDTH, staged);
     gpu_close(&gpu);
 
-    MPI_Gatherv((rank == 0) ? MPI_IN_PLACE : plate + 1 + offsets[rank] / SIZE,
+    MPI_Gatherv((rank == 0) ? MPI_IN_PLACE : plate + 1 + offsets[rank] / WIDTH,
                 counts[rank], MPI_FLOAT, plate + 1, counts, offsets, MPI_FLOAT,
                 0, MPI_COMM_WORLD);
     if (rank == 0) {

@@ -11,13 +11,19 @@ run() {
     mpirun -n "$1" vkrdma-run "$program" "${@:2}"
 }
 
+is_whole_picture() {
+    local width height
+    read -r width height < <(head -n 2 "$1" | tail -n 1)
+    test "$(tail -n +4 "$1" | wc -c)" = $((3 * width * height))
+}
+
 # passes RANKS MOVED [OPTION]: the picture must be that of the first run.
 passes() {
     rm -f 'a picture.ppm'
     expect 0 '^device: .' '^route: ' "^moved:  $2" '^check:  passed' -- \
         run "$1" "${@:3}" 'a picture.ppm' || return
     [ -e first.ppm ] || cp 'a picture.ppm' first.ppm
-    test "$(stat -c %s first.ppm)" = $((15 + 3 * 512 * 512)) &&
+    is_whole_picture first.ppm &&
         cmp first.ppm 'a picture.ppm'
 }
 
