@@ -44,6 +44,10 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
         return tuning->queue_host;
     }
 
+    /* Noise in the measurements must not make staging look the faster way. */
+    cost.latency   = ucs_min(cost.latency, tuning->queue_host.latency);
+    cost.bandwidth = ucs_max(cost.bandwidth, tuning->queue_host.bandwidth);
+
     /* Rated by the queue alone, large copies would be striped with a NIC. */
     if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_STREAM)) &&
         (vkrdma_drivers[VKRDMA_DRIVER_CUDA] != NULL) &&

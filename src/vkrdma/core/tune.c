@@ -24,6 +24,8 @@
 
 static vkrdma_tuning_t vkrdma_tunings[VKRDMA_GPU_MAX];
 
+static const vkrdma_cost_t vkrdma_tune_memcpy = {100e-9, 8e9};
+
 static vkrdma_tuning_t vkrdma_tuning_guess = {
         .window_read  = {1e-6, 1e9},
         .window_write = {0.2e-6, 12e9},
@@ -142,14 +144,10 @@ static void vkrdma_tune_engines(vkrdma_block_t *block, void *buffer,
 
     vkrdma_copier_init(&copier, NULL);
     copier.internal = 1;
-    if (!block->gpu->is_cpu ||
-        !(vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW))) {
-        (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, high,
-                              VKRDMA_TUNE_HALF, &tuning->queue_device);
-        (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, host,
-                              VKRDMA_TUNE_HALF / 8, &tuning->queue_host);
-    }
-
+    (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, high,
+                          VKRDMA_TUNE_HALF, &tuning->queue_device);
+    (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, host,
+                          VKRDMA_TUNE_HALF / 8, &tuning->queue_host);
     if (!vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, low, host,
                          128 * UCS_KBYTE, &tuning->window_write) ||
         !vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, host, low,
@@ -160,20 +158,31 @@ static void vkrdma_tune_engines(vkrdma_block_t *block, void *buffer,
     vkrdma_copier_cleanup(&copier);
 }
 
-void vkrdma_tune_measure(vkrdma_gpu_t *gpu)
+static void vkrdma_tune_hardware(vkrdma_gpu_t *gpu, vkrdma_tuning_t *tuning)
 {
     const vkrdma_driver_t *vulkan = vkrdma_drivers[VKRDMA_DRIVER_VULKAN];
-    vkrdma_tuning_t *tuning       = &vkrdma_tunings[gpu->index];
     void *buffer                  = calloc(1, VKRDMA_TUNE_HALF);
     vkrdma_block_t *block;
 
-    *tuning = *vkrdma_tune_guess();
     if ((buffer != NULL) &&
         (vulkan->alloc_scratch(gpu, 2 * VKRDMA_TUNE_HALF, &block) == UCS_OK)) {
         vkrdma_tune_engines(block, buffer, tuning);
         vkrdma_block_put(block);
     }
     free(buffer);
+}
+
+void vkrdma_tune_measure(vkrdma_gpu_t *gpu)
+{
+    vkrdma_tuning_t *tuning = &vkrdma_tunings[gpu->index];
+
+    *tuning = *vkrdma_tune_guess();
+    if (gpu->is_cpu) {
+        /* Its window is memcpy, and timing that would only time the load. */
+        tuning->window_read = tuning->window_write = vkrdma_tune_memcpy;
+    } else {
+        vkrdma_tune_hardware(gpu, tuning);
+    }
 
     vkrdma_tune_thresholds(tuning, gpu->is_cpu);
     gpu->tuning = tuning;
