@@ -125,25 +125,28 @@ static void info_try_route(info_survey_t *survey, const vkrdma_region_t *sample,
     ucs_close_fd(&offer.fd);
 }
 
-/* Vulkan memory is allocated for its routes; "routes" is 0 for the best. */
+/* Vulkan memory is allocated for "routes", or 0 for the best, and is kept even
+ * if a NIC refuses it. */
 static ucs_status_t
 info_sample(const info_gpu_t *info, uint64_t routes, vkrdma_region_t **sample_p)
 {
-    vkrdma_alloc_params_t params = {
-            .field_mask = VKRDMA_ALLOC_FIELD_GPU |
-                          ((routes != 0) ? VKRDMA_ALLOC_FIELD_ROUTES : 0),
-            .length = INFO_SAMPLE_SIZE,
-            .gpu    = info->index,
-            .routes = routes};
+    vkrdma_region_params_t params = {.length = INFO_SAMPLE_SIZE,
+                                     .origin = VKRDMA_REGION_ALLOCATED};
     ucs_status_t status;
-    void *address;
 
     if (info->kind != VKRDMA_KIND_VULKAN) {
         return vkrdma_alloc_kind(info->kind, params.length, sample_p);
     }
 
-    status = vkrdma_alloc_with(&params, &address);
-    return (status == UCS_OK) ? vkrdma_region_get(address, sample_p) : status;
+    status = vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->alloc(info->gpu, info->kind,
+                                                         params.length, routes,
+                                                         &params.block, NULL);
+    if (status == UCS_OK) {
+        status = vkrdma_region_publish(&params, sample_p);
+        vkrdma_block_put(params.block);
+    }
+
+    return status;
 }
 
 static void info_sample_free(vkrdma_region_t *sample)
@@ -170,9 +173,7 @@ static void info_survey_memory(info_survey_t *survey, info_gpu_t *info)
     info_sample_free(sample);
 
     for (route = 0; route < VKRDMA_ROUTE_STAGED; ++route) {
-        if (info_sample(info,
-                        VKRDMA_BIT(route) | VKRDMA_BIT(VKRDMA_ROUTE_STAGED),
-                        &sample) != UCS_OK) {
+        if (info_sample(info, VKRDMA_BIT(route), &sample) != UCS_OK) {
             info->routes[route].refusal = "memory for it cannot be allocated";
             continue;
         }

@@ -29,7 +29,7 @@ typedef struct info_route {
 
 /* One kind of memory on one GPU. */
 typedef struct info_gpu {
-    const vkrdma_gpu_t *gpu;
+    vkrdma_gpu_t *gpu;
     vkrdma_kind_t kind;
     unsigned index; /* This and the next three are Vulkan's only */
     int is_default;

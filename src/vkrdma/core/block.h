@@ -94,7 +94,7 @@ static inline vkrdma_block_t *vkrdma_block_hold(vkrdma_block_t *block)
 }
 
 /* Drop a reference; NULL is ignored. The last one calls the drivers. */
-void vkrdma_block_put(vkrdma_block_t *block);
+VKRDMA_PRIVATE void vkrdma_block_put(vkrdma_block_t *block);
 
 /* Open an engine's view into block->views. The caller holds the block's lock.
  */

@@ -57,8 +57,8 @@ VKRDMA_PRIVATE void vkrdma_region_listen(vkrdma_region_listener_t *listener);
 /* Settle the route and add a region; the caller gets a reference. Returns
  * UCS_ERR_ALREADY_EXISTS, quietly, if a DETECTED one overlaps another region.
  */
-ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
-                                   vkrdma_region_t **region_p);
+VKRDMA_PRIVATE ucs_status_t vkrdma_region_publish(
+        const vkrdma_region_params_t *params, vkrdma_region_t **region_p);
 
 /* Withdraw a region that the caller holds. Returns 0 if it already was. */
 VKRDMA_PRIVATE int vkrdma_region_retire(vkrdma_region_t *region);

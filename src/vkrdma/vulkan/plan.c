@@ -130,6 +130,11 @@ vkrdma_vk_plan_choose(const vkrdma_vk_physical_t *physical,
             continue;
         }
 
+        /* With no other choice, the block's own trial is the only one. */
+        if (routes == VKRDMA_BIT(route)) {
+            return plan;
+        }
+
         /* With no NIC to ask, take a plan that costs the peers nothing. */
         if (needed ? (vkrdma_vk_plan_try(physical->gpu, route, &plan) == NULL) :
                      (plan.handle_types & VKRDMA_VK_ANY_FD)) {
