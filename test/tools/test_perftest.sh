@@ -17,13 +17,14 @@ is_listening() {
 # pair ARGUMENT...: prints what the server and the client say.
 pair() {
     local server status tries=200
-    timeout 60 "${launch[@]}" ucx_perftest -p "$port" >server.log 2>&1 &
+    local command=(timeout 60 "${launch[@]}" ucx_perftest -p "$port" -n 20 -w 2
+        -m "$memory" "$@")
+    "${command[@]}" >server.log 2>&1 &
     server=$!
     until is_listening || ((--tries == 0)); do
         sleep 0.05
     done
-    timeout 60 "${launch[@]}" ucx_perftest 127.0.0.1 -p "$port" -m "$memory" \
-        -n 20 -w 2 "$@"
+    "${command[@]}" 127.0.0.1
     status=$?
     ((status == 0)) || kill "$server" 2>/dev/null
     wait "$server" || status=1

@@ -169,23 +169,21 @@ void link_transfer(traffic_t *traffic, int sending, unsigned count,
 
 double link_register(void *address, size_t length)
 {
-    ucp_mem_map_params_t params              = {.field_mask =
-                                                        UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                                                        UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-                                                .address = address,
-                                                .length  = length};
-    ucp_memh_buffer_release_params_t release = {0};
-    ucp_memh_pack_params_t pack              = {0};
-    double seconds                           = bench_now();
+    ucp_mem_map_params_t params = {.field_mask =
+                                           UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                           UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+                                   .address = address,
+                                   .length  = length};
+    double seconds              = bench_now();
     size_t key_length;
     ucp_mem_h memh;
     void *key;
 
     LINK_CHECK(ucp_mem_map(peer.context, &params, &memh));
-    LINK_CHECK(ucp_memh_pack(memh, &pack, &key, &key_length));
+    LINK_CHECK(ucp_rkey_pack(peer.context, memh, &key, &key_length));
     seconds = bench_now() - seconds;
 
-    ucp_memh_buffer_release(key, &release);
+    ucp_rkey_buffer_release(key);
     LINK_CHECK(ucp_mem_unmap(peer.context, memh));
     return seconds;
 }

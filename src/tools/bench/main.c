@@ -280,7 +280,7 @@ int main(int argc, char **argv)
 
     pair_stop(&run.pair, &run.options);
     main_progress(&run, NULL);
-    if (report_close() == 0) {
+    if ((report_close() == 0) && !run.failed) {
         errx(EXIT_FAILURE, "nothing was measured: 'man vkrdma-bench' tells "
                            "which benchmarks, memories and contenders combine");
     }
