@@ -1,0 +1,108 @@
+/*
+ * UCP where the peer domain cannot serve, and within one process.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "ucp/matrix.h"
+
+#define LIMIT (6 * TEST_MIB)
+
+/* One side's settings decide for both. */
+static test_node_t alice     = {.name = "alice", .env = {"UCX_VK_RDMA_PEER=n"}};
+static test_node_t bob       = {.name = "bob"};
+static test_node_t carol     = {.name = "carol",
+                                .env  = {"UCX_TLS=tcp,vk_rdma",
+                                         "UCX_VK_RDMA_PEER=n"}};
+static test_node_t queue_a   = {.name = "queue_a",
+                                .env  = {"UCX_VK_RDMA_PEER=n",
+                                         "UCX_VK_RDMA_ENGINES=queue"}};
+static test_node_t queue_b   = {.name = "queue_b",
+                                .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
+static test_node_t plain     = {.name = "plain", .flags = TEST_NODE_NO_PLUGIN};
+static test_node_t no_driver = {.name = "no_driver",
+                                .env  = {"UCX_TLS=all",
+                                         "VK_DRIVER_FILES=/dev/null/none.json"}};
+
+static void judge_self(test_op_t op, test_range_t src, test_range_t dst,
+                       const test_counters_t *moved)
+{
+    test_compare(moved->bytes[VKRDMA_COUNTER_STAGED] +
+                         moved->bytes[VKRDMA_COUNTER_PEER],
+                 >=, src.length);
+    test_compare(moved->operations[VKRDMA_COUNTER_IMPORT], ==, 0);
+}
+
+static const matrix_t shared_memory = {&alice, &bob, LIMIT,
+                                       matrix_judge_staged};
+static const matrix_t tcp        = {&bob, &carol, LIMIT, matrix_judge_staged};
+static const matrix_t queues     = {&queue_a, &queue_b};
+static const matrix_t to_plain   = {&bob, &plain, LIMIT, matrix_judge_staged};
+static const matrix_t from_plain = {&plain, &bob, LIMIT, matrix_judge_staged};
+static const matrix_t self       = {&bob, &bob, LIMIT, judge_self};
+
+static void a_64_mib_message_is_staged(void)
+{
+    const matrix_t *matrix = test_arg();
+    const size_t length    = 64 * TEST_MIB;
+    test_buffer_t *a       = test_alloc(matrix->from, &test_memory_vulkan,
+                                        length + 9);
+    test_buffer_t *b = test_alloc(matrix->to, &test_memory_vulkan, length + 9);
+    test_counters_t moved;
+
+    moved = test_transfer(TEST_OP_TAG, test_range(a, 7, length),
+                          test_range(b, 5, length));
+    test_expect_staged(&moved, 2 * length);
+
+    if (matrix == &queues) {
+        /* Each copy is a submission, so the fragments must be large */
+        test_compare(moved.operations[VKRDMA_COUNTER_STAGED], <=,
+                     2 * length / (128 * TEST_KIB));
+    }
+}
+
+static void a_peer_without_the_plugin_sends_and_receives(void)
+{
+    const unsigned messages = (1u << TEST_OP_TAG) | (1u << TEST_OP_AM) |
+                              (1u << TEST_OP_STREAM);
+
+    matrix_run(&to_plain, messages | (1u << TEST_OP_PUT), &test_memory_vulkan,
+               &test_memory_host);
+    matrix_run(&from_plain, messages | (1u << TEST_OP_GET), &test_memory_host,
+               &test_memory_vulkan);
+}
+
+/* UCP starts no put or get whose target has a type that it cannot rate. */
+static void a_peer_without_the_plugin_cannot_start_a_put(void)
+{
+    test_range_t gpu  = test_whole(test_alloc(&bob, &test_memory_vulkan, 1000));
+    test_range_t host = test_whole(test_alloc(&plain, &test_memory_host, 1000));
+    test_key_t key    = test_key_pack(gpu);
+
+    test_fill(gpu, 1);
+    test_fill(host, 2);
+    test_check(test_wait(test_rma(TEST_OP_PUT, host, &key)) != UCS_OK);
+    test_expect_output(&plain, "ERROR +cannot find remote protocol");
+    test_verify(gpu, 1);
+    test_key_release(&key);
+}
+
+static void without_a_driver_host_traffic_is_untouched(void)
+{
+    test_buffer_t *a = test_alloc(&no_driver, &test_memory_host, LIMIT);
+    test_buffer_t *b = test_alloc(&plain, &test_memory_host, LIMIT);
+
+    for (test_op_t op = 0; op < TEST_OP_LAST; ++op) {
+        test_transfer(op, test_range(a, 1, 8), test_range(b, 3, 8));
+        test_transfer(op, test_whole(b), test_whole(a));
+    }
+}
+
+TEST_MAIN(MATRIX_CASES(shared_memory),
+          TEST_CASE_WITH(a_64_mib_message_is_staged, shared_memory),
+          MATRIX_CASES(tcp), TEST_CASE_WITH(a_64_mib_message_is_staged, tcp),
+          TEST_CASE_WITH(a_64_mib_message_is_staged, queues),
+          TEST_CASE(a_peer_without_the_plugin_sends_and_receives),
+          TEST_CASE(a_peer_without_the_plugin_cannot_start_a_put),
+          MATRIX_CASES(self),
+          TEST_CASE(without_a_driver_host_traffic_is_untouched))
