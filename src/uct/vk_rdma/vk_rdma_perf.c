@@ -11,9 +11,9 @@
 #include "vk_rdma_iface.h"
 #include "vk_rdma_types.h"
 
-/* A blocking copy between CUDA and host memory, which has no window in general
- */
-static const vkrdma_cost_t uct_vk_rdma_cuda_short = {9e-6, 10e9};
+/* UCP takes one straight line for an operation, but the engine changes with the
+ * size. The line is made true here, about where UCP has to decide. */
+#define UCT_VK_RDMA_DECISIVE_SIZE 3072
 
 /* How much faster a CUDA stream is than a transfer queue, on large copies */
 #define UCT_VK_RDMA_STREAM_GAIN 4
@@ -21,6 +21,8 @@ static const vkrdma_cost_t uct_vk_rdma_cuda_short = {9e-6, 10e9};
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
 
+/* It serves for CUDA memory too. One type covers memory with and without a
+ * window, and without one UCP's 8 KiB fragments move at about the same rate. */
 static vkrdma_cost_t uct_vk_rdma_cost_short(int is_get)
 {
     const vkrdma_tuning_t *tuning = vkrdma_tune_current();
@@ -35,7 +37,7 @@ static vkrdma_cost_t uct_vk_rdma_cost_short(int is_get)
 static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
 {
     const vkrdma_tuning_t *tuning = vkrdma_tune_current();
-    vkrdma_cost_t cost            = tuning->queue_device;
+    vkrdma_cost_t read, cost = tuning->queue_device;
 
     if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) &&
         (tuning->window_read_max == SIZE_MAX)) {
@@ -47,6 +49,11 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
     /* Noise in the measurements must not make staging look the faster way. */
     cost.latency   = ucs_min(cost.latency, tuning->queue_host.latency);
     cost.bandwidth = ucs_max(cost.bandwidth, tuning->queue_host.bandwidth);
+
+    read         = uct_vk_rdma_cost_short(1);
+    cost.latency = ucs_min(cost.latency,
+                           read.latency + (UCT_VK_RDMA_DECISIVE_SIZE /
+                                           read.bandwidth));
 
     /* Rated by the queue alone, large copies would be striped with a NIC. */
     if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_STREAM)) &&
@@ -104,9 +111,6 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
 
     if (!is_short) {
         cost = uct_vk_rdma_cost_zcopy(iface);
-    } else if (types & (UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
-                        UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))) {
-        cost = uct_vk_rdma_cuda_short;
     } else {
         cost = uct_vk_rdma_cost_short(op == UCT_EP_OP_GET_SHORT);
     }

@@ -22,7 +22,7 @@ typedef struct vkrdma_tuning {
     vkrdma_cost_t window_read;
     vkrdma_cost_t window_write;
     vkrdma_cost_t queue_device; /* Device to device */
-    vkrdma_cost_t queue_host;   /* To or from host memory */
+    vkrdma_cost_t queue_host;   /* To or from pinned host memory */
     size_t window_read_max;
     size_t window_write_max;
     size_t stream_min;

@@ -12,11 +12,10 @@
 #include <ucs/sys/string.h>
 
 #include <float.h>
-#include <stdlib.h>
 
 #define VKRDMA_TUNE_SMALL  64
 #define VKRDMA_TUNE_HALF   (2 * UCS_MBYTE) /* Of the scratch block */
-#define VKRDMA_TUNE_ROUNDS 5
+#define VKRDMA_TUNE_ROUNDS 12
 
 /* What a stream copy may wait while the GPU leaves another process's context.
  * One process cannot measure it, and it does not depend on the copy's size. */
@@ -30,7 +29,7 @@ static vkrdma_tuning_t vkrdma_tuning_guess = {
         .window_read  = {1e-6, 1e9},
         .window_write = {0.2e-6, 12e9},
         .queue_device = {18e-6, 80e9},
-        .queue_host   = {18e-6, 12e9},
+        .queue_host   = {18e-6, 24e9},
 };
 
 /* The size above which the queue is faster than the window. */
@@ -134,20 +133,21 @@ static int vkrdma_tune_fit(vkrdma_copier_t *copier, vkrdma_engine_t engine,
     return 1;
 }
 
-static void vkrdma_tune_engines(vkrdma_block_t *block, void *buffer,
+static void vkrdma_tune_engines(vkrdma_block_t *block, vkrdma_block_t *pinned,
                                 vkrdma_tuning_t *tuning)
 {
-    vkrdma_span_t host = {NULL, (uintptr_t)buffer, 0};
+    vkrdma_span_t host = {NULL, (uintptr_t)pinned->host, 0};
     vkrdma_span_t low  = {block, 0, 0};
     vkrdma_span_t high = {block, VKRDMA_TUNE_HALF, 0};
     vkrdma_copier_t copier;
 
     vkrdma_copier_init(&copier, NULL);
     copier.internal = 1;
+    (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low,
+                          (vkrdma_span_t){pinned, 0, 0}, VKRDMA_TUNE_HALF,
+                          &tuning->queue_host);
     (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, high,
                           VKRDMA_TUNE_HALF, &tuning->queue_device);
-    (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, host,
-                          VKRDMA_TUNE_HALF / 8, &tuning->queue_host);
     if (!vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, low, host,
                          128 * UCS_KBYTE, &tuning->window_write) ||
         !vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, host, low,
@@ -160,16 +160,17 @@ static void vkrdma_tune_engines(vkrdma_block_t *block, void *buffer,
 
 static void vkrdma_tune_hardware(vkrdma_gpu_t *gpu, vkrdma_tuning_t *tuning)
 {
-    const vkrdma_driver_t *vulkan = vkrdma_drivers[VKRDMA_DRIVER_VULKAN];
-    void *buffer                  = calloc(1, VKRDMA_TUNE_HALF);
-    vkrdma_block_t *block;
+    vkrdma_block_t *block = NULL, *pinned = NULL;
 
-    if ((buffer != NULL) &&
-        (vulkan->alloc_scratch(gpu, 2 * VKRDMA_TUNE_HALF, &block) == UCS_OK)) {
-        vkrdma_tune_engines(block, buffer, tuning);
-        vkrdma_block_put(block);
+    if ((vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->alloc_scratch(
+                 gpu, 2 * VKRDMA_TUNE_HALF, &block) == UCS_OK) &&
+        (vkrdma_engines[VKRDMA_ENGINE_QUEUE]->alloc_bounce(
+                 gpu, VKRDMA_TUNE_HALF, &pinned) == UCS_OK)) {
+        vkrdma_tune_engines(block, pinned, tuning);
     }
-    free(buffer);
+
+    vkrdma_block_put(pinned);
+    vkrdma_block_put(block);
 }
 
 void vkrdma_tune_measure(vkrdma_gpu_t *gpu)

@@ -8,9 +8,12 @@
 
 #include "vulkan/alias.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define VKRDMA_VK_IMPORT_FD_MIN 768
 
 uint32_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
                                   const vkrdma_block_t *block)
@@ -68,6 +71,21 @@ static void vkrdma_vk_import_close(int fd, const struct stat *file)
     }
 }
 
+/* The validation layer remembers an export by its fd's number, even after the
+ * fd is closed, and holds any import that gets the number next to that export's
+ * size and type. Imports therefore use numbers that exports rarely reach. */
+static int vkrdma_vk_import_renumber(int fd)
+{
+    int high = fcntl(fd, F_DUPFD_CLOEXEC, VKRDMA_VK_IMPORT_FD_MIN);
+
+    if (high < 0) {
+        return fd;
+    }
+
+    close(fd);
+    return high;
+}
+
 ucs_status_t vkrdma_vk_import_memory(const vkrdma_vk_context_t *context,
                                      vkrdma_block_t *block,
                                      VkBufferUsageFlags usage, int dedicated,
@@ -89,6 +107,7 @@ ucs_status_t vkrdma_vk_import_memory(const vkrdma_vk_context_t *context,
         return status;
     }
 
+    import.fd = vkrdma_vk_import_renumber(import.fd);
     (void)fstat(import.fd, &file);
     memory->context  = context;
     memory->size     = block->size;

@@ -299,6 +299,12 @@ static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
     ucs_status_t status;
     uint64_t reached;
 
+    if (channel->head == channel->tail) {
+        /* The first command buffer is the likeliest to be in the CPU's cache.
+         */
+        channel->head = channel->tail = 0;
+    }
+
     if ((channel->copy_count != 0) &&
         ((channel->head - channel->tail) < VKRDMA_VK_BATCHES)) {
         vkrdma_vk_channel_submit(channel);
