@@ -13,6 +13,8 @@ AS_IF([test "$have_mpi" = yes],
       [VKRDMA_LEFT_OUT([Open MPI], [$with_mpi],
                        [ompi-c.pc is not on PKG_CONFIG_PATH])])
 AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
+AC_SUBST([OMPI_PKGLIBDIR],
+         [$($PKG_CONFIG --variable=libdir ompi-c 2>/dev/null)/openmpi])
 
 AC_ARG_VAR([OMPI_SRC], [the default of --with-ompi-src])
 AC_ARG_WITH([ompi-src],
@@ -20,13 +22,21 @@ AC_ARG_WITH([ompi-src],
                     [Open MPI's internal headers, where opal_config.h is])],
     [OMPI_SRC=$withval])
 : "${OMPI_SRC:=$($PKG_CONFIG --variable=includedir ompi-c 2>/dev/null)/openmpi}"
+ompi_reason="Open MPI 5's internal headers were not found (--with-ompi-src=DIR)"
 AS_IF([test "$have_mpi" = yes &&
        test -f "$OMPI_SRC/opal/mca/accelerator/accelerator.h"],
-      [have_ompi_accel=yes
-       OMPI_SRC_CPPFLAGS="-isystem $OMPI_SRC"
+      [ompi_reason="it needs Open MPI 5.0, and its headers in $OMPI_SRC"
+       VKRDMA_CHECK_HEADER([opal/mca/accelerator/accelerator.h],
+           [-include opal_config.h -include mpi.h $MPI_CPPFLAGS -isystem $OMPI_SRC],
+           [mca_base_component_t version = {OPAL_ACCELERATOR_BASE_VERSION_1_0_0};
+            _Static_assert(OPAL_MAJOR_VERSION == 5 && OPAL_MINOR_VERSION == 0 &&
+                           OMPI_MAJOR_VERSION == 5 && OMPI_MINOR_VERSION == 0, "");
+            (void)version;],
+           [have_ompi_accel=yes])])
+AS_IF([test "$have_ompi_accel" = yes],
+      [OMPI_SRC_CPPFLAGS="-isystem $OMPI_SRC"
        VKRDMA_SUMMARY([Open MPI accelerator], [headers in $OMPI_SRC])],
-      [VKRDMA_LEFT_OUT([Open MPI accelerator], [$with_ompi_src],
-           [Open MPI 5's internal headers were not found (--with-ompi-src=DIR)])])
+      [VKRDMA_LEFT_OUT([Open MPI accelerator], [$with_ompi_src], [$ompi_reason])])
 AC_SUBST([OMPI_SRC_CPPFLAGS])
 AM_CONDITIONAL([HAVE_OMPI_ACCEL], [test "$have_ompi_accel" = yes])
 ])

@@ -1,1 +1,43 @@
+# Open MPI's accelerator component, and the library that is preloaded for it.
 # SPDX-License-Identifier: BSD-3-Clause
+
+EXTRA_DIST = calls.awk calls.def
+
+if HAVE_OMPI_ACCEL
+lib_LTLIBRARIES  = libvkrdma_mpi.la
+ompi_LTLIBRARIES = mca_accelerator_vkrdma.la
+BUILT_SOURCES    = calls.inc
+CLEANFILES       = calls.inc
+endif
+
+# Open MPI's headers redefine PACKAGE_VERSION.
+AM_CPPFLAGS = $(BASE_CPPFLAGS) $(MPI_CPPFLAGS) $(OMPI_SRC_CPPFLAGS) \
+              -DVKRDMA_MPI_VERSION='"$(VERSION)"' \
+              -idirafter $(srcdir)/fallback
+AM_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
+
+libvkrdma_mpi_la_SOURCES = hooks.h preload.c
+libvkrdma_mpi_la_LDFLAGS = -version-info 0:0:0
+libvkrdma_mpi_la_LIBADD  = -ldl
+
+mca_accelerator_vkrdma_la_SOURCES = \
+	accelerator.c accelerator.h \
+	call.c call.h \
+	component.c \
+	error.c error.h \
+	fallback/ompi/mpi/fortran/base/fint_2_int.h \
+	hooks.h \
+	layout.c layout.h \
+	pending.c pending.h \
+	request.c \
+	scratch.c scratch.h \
+	stage.c stage.h \
+	window.c \
+	wrappers.c
+mca_accelerator_vkrdma_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete \
+                                    $(MODULE_RPATH) $(BASE_LDFLAGS)
+mca_accelerator_vkrdma_la_LIBADD  = $(LIBVKRDMA) $(UCS_LIBS) $(MPI_LIBS) -ldl
+
+calls.inc: calls.def calls.awk
+	$(AM_V_GEN)$(AWK) -f "$(srcdir)/calls.awk" "$(srcdir)/calls.def" >$@.tmp
+	$(AM_V_at)mv $@.tmp $@

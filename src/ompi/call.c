@@ -1,0 +1,161 @@
+/*
+ * Collects a call's stand-ins, and loads, stores and frees them together.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "call.h"
+#include "pending.h"
+
+#include <stdlib.h>
+
+vkrdma_mpi_table_t vkrdma_mpi_real;
+
+vkrdma_mpi_work_t *vkrdma_mpi_call_work(vkrdma_mpi_call_t *call)
+{
+    if (call->work == NULL) {
+        call->work = calloc(1, sizeof(*call->work));
+        if (call->work == NULL) {
+            call->status = UCS_ERR_NO_MEMORY;
+            return NULL;
+        }
+        call->work->site = call->site;
+    }
+    return (call->status == UCS_OK) ? call->work : NULL;
+}
+
+void *vkrdma_mpi_examine(vkrdma_mpi_call_t *call, const void *base,
+                         const vkrdma_mpi_layout_t *layout,
+                         vkrdma_mpi_role_t role, vkrdma_mpi_policy_t policy,
+                         int *bytes_p)
+{
+    vkrdma_mpi_stage_t stage;
+
+    call->in_place |= (base == MPI_IN_PLACE);
+    if ((base == MPI_IN_PLACE) || (layout->pieces <= 0) ||
+        (call->status != UCS_OK) ||
+        vkrdma_mpi_is_plain_host(base, layout->type)) {
+        return (void *)base;
+    }
+
+    if (call->in_place && (role == VKRDMA_MPI_WRITE)) {
+        role = VKRDMA_MPI_UPDATE;
+    }
+
+    call->status = vkrdma_mpi_stage_init(&stage, base, layout, role, policy);
+    if (vkrdma_mpi_stage_has_copy(&stage)) {
+        if (vkrdma_mpi_call_work(call) == NULL) {
+            vkrdma_mpi_stage_cleanup(&stage);
+            return NULL;
+        }
+        call->work->stages[call->work->count++] = stage;
+    }
+
+    if (stage.packed) {
+        *bytes_p = (int)stage.span.size;
+    }
+    return stage.stand_in;
+}
+
+int vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work)
+{
+    ucs_status_t status = UCS_OK;
+
+    for (unsigned i = 0; (i < work->count) && (status == UCS_OK); i++) {
+        status = vkrdma_mpi_stage_load(&work->stages[i]);
+    }
+    return vkrdma_mpi_raise_status(&work->site, status);
+}
+
+static size_t vkrdma_mpi_received(const MPI_Status *status)
+{
+    MPI_Count bytes = 0;
+    int cancelled;
+
+    PMPI_Test_cancelled(status, &cancelled);
+    if (!cancelled) {
+        PMPI_Get_elements_x(status, MPI_BYTE, &bytes);
+    }
+    return (bytes < 0) ? 0 : bytes;
+}
+
+int vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
+                          const MPI_Status *mpi_status)
+{
+    ucs_status_t status = UCS_OK;
+    const vkrdma_mpi_stage_t *stage;
+
+    for (unsigned i = 0; (i < work->count) && (status == UCS_OK); i++) {
+        stage  = &work->stages[i];
+        status = vkrdma_mpi_stage_store(stage,
+                                        (stage->role == VKRDMA_MPI_RECEIVE) ?
+                                                vkrdma_mpi_received(
+                                                        mpi_status) :
+                                                0);
+    }
+    return vkrdma_mpi_raise_status(&work->site, status);
+}
+
+void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work)
+{
+    for (unsigned i = 0; (work != NULL) && (i < work->count); i++) {
+        vkrdma_mpi_stage_cleanup(&work->stages[i]);
+    }
+    free(work);
+}
+
+int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load)
+{
+    int result = vkrdma_mpi_raise_status(&call->site, call->status);
+
+    if ((result == MPI_SUCCESS) && load && (call->work != NULL)) {
+        result = vkrdma_mpi_work_load(call->work);
+    }
+    if (result != MPI_SUCCESS) {
+        vkrdma_mpi_work_free(call->work);
+    }
+    return result;
+}
+
+int vkrdma_mpi_call_end(vkrdma_mpi_call_t *call, int result,
+                        const MPI_Status *status)
+{
+    if ((result == MPI_SUCCESS) && (call->work != NULL)) {
+        result = vkrdma_mpi_work_store(call->work, status);
+    }
+    vkrdma_mpi_work_free(call->work);
+    return result;
+}
+
+int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target)
+{
+    if ((result != MPI_SUCCESS) || (call->work == NULL)) {
+        return vkrdma_mpi_call_end(call, result, NULL);
+    }
+
+    call->work->key    = call->site.object;
+    call->work->target = target;
+    vkrdma_mpi_pending_add(call->work);
+    return MPI_SUCCESS;
+}
+
+int vkrdma_mpi_close(vkrdma_mpi_work_t *list, int result)
+{
+    int completed = (result == MPI_SUCCESS);
+    vkrdma_mpi_work_t *work;
+
+    while (list != NULL) {
+        work = list;
+        list = work->next;
+        if (!completed) {
+            vkrdma_mpi_pending_add(work);
+            continue;
+        }
+
+        if (result == MPI_SUCCESS) {
+            result = vkrdma_mpi_work_store(work, NULL);
+        }
+        vkrdma_mpi_work_free(work);
+    }
+    return result;
+}

@@ -1,0 +1,93 @@
+/*
+ * The life of a wrapped call: its buffers are examined, their stand-ins are
+ * loaded, MPI does the work, and the stand-ins are stored once it is complete.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_MPI_CALL_H_
+#define VKRDMA_MPI_CALL_H_
+
+#include "error.h"
+#include "hooks.h"
+#include "stage.h"
+
+#define VKRDMA_MPI_STAGES_MAX 3
+
+/* The stand-ins of a call; it may outlive the wrapper. */
+typedef struct vkrdma_mpi_work {
+    vkrdma_mpi_site_t site;
+    unsigned count;
+    vkrdma_mpi_stage_t stages[VKRDMA_MPI_STAGES_MAX];
+    uint64_t operands[2]; /* Of a compare-and-swap */
+    const void *key;      /* The request, window or file that completes it */
+    int target;           /* The rank whose flush does, or MPI_ANY_SOURCE */
+    int persistent;
+    int active;
+    struct vkrdma_mpi_work *next;
+} vkrdma_mpi_work_t;
+
+/* On the wrapper's stack. */
+typedef struct vkrdma_mpi_call {
+    vkrdma_mpi_site_t site;
+    int in_place; /* An earlier buffer was MPI_IN_PLACE */
+    ucs_status_t status;
+    vkrdma_mpi_work_t *work; /* NULL while no buffer has a stand-in */
+} vkrdma_mpi_call_t;
+
+/* MPI's own functions. The PMPI names of these lead back to the wrappers. */
+extern vkrdma_mpi_table_t vkrdma_mpi_real;
+extern const vkrdma_mpi_table_t vkrdma_mpi_wrappers;
+
+#define VKRDMA_MPI_CALL(_name, ...) __typeof__(PMPI_##_name) vkrdma_mpi_##_name;
+#include "calls.inc"
+#undef VKRDMA_MPI_CALL
+
+/* Examine a buffer, and return what MPI is to get for it. *bytes_p, which only
+ * a message needs, is set if that is plain bytes. */
+void *vkrdma_mpi_examine(vkrdma_mpi_call_t *call, const void *base,
+                         const vkrdma_mpi_layout_t *layout,
+                         vkrdma_mpi_role_t role, vkrdma_mpi_policy_t policy,
+                         int *bytes_p);
+
+/* The common case, which must cost host traffic next to nothing. */
+static inline int vkrdma_mpi_is_plain_host(const void *base, MPI_Datatype type)
+{
+    return (type != NULL) && ompi_datatype_is_predefined(type) &&
+           !vkrdma_mpi_is_device(base);
+}
+
+/* Give a call its work, if it has none yet; NULL if the call has failed. */
+vkrdma_mpi_work_t *vkrdma_mpi_call_work(vkrdma_mpi_call_t *call);
+
+/* Raise the error of a buffer, or load the stand-ins if asked. After an error
+ * the call is over. */
+int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load);
+
+/* End a blocking call, for which MPI has returned "result". */
+int vkrdma_mpi_call_end(vkrdma_mpi_call_t *call, int result,
+                        const MPI_Status *status);
+
+/* Leave a call that MPI has begun to a vkrdma_mpi_close() of its object. */
+int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target);
+
+/* Leave a call that MPI has begun to its request; in request.c. */
+int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
+                          const MPI_Request *request, int persistent);
+
+/* End the work that was taken before a call that completes it, and that has
+ * returned "result". */
+int vkrdma_mpi_close(vkrdma_mpi_work_t *list, int result);
+
+/* These return an MPI error, which has been raised. */
+int vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work);
+int vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
+                          const MPI_Status *status);
+
+void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work);
+
+/* Release what the wrappers hold, when MPI ends. */
+void vkrdma_mpi_request_cleanup(void);
+void vkrdma_mpi_window_cleanup(void);
+
+#endif

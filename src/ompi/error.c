@@ -1,0 +1,100 @@
+/*
+ * Registers one error code for each call and cause that has come up: MPI never
+ * frees a code, so there cannot be one for each failure.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "error.h"
+
+#include <stdio.h>
+
+#define VKRDMA_MPI_CODES_MAX 512
+
+typedef struct vkrdma_mpi_code {
+    const char *name;
+    const char *cause;
+    int code;
+} vkrdma_mpi_code_t;
+
+static pthread_mutex_t vkrdma_mpi_code_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_mpi_code_t vkrdma_mpi_codes[VKRDMA_MPI_CODES_MAX];
+static unsigned vkrdma_mpi_code_count;
+
+/* The caller holds the lock. */
+static int vkrdma_mpi_code(const char *name, int error_class, const char *cause)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int code;
+
+    for (unsigned i = 0; i < vkrdma_mpi_code_count; i++) {
+        if ((vkrdma_mpi_codes[i].name == name) &&
+            (vkrdma_mpi_codes[i].cause == cause)) {
+            return vkrdma_mpi_codes[i].code;
+        }
+    }
+
+    if ((vkrdma_mpi_code_count == VKRDMA_MPI_CODES_MAX) ||
+        (PMPI_Add_error_code(error_class, &code) != MPI_SUCCESS)) {
+        return error_class;
+    }
+
+    snprintf(text, sizeof(text), "vk_rdma: %s: %s", name, cause);
+    PMPI_Add_error_string(code, text);
+    vkrdma_mpi_codes[vkrdma_mpi_code_count++] = (vkrdma_mpi_code_t){name, cause,
+                                                                    code};
+    return code;
+}
+
+int vkrdma_mpi_raise(const vkrdma_mpi_site_t *site, int error_class,
+                     const char *cause)
+{
+    int code;
+
+    pthread_mutex_lock(&vkrdma_mpi_code_lock);
+    code = vkrdma_mpi_code(site->name, error_class, cause);
+    pthread_mutex_unlock(&vkrdma_mpi_code_lock);
+
+    if (site->kind == VKRDMA_MPI_ON_WIN) {
+        PMPI_Win_call_errhandler(site->object, code);
+    } else if (site->kind == VKRDMA_MPI_ON_FILE) {
+        PMPI_File_call_errhandler(site->object, code);
+    } else {
+        PMPI_Comm_call_errhandler(site->object, code);
+    }
+    return code;
+}
+
+int vkrdma_mpi_raise_status(const vkrdma_mpi_site_t *site, ucs_status_t status)
+{
+    switch (status) {
+    case UCS_OK:
+        return MPI_SUCCESS;
+    case UCS_ERR_OUT_OF_RANGE:
+        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
+                                "the buffer runs past the end of its GPU "
+                                "allocation: check the count and the datatype");
+    case UCS_ERR_INVALID_ADDR:
+        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
+                                "the buffer is in GPU memory that has been "
+                                "freed, or past the end of an allocation");
+    case UCS_ERR_UNSUPPORTED:
+        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
+                                "this call cannot take this GPU buffer: use "
+                                "host memory, or for a partitioned call an "
+                                "address in the one allocation that holds the "
+                                "data");
+    case UCS_ERR_NO_MEMORY:
+        return vkrdma_mpi_raise(site, MPI_ERR_NO_MEM,
+                                "out of memory for a copy of the GPU buffer: "
+                                "transfer it in parts");
+    default:
+        return vkrdma_mpi_raise(site, MPI_ERR_OTHER,
+                                "copying the GPU buffer failed: see the log");
+    }
+}
+
+void vkrdma_mpi_error_cleanup(void)
+{
+    vkrdma_mpi_code_count = 0;
+}

@@ -1,0 +1,162 @@
+/*
+ * Walks counts, displacements and datatypes, with Open MPI's own convertor.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "layout.h"
+
+#include <opal/datatype/opal_convertor.h>
+
+#include <stdlib.h>
+
+#define VKRDMA_MPI_IOV_MAX 128
+
+static MPI_Aint vkrdma_mpi_extent(MPI_Datatype type)
+{
+    return type->super.ub - type->super.lb;
+}
+
+/* The count, type and offset of one piece; the type is NULL if unusable. */
+static vkrdma_mpi_layout_t
+vkrdma_mpi_piece(const vkrdma_mpi_layout_t *layout, int i)
+{
+    vkrdma_mpi_layout_t piece = {
+            .count  = layout->counts ? layout->counts[i] : layout->count,
+            .type   = layout->types ? layout->types[i] : layout->type,
+            .offset = layout->offsets ? layout->offsets[i] : layout->offset};
+
+    if ((piece.count <= 0) || !vkrdma_mpi_type_is_usable(piece.type)) {
+        piece.type = NULL;
+    } else if (layout->displs != NULL) {
+        piece.offset =
+                (MPI_Aint)((size_t)layout->displs[i] *
+                           (layout->types ? 1 : vkrdma_mpi_extent(piece.type)));
+    }
+    return piece;
+}
+
+static int vkrdma_mpi_type_is_dense(MPI_Datatype type)
+{
+    return ucs_test_all_flags(type->super.flags,
+                              OPAL_DATATYPE_FLAG_CONTIGUOUS |
+                                      OPAL_DATATYPE_FLAG_NO_GAPS) &&
+           (type->super.lb == 0) && (type->super.true_lb == 0);
+}
+
+int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,
+                              vkrdma_mpi_span_t *span)
+{
+    __int128 low = PTRDIFF_MAX, high = PTRDIFF_MIN, size = 0, reach, offset;
+    vkrdma_mpi_layout_t piece;
+    const opal_datatype_t *type;
+
+    span->dense = 1;
+    for (int i = 0; i < layout->pieces; i++) {
+        piece = vkrdma_mpi_piece(layout, i);
+        if (piece.count == 0) {
+            continue;
+        } else if (piece.type == NULL) {
+            return 0;
+        } else if (piece.type->super.size == 0) {
+            continue;
+        }
+
+        /* An extent may be negative */
+        type   = &piece.type->super;
+        offset = piece.offset;
+        reach  = (__int128)(piece.count - 1) * vkrdma_mpi_extent(piece.type);
+        low    = ucs_min(low, offset + type->true_lb + ((reach < 0) * reach));
+        high   = ucs_max(high, offset + type->true_ub + ((reach > 0) * reach));
+        size += (__int128)piece.count * type->size;
+        span->dense &= vkrdma_mpi_type_is_dense(piece.type);
+    }
+
+    span->start  = (MPI_Aint)low;
+    span->size   = (size_t)size;
+    span->length = ((high - low > PTRDIFF_MAX) || (size > PTRDIFF_MAX)) ?
+                           SIZE_MAX :
+                           (size_t)(high - low);
+    return size > 0;
+}
+
+static ucs_status_t
+vkrdma_mpi_append(vkrdma_mpi_blocks_t *blocks, MPI_Aint offset, size_t length)
+{
+    vkrdma_mpi_block_t *last, *list;
+    size_t capacity;
+
+    if (blocks->count > 0) {
+        last = &blocks->list[blocks->count - 1];
+        if (last->offset + (MPI_Aint)last->length == offset) {
+            last->length += length;
+            return UCS_OK;
+        }
+    }
+
+    if (blocks->count == blocks->capacity) {
+        capacity = (blocks->capacity * 4) + 4;
+        list     = realloc(blocks->list, capacity * sizeof(*list));
+        if (list == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        blocks->list     = list;
+        blocks->capacity = capacity;
+    }
+
+    blocks->list[blocks->count++] = (vkrdma_mpi_block_t){offset, length};
+    return UCS_OK;
+}
+
+static ucs_status_t vkrdma_mpi_flatten_piece(const vkrdma_mpi_layout_t *piece,
+                                             vkrdma_mpi_blocks_t *blocks)
+{
+    ucs_status_t status = UCS_OK;
+    struct iovec iov[VKRDMA_MPI_IOV_MAX];
+    opal_convertor_t convertor;
+    uint32_t count;
+    size_t length;
+    int done;
+
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor,
+                                             &piece->type->super, piece->count,
+                                             NULL, 0, &convertor);
+    do {
+        count = VKRDMA_MPI_IOV_MAX;
+        done  = opal_convertor_raw(&convertor, iov, &count, &length);
+        for (uint32_t i = 0; (i < count) && (status == UCS_OK); i++) {
+            if (iov[i].iov_len > 0) {
+                status = vkrdma_mpi_append(blocks,
+                                           piece->offset +
+                                                   (MPI_Aint)iov[i].iov_base,
+                                           iov[i].iov_len);
+            }
+        }
+    } while (!done && (status == UCS_OK));
+
+    OBJ_DESTRUCT(&convertor);
+    return status;
+}
+
+ucs_status_t vkrdma_mpi_layout_flatten(const vkrdma_mpi_layout_t *layout,
+                                       vkrdma_mpi_blocks_t *blocks)
+{
+    ucs_status_t status = UCS_OK;
+    vkrdma_mpi_layout_t piece;
+
+    for (int i = 0; (i < layout->pieces) && (status == UCS_OK); i++) {
+        piece = vkrdma_mpi_piece(layout, i);
+        if ((piece.type == NULL) || (piece.type->super.size == 0)) {
+            continue;
+        }
+
+        status = vkrdma_mpi_type_is_dense(piece.type) ?
+                         vkrdma_mpi_append(blocks, piece.offset,
+                                           piece.count *
+                                                   piece.type->super.size) :
+                         vkrdma_mpi_flatten_piece(&piece, blocks);
+    }
+    return status;
+}

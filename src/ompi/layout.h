@@ -1,0 +1,69 @@
+/*
+ * Which bytes a buffer argument of an MPI call stands for.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_MPI_LAYOUT_H_
+#define VKRDMA_MPI_LAYOUT_H_
+
+#include <ompi_config.h>
+
+#include <ompi/datatype/ompi_datatype.h>
+
+#include "core/base.h"
+
+/* Pieces of "count" elements of "type" at "offset". Each array that is given
+ * replaces one of these, piece by piece. */
+typedef struct vkrdma_mpi_layout {
+    int pieces;
+    MPI_Count count;
+    MPI_Datatype type;
+    MPI_Aint offset;
+    const int *counts;
+    const MPI_Datatype *types;
+    const int *displs; /* In bytes with "types", otherwise in extents */
+    const MPI_Aint *offsets;
+} vkrdma_mpi_layout_t;
+
+typedef struct vkrdma_mpi_span {
+    MPI_Aint start; /* Offset of the lowest byte */
+    size_t length;  /* From there to the highest; SIZE_MAX on overflow */
+    size_t size;    /* Bytes of data */
+    int dense;      /* Open MPI hands each piece to UCX as plain bytes */
+} vkrdma_mpi_span_t;
+
+typedef struct vkrdma_mpi_block {
+    MPI_Aint offset;
+    size_t length;
+} vkrdma_mpi_block_t;
+
+/* In the order of the packed data. */
+typedef struct vkrdma_mpi_blocks {
+    vkrdma_mpi_block_t *list; /* The caller frees it, whatever the result */
+    size_t count;
+    size_t capacity;
+} vkrdma_mpi_blocks_t;
+
+/* Unlike a call of MPI, this raises no error for a bad handle. */
+static inline int vkrdma_mpi_type_is_usable(MPI_Datatype type)
+{
+    return (type != NULL) && (type != MPI_DATATYPE_NULL) &&
+           ompi_datatype_is_committed(type);
+}
+
+/* Pointer arithmetic that is also defined for MPI_BOTTOM. */
+static inline void *vkrdma_mpi_at(const void *base, MPI_Aint offset)
+{
+    return (void *)((uintptr_t)base + (uintptr_t)offset);
+}
+
+/* Returns 0 if there are no bytes, or if MPI will reject the arguments. */
+int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,
+                              vkrdma_mpi_span_t *span);
+
+/* Append the contiguous runs of a layout that has been measured. */
+ucs_status_t vkrdma_mpi_layout_flatten(const vkrdma_mpi_layout_t *layout,
+                                       vkrdma_mpi_blocks_t *blocks);
+
+#endif

@@ -1,0 +1,32 @@
+/*
+ * Work that waits for a later call, by the request, window or file it needs.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_MPI_PENDING_H_
+#define VKRDMA_MPI_PENDING_H_
+
+#include "call.h"
+
+extern atomic_size_t vkrdma_mpi_pending_count;
+
+static inline int vkrdma_mpi_pending_is_empty(void)
+{
+    return atomic_load_explicit(&vkrdma_mpi_pending_count,
+                                memory_order_relaxed) == 0;
+}
+
+void vkrdma_mpi_pending_add(vkrdma_mpi_work_t *work);
+
+/* The work of a request, or NULL. */
+vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key);
+
+/* Remove a key's work for one target, or for MPI_ANY_SOURCE all of it. Returns
+ * it as a list, oldest first. */
+vkrdma_mpi_work_t *vkrdma_mpi_pending_take(const void *key, int target);
+
+/* Free the work that the program never completed. */
+void vkrdma_mpi_pending_cleanup(void);
+
+#endif

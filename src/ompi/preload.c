@@ -1,0 +1,137 @@
+/*
+ * The preloaded library: it takes the calls of calls.def and hands them on. It
+ * needs only libc, so it is inert in a program without MPI, and works when MPI
+ * is loaded later. It takes the PMPI names too, as those are what Fortran
+ * bindings and preloaded profilers call.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "hooks.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct vkrdma_mpi_search {
+    unsigned skip;
+    char path[PATH_MAX];
+} vkrdma_mpi_search_t;
+
+static vkrdma_mpi_table_t vkrdma_mpi_active;
+
+static int vkrdma_mpi_visit(struct dl_phdr_info *info, size_t size, void *arg)
+{
+    vkrdma_mpi_search_t *search = arg;
+
+    if (search->skip-- > 0) {
+        return 0;
+    }
+
+    snprintf(search->path, sizeof(search->path), "%s", info->dlpi_name);
+    return 1;
+}
+
+static int vkrdma_mpi_is_own(const void *symbol)
+{
+    Dl_info found, own;
+
+    return dladdr(symbol, &found) && dladdr(&vkrdma_mpi_active, &own) &&
+           (found.dli_fbase == own.dli_fbase);
+}
+
+/* RTLD_NEXT does not see into a library that was opened with RTLD_LOCAL. */
+static void *vkrdma_mpi_find_local(const char *name)
+{
+    vkrdma_mpi_search_t search;
+    void *handle, *symbol;
+
+    /* Index 0 is the program. dlopen is not safe inside the iteration. */
+    for (unsigned index = 1;; index++) {
+        search.skip = index;
+        if (!dl_iterate_phdr(vkrdma_mpi_visit, &search)) {
+            return NULL;
+        }
+
+        handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
+        if (handle == NULL) {
+            continue;
+        }
+
+        symbol = dlsym(handle, name);
+        if ((symbol != NULL) && !vkrdma_mpi_is_own(symbol)) {
+            return symbol; /* The open handle keeps it valid */
+        }
+        dlclose(handle);
+    }
+}
+
+/* One-process stand-ins for MPI have no PMPI names. */
+static void *vkrdma_mpi_find(const char *pmpi_name)
+{
+    void *symbol = NULL;
+
+    for (int skip = 0; (skip <= 1) && (symbol == NULL); skip++) {
+        symbol = dlsym(RTLD_NEXT, pmpi_name + skip);
+        if (symbol == NULL) {
+            symbol = vkrdma_mpi_find_local(pmpi_name + skip);
+        }
+    }
+    return symbol;
+}
+
+static int vkrdma_mpi_missing(const char *name)
+{
+    fprintf(stderr, "vk_rdma: %s was called, and no loaded library has it\n",
+            name);
+    return MPI_ERR_UNSUPPORTED_OPERATION;
+}
+
+/* The exchange leaves a wrapper that has been attached meanwhile. */
+#define VKRDMA_MPI_CALL(_name, _form, _object, _target, _params, _args, ...) \
+    VKRDMA_MPI_EXPORT int PMPI_##_name _params \
+    { \
+        __typeof__(PMPI_##_name) *none = NULL; \
+        __typeof__(PMPI_##_name) *next = \
+                __atomic_load_n(&vkrdma_mpi_active._name, __ATOMIC_ACQUIRE); \
+\
+        if (__builtin_expect(next == NULL, 0)) { \
+            next = vkrdma_mpi_find("PMPI_" #_name); \
+            if (next == NULL) { \
+                return vkrdma_mpi_missing("MPI_" #_name); \
+            } \
+            __atomic_compare_exchange_n(&vkrdma_mpi_active._name, &none, next, \
+                                        0, __ATOMIC_RELEASE, \
+                                        __ATOMIC_RELAXED); \
+        } \
+        return next _args; \
+    } \
+    VKRDMA_MPI_EXPORT int MPI_##_name _params \
+            __attribute__((alias("PMPI_" #_name)));
+#include "calls.inc"
+#undef VKRDMA_MPI_CALL
+
+int vkrdma_mpi_attach(const char *version, const vkrdma_mpi_table_t *wrappers,
+                      vkrdma_mpi_table_t *real)
+{
+    if (strcmp(version, VKRDMA_MPI_VERSION) != 0) {
+        return 0;
+    }
+
+#define VKRDMA_MPI_CALL(_name, ...) \
+    real->_name = vkrdma_mpi_find("PMPI_" #_name);
+#include "calls.inc"
+#undef VKRDMA_MPI_CALL
+
+    wrappers = (wrappers != NULL) ? wrappers : real;
+
+#define VKRDMA_MPI_CALL(_name, ...) \
+    __atomic_store_n(&vkrdma_mpi_active._name, wrappers->_name, \
+                     __ATOMIC_RELEASE);
+#include "calls.inc"
+#undef VKRDMA_MPI_CALL
+
+    return 1;
+}

@@ -1,0 +1,302 @@
+/*
+ * Chooses, fills and empties a stand-in. It is either a shadow, host memory
+ * with the caller's layout, which suits any call; or a message's packed bytes.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "stage.h"
+
+#include "core/region.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define VKRDMA_MPI_BATCH       4096 /* Copies in one submission */
+#define VKRDMA_MPI_GAP_MAX     4096 /* Reading this is cheaper than skipping */
+#define VKRDMA_MPI_BLOCK_MIN   256  /* Worth a copy of its own on the GPU */
+#define VKRDMA_MPI_SCRATCH_MIN (16 * UCS_KBYTE) /* UCX stages what is less */
+#define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
+#define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
+
+/* The device bytes from an address to the end of its region; 0 if it has been
+ * freed, and -1 for memory that the CPU may touch. */
+static ssize_t vkrdma_mpi_device_bytes(const void *address)
+{
+    vkrdma_region_t *region;
+    ucs_status_t status;
+    ssize_t bytes;
+
+    status = vkrdma_region_get(address, &region);
+    if (ucs_likely(status != UCS_OK)) {
+        return (status == UCS_ERR_NO_ELEM) ? -1 : 0;
+    }
+
+    bytes = (region->block->kind == VKRDMA_KIND_CUDA_PINNED) ?
+                    -1 :
+                    (ssize_t)region->length -
+                            UCS_PTR_BYTE_DIFF(region->address, address);
+    vkrdma_region_put(region);
+    return bytes;
+}
+
+int vkrdma_mpi_is_device(const void *address)
+{
+    return vkrdma_mpi_device_bytes(address) >= 0;
+}
+
+/* Check the range of each block, and count those on a device. */
+static ucs_status_t
+vkrdma_mpi_stage_check(const vkrdma_mpi_stage_t *stage, size_t *on_device_p)
+{
+    const vkrdma_mpi_block_t *block;
+    vkrdma_region_t *region;
+    ucs_status_t status;
+    void *address, *end;
+    size_t on_device = 0;
+
+    for (size_t i = 0; i < stage->blocks.count; i++) {
+        block   = &stage->blocks.list[i];
+        address = vkrdma_mpi_at(stage->base, block->offset);
+        if (!vkrdma_mpi_is_device(address)) {
+            continue;
+        }
+
+        status = vkrdma_region_get_range(address, block->length, &region, &end);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        vkrdma_region_put(region);
+        on_device++;
+    }
+
+    *on_device_p = on_device;
+    return UCS_OK;
+}
+
+/* Open MPI looks only at the argument to tell the kind of memory, and copies
+ * to and from MPI_PACKED as if that side were on the host. */
+static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
+                                      const vkrdma_mpi_layout_t *layout,
+                                      vkrdma_mpi_policy_t policy)
+{
+    int packed = (layout->type == MPI_PACKED);
+
+    for (int i = 0; (layout->types != NULL) && (i < layout->pieces); i++) {
+        packed |= (layout->types[i] == MPI_PACKED);
+    }
+
+    switch (policy) {
+    case VKRDMA_MPI_SCATTERED:
+        return stage->span.dense && !packed;
+    case VKRDMA_MPI_MESSAGE:
+        return stage->span.dense;
+    case VKRDMA_MPI_CHECK:
+    case VKRDMA_MPI_NEVER:
+        return 1;
+    default:
+        return 0;
+    }
+}
+
+static ucs_status_t vkrdma_mpi_stage_shadow(vkrdma_mpi_stage_t *stage)
+{
+    size_t skew = (uintptr_t)vkrdma_mpi_at(stage->base, stage->span.start) %
+                  VKRDMA_MPI_ALIGNMENT;
+    size_t length = stage->span.length + skew;
+    void *host;
+
+    if (length < VKRDMA_MPI_SPARSE_MIN) {
+        stage->host = malloc(length);
+    } else {
+        host          = mmap(NULL, length, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        stage->host   = (host == MAP_FAILED) ? NULL : host;
+        stage->mapped = length;
+    }
+
+    stage->stand_in = vkrdma_mpi_at(stage->host,
+                                    (MPI_Aint)skew - stage->span.start);
+    return (stage->host == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
+}
+
+static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
+{
+    void *first  = vkrdma_mpi_at(stage->base, stage->blocks.list[0].offset);
+    size_t count = stage->blocks.count;
+    size_t size  = stage->span.size;
+    int small    = (size / count) < VKRDMA_MPI_BLOCK_MIN;
+
+    if ((size > INT_MAX) ||
+        ((count > 1) && small && (stage->role == VKRDMA_MPI_READ) &&
+         (stage->span.length / count <= VKRDMA_MPI_GAP_MAX))) {
+        return vkrdma_mpi_stage_shadow(stage);
+    }
+
+    stage->packed = 1;
+    if (count == 1) {
+        stage->stand_in = first;
+        return UCS_OK;
+    }
+
+    if (!small && (size >= VKRDMA_MPI_SCRATCH_MIN)) {
+        stage->scratch = vkrdma_mpi_scratch_get(first, size);
+    }
+    if (stage->scratch != NULL) {
+        stage->stand_in = stage->scratch->address;
+        return UCS_OK;
+    }
+
+    stage->stand_in = stage->host = malloc(size);
+    return (stage->host == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
+}
+
+static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
+                                            const vkrdma_mpi_layout_t *layout,
+                                            vkrdma_mpi_policy_t policy)
+{
+    void *first   = vkrdma_mpi_at(stage->base, stage->span.start);
+    void *last    = vkrdma_mpi_at(first, (MPI_Aint)(stage->span.length - 1));
+    ssize_t bytes = vkrdma_mpi_device_bytes(first);
+    int visible   = (first == stage->base) ? (bytes >= 0) :
+                                             vkrdma_mpi_is_device(stage->base);
+    int direct = visible && vkrdma_mpi_stage_is_direct(stage, layout, policy);
+    ucs_status_t status;
+    size_t on_device;
+
+    if ((stage->base != MPI_BOTTOM) && !visible && (bytes < 0) &&
+        !vkrdma_mpi_is_device(last)) {
+        return UCS_OK;
+    } else if (stage->span.length == SIZE_MAX) {
+        return vkrdma_fail(UCS_ERR_OUT_OF_RANGE,
+                           "the length of the buffer at %p overflows: check "
+                           "its count and datatype",
+                           stage->base);
+    }
+
+    stage->one_region = (bytes >= (ssize_t)stage->span.length);
+    if (stage->one_region && direct) {
+        return UCS_OK;
+    }
+
+    status    = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
+    on_device = stage->blocks.count;
+    if ((status == UCS_OK) && !stage->one_region) {
+        status = vkrdma_mpi_stage_check(stage, &on_device);
+    }
+
+    if ((status != UCS_OK) || (on_device == 0) ||
+        (policy == VKRDMA_MPI_CHECK) ||
+        (direct && (on_device == stage->blocks.count))) {
+        return status;
+    } else if (policy == VKRDMA_MPI_MESSAGE) {
+        return vkrdma_mpi_stage_message(stage);
+    } else if ((policy == VKRDMA_MPI_NEVER) || (policy == VKRDMA_MPI_REFUSE)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+    return vkrdma_mpi_stage_shadow(stage);
+}
+
+ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
+                                   const vkrdma_mpi_layout_t *layout,
+                                   vkrdma_mpi_role_t role,
+                                   vkrdma_mpi_policy_t policy)
+{
+    ucs_status_t status;
+
+    *stage = (vkrdma_mpi_stage_t){.role     = role,
+                                  .base     = base,
+                                  .stand_in = (void *)base};
+    if (!vkrdma_mpi_layout_measure(layout, &stage->span)) {
+        return UCS_OK;
+    }
+
+    status = vkrdma_mpi_stage_decide(stage, layout, policy);
+    if (!vkrdma_mpi_stage_has_copy(stage)) {
+        free(stage->blocks.list);
+    }
+    return status;
+}
+
+/* Extend a read into a shadow over a short gap and the next block. */
+static int vkrdma_mpi_extend(vkrdma_copy_t *copy, const vkrdma_copy_t *next)
+{
+    size_t distance = (uintptr_t)next->src - (uintptr_t)copy->src;
+
+    if (distance > copy->length + VKRDMA_MPI_GAP_MAX) {
+        return 0;
+    }
+
+    copy->length = ucs_max(copy->length, distance + next->length);
+    return 1;
+}
+
+/* Copy the first "limit" bytes of the data, in or out of the stand-in. */
+static ucs_status_t
+vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage, int load, size_t limit)
+{
+    const vkrdma_mpi_block_t *block = stage->blocks.list;
+    int extend          = load && stage->one_region && !stage->packed;
+    size_t room         = ucs_min(stage->blocks.count, VKRDMA_MPI_BATCH);
+    vkrdma_copy_t *list = malloc(room * sizeof(*list));
+    ucs_status_t status = (list == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
+    size_t count = 0, done = 0;
+    void *theirs, *ours;
+    vkrdma_copy_t copy;
+
+    for (; (done < limit) && (status == UCS_OK); block++) {
+        theirs = vkrdma_mpi_at(stage->base, block->offset);
+        ours   = vkrdma_mpi_at(stage->stand_in,
+                             stage->packed ? (MPI_Aint)done : block->offset);
+        copy   = (vkrdma_copy_t){load ? ours : theirs, load ? theirs : ours,
+                               ucs_min(block->length, limit - done)};
+        if (!extend || (count == 0) ||
+            !vkrdma_mpi_extend(&list[count - 1], &copy)) {
+            list[count++] = copy;
+        }
+
+        done += copy.length;
+        if ((count == room) || (done == limit)) {
+            status = vkrdma_memcpy_list(list, count);
+            count  = 0;
+        }
+    }
+
+    free(list);
+    return status;
+}
+
+ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage)
+{
+    if ((stage->role != VKRDMA_MPI_READ) &&
+        (stage->role != VKRDMA_MPI_UPDATE)) {
+        return UCS_OK;
+    }
+    return vkrdma_mpi_stage_copy(stage, 1, stage->span.size);
+}
+
+ucs_status_t
+vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t received)
+{
+    if (stage->role == VKRDMA_MPI_READ) {
+        return UCS_OK;
+    }
+    return vkrdma_mpi_stage_copy(stage, 0,
+                                 (stage->role == VKRDMA_MPI_RECEIVE) ?
+                                         ucs_min(received, stage->span.size) :
+                                         stage->span.size);
+}
+
+void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
+{
+    if (stage->scratch != NULL) {
+        vkrdma_mpi_scratch_put(stage->scratch);
+    } else if (stage->mapped > 0) {
+        munmap(stage->host, stage->mapped);
+    } else {
+        free(stage->host);
+    }
+    free(stage->blocks.list);
+}

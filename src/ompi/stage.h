@@ -1,0 +1,70 @@
+/*
+ * Stand-ins for the GPU buffers that Open MPI cannot be given.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_MPI_STAGE_H_
+#define VKRDMA_MPI_STAGE_H_
+
+#include "layout.h"
+#include "scratch.h"
+
+/* What a call does with a buffer. */
+typedef enum {
+    VKRDMA_MPI_READ,
+    VKRDMA_MPI_WRITE,   /* Every byte */
+    VKRDMA_MPI_RECEIVE, /* As many bytes as its status says */
+    VKRDMA_MPI_UPDATE   /* Reads it, or may leave some of it as it was */
+} vkrdma_mpi_role_t;
+
+/* When a GPU buffer gets a stand-in. Its range is checked in every case. */
+typedef enum {
+    VKRDMA_MPI_ALWAYS,    /* Open MPI works on it with the CPU */
+    VKRDMA_MPI_SCATTERED, /* Unless each piece is contiguous */
+    VKRDMA_MPI_MESSAGE,   /* Likewise, and the stand-in may be plain bytes */
+    VKRDMA_MPI_CHECK,     /* It needs none */
+    VKRDMA_MPI_NEVER,     /* It can have none: refuse what would need one */
+    VKRDMA_MPI_REFUSE     /* The call takes no GPU memory */
+} vkrdma_mpi_policy_t;
+
+typedef struct vkrdma_mpi_stage {
+    vkrdma_mpi_role_t role;
+    const void *base; /* The caller's argument */
+    void *stand_in;   /* The argument that MPI gets */
+    int packed;       /* It is span.size bytes, not the caller's layout */
+    int one_region;   /* Gaps between blocks can be read too */
+    vkrdma_mpi_span_t span;
+    vkrdma_mpi_blocks_t blocks;
+    void *host;                    /* The memory of the stand-in is this, */
+    size_t mapped;                 /* from mmap if this is not 0, */
+    vkrdma_mpi_scratch_t *scratch; /* or this, or the caller's own */
+} vkrdma_mpi_stage_t;
+
+/* Whether the CPU must keep off an address; true of a freed one too. */
+int vkrdma_mpi_is_device(const void *address);
+
+static inline int vkrdma_mpi_stage_has_copy(const vkrdma_mpi_stage_t *stage)
+{
+    return (stage->host != NULL) || (stage->scratch != NULL);
+}
+
+/*
+ * Decide on a buffer. Only a stage that has a copy needs the calls below.
+ * UCS_ERR_UNSUPPORTED is the policy's refusal. A bad range has been logged.
+ */
+ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
+                                   const vkrdma_mpi_layout_t *layout,
+                                   vkrdma_mpi_role_t role,
+                                   vkrdma_mpi_policy_t policy);
+
+/* Fill the stand-in, if the role needs that. */
+ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage);
+
+/* Copy the stand-in back, if the role needs that; never its gaps. */
+ucs_status_t
+vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t received);
+
+void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage);
+
+#endif

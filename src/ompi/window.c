@@ -1,0 +1,280 @@
+/*
+ * Windows, and their atomic calls. Open MPI gives MPI_Fetch_and_op and
+ * MPI_Compare_and_swap to UCX's atomics, which touch the target with the CPU.
+ * The origin cannot know what memory a target has exposed, so on any window
+ * that may hold GPU memory both become MPI_Get_accumulate, which locks the
+ * target and uses get and put.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "pending.h"
+
+#include <ompi/op/op.h>
+#include <opal/mca/base/mca_base_var.h>
+
+#include <stdlib.h>
+#include <strings.h>
+
+/* With this info key or parameter, Open MPI uses atomics without the lock. */
+#define VKRDMA_MPI_INTRINSIC "acc_single_intrinsic"
+
+#define VKRDMA_MPI_OPERAND(_call, _base, _type, _role) \
+    vkrdma_mpi_examine(_call, _base, &(vkrdma_mpi_layout_t){1, 1, _type}, \
+                       VKRDMA_MPI_##_role, VKRDMA_MPI_ALWAYS, NULL)
+
+/* A window with VKRDMA_MPI_INTRINSIC, which is kept free of GPU memory. */
+typedef struct vkrdma_mpi_intrinsic {
+    MPI_Win win;
+    ucs_list_link_t link;
+} vkrdma_mpi_intrinsic_t;
+
+static pthread_mutex_t vkrdma_mpi_window_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(vkrdma_mpi_intrinsics);
+
+static int vkrdma_mpi_wants_intrinsic(MPI_Info info)
+{
+    const bool *value = NULL;
+    char text[16];
+    int length = sizeof(text), found = 0, index;
+
+    if ((info != NULL) && (info != MPI_INFO_NULL)) {
+        PMPI_Info_get_string(info, VKRDMA_MPI_INTRINSIC, &length, text, &found);
+    }
+    if (found) {
+        return !strcasecmp(text, "true") || !strcasecmp(text, "yes") ||
+               (strtol(text, NULL, 10) != 0);
+    }
+
+    index = mca_base_var_find("ompi", "osc", "ucx", VKRDMA_MPI_INTRINSIC);
+    if (index >= 0) {
+        mca_base_var_get_value(index, &value, NULL, NULL);
+    }
+    return (value != NULL) && *value;
+}
+
+static int vkrdma_mpi_is_intrinsic(MPI_Win win, int forget)
+{
+    vkrdma_mpi_intrinsic_t *entry;
+    int found = 0;
+
+    pthread_mutex_lock(&vkrdma_mpi_window_lock);
+    ucs_list_for_each (entry, &vkrdma_mpi_intrinsics, link) {
+        found = (entry->win == win);
+        if (found) {
+            break;
+        }
+    }
+    if (found && forget) {
+        ucs_list_del(&entry->link);
+        free(entry);
+    }
+    pthread_mutex_unlock(&vkrdma_mpi_window_lock);
+    return found;
+}
+
+/* Note a window that MPI has just created, if it is of that kind. */
+static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
+                              MPI_Info info, const MPI_Win *win_p)
+{
+    vkrdma_mpi_intrinsic_t *entry;
+
+    if ((result != MPI_SUCCESS) || !vkrdma_mpi_wants_intrinsic(info)) {
+        return result;
+    }
+
+    entry = malloc(sizeof(*entry));
+    if (entry == NULL) {
+        return vkrdma_mpi_raise(site, MPI_ERR_NO_MEM, "out of memory");
+    }
+
+    entry->win = *win_p;
+    pthread_mutex_lock(&vkrdma_mpi_window_lock);
+    ucs_list_add_head(&vkrdma_mpi_intrinsics, &entry->link);
+    pthread_mutex_unlock(&vkrdma_mpi_window_lock);
+    return MPI_SUCCESS;
+}
+
+/* Check GPU memory that is about to be exposed. */
+static int vkrdma_mpi_expose(vkrdma_mpi_call_t *call, void *base, MPI_Aint size,
+                             int intrinsic)
+{
+    if (intrinsic) {
+        return vkrdma_mpi_raise(&call->site, MPI_ERR_BUFFER,
+                                "GPU memory cannot be in a window with "
+                                "acc_single_intrinsic: set that to false");
+    }
+
+    vkrdma_mpi_examine(call, base, &(vkrdma_mpi_layout_t){1, size, MPI_BYTE},
+                       VKRDMA_MPI_UPDATE, VKRDMA_MPI_CHECK, NULL);
+    return vkrdma_mpi_call_begin(call, 0);
+}
+
+int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,
+                          MPI_Comm comm, MPI_Win *win_p)
+{
+    vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(Win_create, comm)};
+    int result             = MPI_SUCCESS;
+
+    if ((size > 0) && vkrdma_mpi_is_device(base)) {
+        result = vkrdma_mpi_expose(&call, base, size,
+                                   vkrdma_mpi_wants_intrinsic(info));
+    }
+    if (result == MPI_SUCCESS) {
+        result = vkrdma_mpi_real.Win_create(base, size, unit, info, comm,
+                                            win_p);
+    }
+    return vkrdma_mpi_created(&call.site, result, info, win_p);
+}
+
+int vkrdma_mpi_Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *win_p)
+{
+    vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(Win_create_dynamic, comm);
+
+    return vkrdma_mpi_created(&site,
+                              vkrdma_mpi_real.Win_create_dynamic(info, comm,
+                                                                 win_p),
+                              info, win_p);
+}
+
+int vkrdma_mpi_Win_attach(MPI_Win win, void *base, MPI_Aint size)
+{
+    vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(Win_attach, win)};
+    int result             = MPI_SUCCESS;
+
+    if ((size > 0) && vkrdma_mpi_is_device(base)) {
+        result = vkrdma_mpi_expose(&call, base, size,
+                                   vkrdma_mpi_is_intrinsic(win, 0));
+    }
+    return (result == MPI_SUCCESS) ?
+                   vkrdma_mpi_real.Win_attach(win, base, size) :
+                   result;
+}
+
+int vkrdma_mpi_Win_free(MPI_Win *win_p)
+{
+    MPI_Win win             = (win_p != NULL) ? *win_p : NULL;
+    vkrdma_mpi_work_t *list = vkrdma_mpi_pending_take(win, MPI_ANY_SOURCE);
+
+    vkrdma_mpi_is_intrinsic(win, 1);
+    return vkrdma_mpi_close(list, vkrdma_mpi_real.Win_free(win_p));
+}
+
+/* Bad arguments count as "no", so that MPI reports them under the right name.
+ */
+static int vkrdma_mpi_may_hold_gpu_memory(MPI_Win win, MPI_Datatype type)
+{
+    int *flavor, found = 0;
+
+    if ((win == NULL) || (win == MPI_WIN_NULL) ||
+        !vkrdma_mpi_type_is_usable(type)) {
+        return 0;
+    }
+
+    PMPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, &flavor, &found);
+    return found &&
+           ((*flavor == MPI_WIN_FLAVOR_CREATE) ||
+            (*flavor == MPI_WIN_FLAVOR_DYNAMIC)) &&
+           !vkrdma_mpi_is_intrinsic(win, 0);
+}
+
+int vkrdma_mpi_Fetch_and_op(const void *buf, void *rbuf, MPI_Datatype type,
+                            int rank, MPI_Aint displ, MPI_Op op, MPI_Win win)
+{
+    vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(Fetch_and_op, win)};
+    int result;
+
+    if (rank != MPI_PROC_NULL) {
+        /* Open MPI reads the operand even of MPI_NO_OP, unless it is NULL */
+        buf  = (op == MPI_NO_OP) ? NULL :
+                                   VKRDMA_MPI_OPERAND(&call, buf, type, READ);
+        rbuf = VKRDMA_MPI_OPERAND(&call, rbuf, type, WRITE);
+    }
+
+    result = vkrdma_mpi_call_begin(&call, 1);
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+
+    result = vkrdma_mpi_may_hold_gpu_memory(win, type) ?
+                     vkrdma_mpi_real.Get_accumulate(buf, 1, type, rbuf, 1, type,
+                                                    rank, displ, 1, type, op,
+                                                    win) :
+                     vkrdma_mpi_real.Fetch_and_op(buf, rbuf, type, rank, displ,
+                                                  op, win);
+    return vkrdma_mpi_call_hold(&call, result, rank);
+}
+
+/* "in" is a work's operands: the new value, and the one to compare with. */
+static void vkrdma_mpi_swap_if_equal(const void *in, void *inout, int *count,
+                                     MPI_Datatype *type,
+                                     ompi_op_base_module_t *module)
+{
+    const uint64_t *operands = in;
+
+    if (memcmp(inout, &operands[1], (*type)->super.size) == 0) {
+        memcpy(inout, &operands[0], (*type)->super.size);
+    }
+}
+
+/* MPI_Get_accumulate takes only operations that are marked as built in. */
+static ompi_op_t vkrdma_mpi_swap_op = {.super = OPAL_OBJ_STATIC_INIT(ompi_op_t),
+                                       .op_type = OMPI_OP_NUM_OF_TYPES,
+                                       .o_flags = OMPI_OP_FLAGS_INTRINSIC,
+                                       .o_func.intrinsic.fns = {
+                                               [0 ... OMPI_OP_BASE_TYPE_MAX -
+                                                1] = vkrdma_mpi_swap_if_equal}};
+
+/* The unsigned type of a size, for which every operation is defined. */
+static MPI_Datatype vkrdma_mpi_word(size_t size)
+{
+    return (size == 1) ? MPI_UINT8_T :
+           (size == 2) ? MPI_UINT16_T :
+           (size == 4) ? MPI_UINT32_T :
+           (size == 8) ? MPI_UINT64_T :
+                         NULL;
+}
+
+int vkrdma_mpi_Compare_and_swap(const void *buf, const void *compare,
+                                void *rbuf, MPI_Datatype type, int rank,
+                                MPI_Aint displ, MPI_Win win)
+{
+    vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(Compare_and_swap, win)};
+    MPI_Datatype word      = NULL;
+    int result;
+
+    if (rank != MPI_PROC_NULL) {
+        buf     = VKRDMA_MPI_OPERAND(&call, buf, type, READ);
+        compare = VKRDMA_MPI_OPERAND(&call, compare, type, READ);
+        rbuf    = VKRDMA_MPI_OPERAND(&call, rbuf, type, WRITE);
+        if (vkrdma_mpi_may_hold_gpu_memory(win, type) &&
+            (vkrdma_mpi_call_work(&call) != NULL)) {
+            word = vkrdma_mpi_word(type->super.size);
+        }
+    }
+
+    result = vkrdma_mpi_call_begin(&call, 1);
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+
+    if (word == NULL) {
+        result = vkrdma_mpi_real.Compare_and_swap(buf, compare, rbuf, type,
+                                                  rank, displ, win);
+    } else {
+        memcpy(&call.work->operands[0], buf, type->super.size);
+        memcpy(&call.work->operands[1], compare, type->super.size);
+        result = vkrdma_mpi_real.Get_accumulate(call.work->operands, 1, word,
+                                                rbuf, 1, word, rank, displ, 1,
+                                                word, &vkrdma_mpi_swap_op, win);
+    }
+    return vkrdma_mpi_call_hold(&call, result, rank);
+}
+
+void vkrdma_mpi_window_cleanup(void)
+{
+    while (!ucs_list_is_empty(&vkrdma_mpi_intrinsics)) {
+        free(ucs_list_extract_head(&vkrdma_mpi_intrinsics,
+                                   vkrdma_mpi_intrinsic_t, link));
+    }
+}

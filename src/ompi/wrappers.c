@@ -1,0 +1,212 @@
+/*
+ * The wrappers that calls.def describes, and the vocabulary that it uses. The
+ * questions about a communicator raise no error: a bad one has no members, so
+ * that the call itself reports it.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "pending.h"
+
+/* Layouts: _n blocks side by side, and those of the v and w calls. */
+#define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
+#define V(_n, _counts, _displs, _type) \
+    ((vkrdma_mpi_layout_t){_n, .type = (_type), .counts = (_counts), \
+                           .displs = (_displs)})
+#define W(_n, _counts, _displs, _types) \
+    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
+                           .displs = (_displs)})
+#define WIDE(_n, _counts, _offsets, _types) \
+    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
+                           .offsets = (_offsets)})
+#define PACKED(_datarep) \
+    vkrdma_mpi_packed(_datarep, count, type, position ? *position : -1, size)
+
+#define MEMBERS     vkrdma_mpi_ask(PMPI_Comm_size, comm)
+#define PEERS       vkrdma_mpi_peers(comm)
+#define IS_ROOT     vkrdma_mpi_is_root(comm, root)
+#define IS_LEAF     (root >= 0)
+#define LEAVES      (IS_ROOT ? PEERS : 0)
+#define IN_DEGREE   vkrdma_mpi_degree(comm, 0)
+#define OUT_DEGREE  vkrdma_mpi_degree(comm, 1)
+#define IN_PLACE    call.in_place
+#define USES_ORIGIN ((rank != MPI_PROC_NULL) && (op != MPI_NO_OP))
+#define SUM(_array) vkrdma_mpi_sum(_array, 0, MEMBERS)
+#define OWN(_array) \
+    vkrdma_mpi_sum(_array, vkrdma_mpi_ask(PMPI_Comm_rank, comm), MEMBERS > 0)
+
+#define BUFFER(_base, _role, _policy, _layout) \
+    do { \
+        vkrdma_mpi_layout_t layout = _layout; \
+        (_base)                    = vkrdma_mpi_examine(&call, _base, &layout, \
+                                                        VKRDMA_MPI_##_role, VKRDMA_MPI_##_policy, \
+                                                        NULL); \
+    } while (0)
+
+#define MESSAGE(_base, _role, _count, _type, _if) \
+    do { \
+        int bytes = -1; \
+        if (!vkrdma_mpi_is_plain_host(_base, _type) && (_if)) { \
+            vkrdma_mpi_layout_t layout = BLOCKS(1, _count, _type); \
+            (_base) = vkrdma_mpi_examine(&call, _base, &layout, \
+                                         VKRDMA_MPI_##_role, \
+                                         VKRDMA_MPI_MESSAGE, &bytes); \
+        } \
+        if (bytes >= 0) { \
+            (_count) = bytes; \
+            (_type)  = MPI_BYTE; \
+        } \
+    } while (0)
+
+static inline vkrdma_mpi_layout_t
+vkrdma_mpi_blocks(int n, MPI_Count count, MPI_Datatype type)
+{
+    vkrdma_mpi_layout_t layout = {.pieces = (n > 0), .type = type};
+
+    if (__builtin_mul_overflow(count, n, &layout.count)) {
+        layout.count = (count > 0) ? PTRDIFF_MAX : -1;
+    }
+    return layout;
+}
+
+/* The part of a packed buffer that a call uses; none if it would not fit. */
+static vkrdma_mpi_layout_t vkrdma_mpi_packed(const char *datarep, int count,
+                                             MPI_Datatype type,
+                                             MPI_Aint position, MPI_Aint size)
+{
+    vkrdma_mpi_layout_t layout = {.type = MPI_BYTE, .offset = position};
+    MPI_Aint bytes;
+
+    if ((count <= 0) || (position < 0) || (position > size) ||
+        !vkrdma_mpi_type_is_usable(type) ||
+        __builtin_mul_overflow(count, type->super.size, &bytes)) {
+        return layout;
+    }
+
+    if (datarep != NULL) {
+        PMPI_Pack_external_size(datarep, count, type, &bytes);
+    }
+    layout.pieces = (bytes <= size - position);
+    layout.count  = bytes;
+    return layout;
+}
+
+static int vkrdma_mpi_ask(int (*query)(MPI_Comm, int *), MPI_Comm comm)
+{
+    int answer = 0;
+
+    if ((comm != NULL) && (comm != MPI_COMM_NULL)) {
+        query(comm, &answer);
+    }
+    return answer;
+}
+
+static int vkrdma_mpi_peers(MPI_Comm comm)
+{
+    return vkrdma_mpi_ask(vkrdma_mpi_ask(PMPI_Comm_test_inter, comm) ?
+                                  PMPI_Comm_remote_size :
+                                  PMPI_Comm_size,
+                          comm);
+}
+
+static int vkrdma_mpi_is_root(MPI_Comm comm, int root)
+{
+    return vkrdma_mpi_ask(PMPI_Comm_test_inter, comm) ?
+                   (root == MPI_ROOT) :
+                   (root == vkrdma_mpi_ask(PMPI_Comm_rank, comm));
+}
+
+static int vkrdma_mpi_degree(MPI_Comm comm, int outgoing)
+{
+    int in = 0, out = 0, weighted;
+
+    switch (vkrdma_mpi_ask(PMPI_Topo_test, comm)) {
+    case MPI_CART:
+        return 2 * vkrdma_mpi_ask(PMPI_Cartdim_get, comm);
+    case MPI_GRAPH:
+        PMPI_Graph_neighbors_count(comm, vkrdma_mpi_ask(PMPI_Comm_rank, comm),
+                                   &in);
+        return in;
+    case MPI_DIST_GRAPH:
+        PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
+        return outgoing ? out : in;
+    default:
+        return 0;
+    }
+}
+
+static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
+{
+    MPI_Count sum = 0;
+
+    for (int i = 0; (counts != NULL) && (i < n); i++) {
+        sum += counts[first + i];
+    }
+    return sum;
+}
+
+/* A wrapper that examines buffers. _end is evaluated once it has begun. */
+#define WRAP(_name, _object, _params, _args, _buffers, _load, _end) \
+    int vkrdma_mpi_##_name _params \
+    { \
+        vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(_name, _object)}; \
+        int result; \
+\
+        _buffers; \
+        if (ucs_likely((call.work == NULL) && (call.status == UCS_OK))) { \
+            return vkrdma_mpi_real._name _args; \
+        } \
+\
+        result = vkrdma_mpi_call_begin(&call, _load); \
+        return (result == MPI_SUCCESS) ? (_end) : result; \
+    }
+
+#define FORM_blocking(_name, _object, _target, _params, _args, _buffers) \
+    WRAP(_name, _object, _params, _args, _buffers, 1, \
+         vkrdma_mpi_call_end(&call, vkrdma_mpi_real._name _args, NULL))
+
+#define FORM_status(_name, _object, _target, _params, _args, _buffers) \
+    WRAP(_name, _object, _params, _args, _buffers, 1, ({ \
+             MPI_Status own; \
+             status = (status == MPI_STATUS_IGNORE) ? &own : status; \
+             vkrdma_mpi_call_end(&call, vkrdma_mpi_real._name _args, status); \
+         }))
+
+#define FORM_request(_name, _object, _target, _params, _args, _buffers) \
+    WRAP(_name, _object, _params, _args, _buffers, 1, \
+         vkrdma_mpi_call_track(&call, vkrdma_mpi_real._name _args, request, \
+                               0))
+
+#define FORM_persistent(_name, _object, _target, _params, _args, _buffers) \
+    WRAP(_name, _object, _params, _args, _buffers, 0, \
+         vkrdma_mpi_call_track(&call, vkrdma_mpi_real._name _args, request, \
+                               1))
+
+#define FORM_with_info FORM_persistent
+
+#define FORM_open(_name, _object, _target, _params, _args, _buffers) \
+    WRAP(_name, _object, _params, _args, _buffers, 1, \
+         vkrdma_mpi_call_hold(&call, vkrdma_mpi_real._name _args, _target))
+
+/* Work that another thread adds during the call is not complete after it. */
+#define FORM_close(_name, _object, _target, _params, _args, _buffers) \
+    int vkrdma_mpi_##_name _params \
+    { \
+        vkrdma_mpi_work_t *list = vkrdma_mpi_pending_take(_object, _target); \
+\
+        return vkrdma_mpi_close(list, vkrdma_mpi_real._name _args); \
+    }
+
+#define FORM_custom(...)
+
+#define VKRDMA_MPI_CALL(_name, _form, _object, _target, _params, _args, \
+                        _buffers) \
+    FORM_##_form(_name, _object, _target, _params, _args, _buffers)
+#include "calls.inc"
+#undef VKRDMA_MPI_CALL
+
+const vkrdma_mpi_table_t vkrdma_mpi_wrappers = {
+#define VKRDMA_MPI_CALL(_name, ...) ._name = vkrdma_mpi_##_name,
+#include "calls.inc"
+#undef VKRDMA_MPI_CALL
+};
