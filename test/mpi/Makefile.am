@@ -1,1 +1,32 @@
+# Tests of MPI programs under vkrdma-run.
 # SPDX-License-Identifier: BSD-3-Clause
+
+if HAVE_MPI
+include $(top_srcdir)/test/common/fixture.am
+
+AM_CPPFLAGS += $(MPI_CPPFLAGS)
+LDADD       += $(MPI_LIBS)
+
+scripts    = survey test_coverage.sh test_loading.sh
+EXTRA_DIST = $(scripts)
+
+suitedir       = $(testdir)/mpi
+dist_suite_SCRIPTS = with-ranks
+suite_PROGRAMS = test_send
+if HAVE_OMPI_ACCEL
+suite_PROGRAMS += test_calls test_edges test_threads halo
+suite_SCRIPTS     = $(scripts)
+suite_LTLIBRARIES = other_mpi.la
+endif
+
+job_sources          = job.c job.h
+test_send_SOURCES    = test_send.c $(job_sources)
+test_threads_SOURCES = test_threads.c $(job_sources)
+halo_SOURCES         = halo.c $(job_sources)
+test_edges_SOURCES   = test_edges.c objects.c objects.h $(job_sources)
+test_calls_SOURCES   = test_calls.c objects.c objects.h trial.c trial.h \
+                       rows_collective.c rows_file.c rows_point.c \
+                       rows_window.c $(job_sources)
+other_mpi_la_SOURCES = other_mpi.c
+other_mpi_la_LDFLAGS = -module -avoid-version
+endif

@@ -1,0 +1,142 @@
+/*
+ * MPI_THREAD_MULTIPLE: eight threads of each rank allocate, transfer and free,
+ * so that addresses are reused while other transfers are in flight.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "job.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#define THREADS 8
+#define ROUNDS  24
+#define BLOCK   1024 /* Ints */
+
+typedef struct round {
+    MPI_Comm comm;
+    int *out, *in;
+    int blocks;
+    uint64_t seeds[2]; /* Of each rank's "out" */
+} round_t;
+
+typedef struct thread {
+    pthread_t id;
+    MPI_Comm comm;
+    uint64_t random; /* The same on both ranks */
+    void (*transfer)(const round_t *round, int *expected, const int *theirs);
+} thread_t;
+
+static void exchange(const round_t *round, int count, MPI_Datatype type)
+{
+    MPI_Request requests[2];
+
+    MPI_Irecv(round->in, count, type, !job_rank, 0, round->comm, &requests[0]);
+    MPI_Isend(round->out, count, type, !job_rank, 0, round->comm, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Each of these gets "expected" as a copy of what both buffers held. */
+static void contiguous(const round_t *round, int *expected, const int *theirs)
+{
+    exchange(round, round->blocks * BLOCK, MPI_INT);
+    memcpy(expected, theirs, sizeof(int) * round->blocks * BLOCK);
+}
+
+static void strided(const round_t *round, int *expected, const int *theirs)
+{
+    MPI_Datatype type;
+
+    MPI_Type_vector(round->blocks, BLOCK / 2, BLOCK, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    exchange(round, 1, type);
+    MPI_Type_free(&type);
+    for (int i = 0; i < round->blocks * BLOCK; i += BLOCK) {
+        memcpy(&expected[i], &theirs[i], sizeof(int) * BLOCK / 2);
+    }
+}
+
+static void reduction(const round_t *round, int *expected, const int *theirs)
+{
+    MPI_Request request;
+
+    MPI_Iallreduce(round->out, round->in, round->blocks * BLOCK, MPI_INT,
+                   MPI_BXOR, round->comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < round->blocks * BLOCK; i++) {
+        expected[i] ^= theirs[i];
+    }
+}
+
+static void run_round(thread_t *thread)
+{
+    round_t round = {.comm = thread->comm};
+    int *expected, *theirs;
+    size_t size;
+
+    /* 4 KiB to 2 MiB: blocks that are shared, and blocks of their own */
+    round.blocks   = 1 << (test_random(&thread->random) % 10);
+    round.seeds[0] = test_random(&thread->random);
+    round.seeds[1] = test_random(&thread->random);
+    size           = sizeof(int) * round.blocks * BLOCK;
+    round.out      = job_alloc(size, 1);
+    round.in       = job_alloc(size, 1);
+    expected       = job_alloc(size, 0);
+    theirs         = job_alloc(size, 0);
+
+    job_fill(round.out, size, round.seeds[job_rank]);
+    job_fill(round.in, size, round.seeds[job_rank]);
+    test_pattern(expected, size, round.seeds[job_rank]);
+    test_pattern(theirs, size, round.seeds[!job_rank]);
+    thread->transfer(&round, expected, theirs);
+    job_free(round.out, 1);
+    job_expect(round.in, expected, size);
+
+    job_free(round.in, 1);
+    job_free(expected, 0);
+    job_free(theirs, 0);
+}
+
+static void *run_thread(void *arg)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        run_round(arg);
+    }
+    return NULL;
+}
+
+static void
+run(const char *name, void (*transfer)(const round_t *, int *, const int *))
+{
+    uint64_t peer = job_counter(VKRDMA_COUNTER_PEER);
+    thread_t threads[THREADS];
+
+    for (int i = 0; i < THREADS; i++) {
+        threads[i] = (thread_t){.random = i + 1, .transfer = transfer};
+        MPI_Comm_dup(MPI_COMM_WORLD, &threads[i].comm);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        job_require(
+                !pthread_create(&threads[i].id, NULL, run_thread, &threads[i]));
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i].id, NULL);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        MPI_Comm_free(&threads[i].comm);
+    }
+    peer = job_counter(VKRDMA_COUNTER_PEER) - peer;
+    job_check((transfer != contiguous) || (peer > 0));
+    job_report("%s on %d threads", name, THREADS);
+}
+
+int main(int argc, char **argv)
+{
+    job_init(argc, argv, MPI_THREAD_MULTIPLE);
+    job_require(job_size == 2);
+    run("contiguous messages", contiguous);
+    run("strided messages", strided);
+    run("non-blocking reductions", reduction);
+    return job_finish();
+}
