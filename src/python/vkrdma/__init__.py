@@ -1,0 +1,21 @@
+# The public names of the Python module.
+# SPDX-License-Identifier: BSD-3-Clause
+"""Arrays in Vulkan device memory, for mpi4py under vkrdma-run."""
+
+from ._array import Array, CudaView, empty, from_numpy
+from ._library import Counter, Error, Gpu, MemoryInfo, counters, gpus, query, version
+
+__all__ = [
+    "Array",
+    "Counter",
+    "CudaView",
+    "Error",
+    "Gpu",
+    "MemoryInfo",
+    "counters",
+    "empty",
+    "from_numpy",
+    "gpus",
+    "query",
+    "version",
+]

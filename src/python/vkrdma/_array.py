@@ -1,0 +1,235 @@
+# Arrays in Vulkan device memory.
+# SPDX-License-Identifier: BSD-3-Clause
+
+from __future__ import annotations
+
+import math
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _dlpack, _library
+
+
+def _release(address: int, opened: list[tuple[int, int]]) -> None:
+    _library.free(address)
+    for pointer, _ in opened:
+        _library.cuda_close(pointer)
+
+
+class _Memory:
+    """An allocation, which an array and its slices share."""
+
+    def __init__(self, length: int, gpu: int | None) -> None:
+        self._length = max(length, 1)
+        self._address = _library.alloc(self._length, gpu)
+        self._opened: list[tuple[int, int]] = []
+        self._release = weakref.finalize(self, _release, self._address, self._opened)
+        setattr(self._release, "atexit", False)  # MPI may be finalised later still
+        self.exports: weakref.WeakSet[_dlpack.Export] = weakref.WeakSet()
+
+    @property
+    def address(self) -> int:
+        if not self._release.alive:
+            raise ValueError("the array has been freed")
+        return self._address
+
+    def cuda(self) -> tuple[int, int]:
+        """The CUDA pointer, and the ordinal of its device."""
+        address = self.address
+        if not self._opened:
+            self._opened.append(_library.cuda_open(address, self._length))
+        return self._opened[0]
+
+    def free(self) -> None:
+        if self.exports:
+            raise BufferError("the array is in use through DLPack: delete its views")
+        self._release()
+
+
+class _Exporter:
+    """The DLPack protocol, for an array as one kind of device sees it."""
+
+    def _view(self) -> tuple[Array, int]:
+        """The array, and its address on that device."""
+        raise NotImplementedError
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        raise NotImplementedError
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        # The library's copies have ended when they return: no stream need wait
+        device = self.__dlpack_device__()
+        if copy or (dl_device is not None and tuple(dl_device) != device):
+            raise BufferError("DLPack cannot copy this array: use to_numpy()")
+        array, address = self._view()
+        export = _dlpack.Export(array, address, array.shape, array.dtype)
+        array._memory.exports.add(export)
+        return export.capsule(device, max_version is not None and max_version[0] >= 1)
+
+
+class Array(_Exporter):
+    """A C-contiguous array in Vulkan device memory; a buffer for mpi4py.
+
+    Make one with :func:`empty` or :func:`from_numpy`. Its memory is freed by
+    :meth:`free`, at the end of a ``with`` block, or with its last reference.
+    """
+
+    def __init__(
+        self, memory: _Memory, offset: int, shape: tuple[int, ...], dtype: numpy.dtype[Any]
+    ) -> None:
+        self._memory = memory
+        self._offset = offset
+        self._shape = shape
+        self._dtype = dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> numpy.dtype[Any]:
+        return self._dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def address(self) -> int:
+        """For UCX, MPI and libvkrdma. The CPU must not read or write it."""
+        return self._memory.address + self._offset
+
+    def copy_from(self, source: Array | ArrayLike) -> None:
+        """Overwrite the array from another of the same shape.
+
+        Host data is converted to this dtype if it is of the same kind.
+        """
+        if isinstance(source, Array):
+            self._require_like(source)
+            _library.memcpy(self.address, source.address, self.nbytes)
+            return
+        host = numpy.asarray(source).astype(
+            self.dtype, order="C", casting="same_kind", copy=False
+        )
+        self._require_like(host)
+        _library.memcpy(self.address, host.ctypes.data, self.nbytes)
+
+    def to_numpy(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Copy the array to the host, into ``out`` if that is given."""
+        if out is None:
+            out = numpy.empty(self.shape, self.dtype)
+        self._require_like(out)
+        if not (out.flags.c_contiguous and out.flags.writeable):
+            raise ValueError("out must be C-contiguous and writeable")
+        _library.memcpy(out.ctypes.data, self.address, self.nbytes)
+        return out
+
+    def query(self) -> _library.MemoryInfo:
+        """Describe the allocation and its routes."""
+        return _library.query(self._memory.address)
+
+    def cuda(self) -> CudaView:
+        """The same memory for CUDA. Raises :class:`Error` if it has no pointer."""
+        return CudaView(self)
+
+    def free(self) -> None:
+        """Free the allocation now, for all its slices. It may be called twice."""
+        self._memory.free()
+
+    def __enter__(self) -> Array:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.free()
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no length")
+        return self.shape[0]
+
+    def __getitem__(self, index: int | slice) -> Array:
+        """A row, or a range of rows, in the same memory."""
+        rows, inner = range(len(self)), self.shape[1:]
+        if isinstance(index, slice):
+            rows = rows[index]
+            if rows.step != 1:
+                raise ValueError("a slice must be contiguous: use an MPI datatype")
+            first, shape = rows.start, (len(rows), *inner)
+        else:
+            first, shape = rows[index], inner
+        offset = first * math.prod(inner) * self.dtype.itemsize
+        return Array(self._memory, self._offset + offset, shape, self.dtype)
+
+    def __repr__(self) -> str:
+        return f"vkrdma.Array(shape={self.shape}, dtype={self.dtype})"
+
+    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("the array is on the GPU: use to_numpy()")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("the array is on the GPU: use Send, not send, or to_numpy()")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_dlpack.VULKAN, 0)
+
+    def _view(self) -> tuple[Array, int]:
+        return self, self.address
+
+    def _require_like(self, other: Array | NDArray[Any]) -> None:
+        if (other.shape, other.dtype) != (self.shape, self.dtype):
+            raise ValueError(
+                f"expected shape {self.shape} and dtype {self.dtype}, "
+                f"got {other.shape} and {other.dtype}"
+            )
+
+
+class CudaView(_Exporter):
+    """An :class:`Array` for ``torch.from_dlpack`` and ``cupy.from_dlpack``."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        self._base, self._ordinal = array._memory.cuda()
+
+    @property
+    def pointer(self) -> int:
+        """The CUDA pointer, valid until the array is freed."""
+        return self._base + self._array.address - self._array._memory.address
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_dlpack.CUDA, self._ordinal)
+
+    def _view(self) -> tuple[Array, int]:
+        return self._array, self.pointer
+
+
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike = float, *, gpu: int | None = None
+) -> Array:
+    """Allocate an array, with undefined contents, on a GPU of :func:`gpus`."""
+    sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    element = numpy.dtype(dtype)
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"the shape {sizes} has a negative size")
+    if element.kind not in "biufc" or not element.isnative:
+        raise TypeError(f"the dtype {element} is not a native number or bool")
+    return Array(_Memory(math.prod(sizes) * element.itemsize, gpu), 0, sizes, element)
+
+
+def from_numpy(source: ArrayLike, *, gpu: int | None = None) -> Array:
+    """Allocate an array and copy host data into it."""
+    host = numpy.asarray(source)
+    array = empty(host.shape, host.dtype, gpu=gpu)
+    array.copy_from(host)
+    return array

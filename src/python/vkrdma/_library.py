@@ -1,0 +1,222 @@
+# The calls of libvkrdma, with exceptions for its errors.
+# SPDX-License-Identifier: BSD-3-Clause
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import operator
+import uuid
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint8, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+_SONAME = "libvkrdma.so.0"
+_ROUTE_MAX = 8
+_UCS_ERR_UNSUPPORTED = -22
+
+
+def _load() -> ctypes.CDLL:
+    """Prefer the library that this module was installed with."""
+    beside = Path(__file__).resolve().parent / ".." / ".." / ".." / _SONAME
+    try:
+        return ctypes.CDLL(str(beside) if beside.exists() else _SONAME)
+    except OSError as error:
+        raise ImportError(
+            f"vk_rdma: cannot load {_SONAME} ({error}): run Python under vkrdma-run"
+        ) from error
+
+
+_lib = _load()
+
+
+class Error(RuntimeError):
+    """A call of libvkrdma failed. The library has logged the cause and cure."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, status)
+        self.status = status  #: A ucs_status_t
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@dataclass(frozen=True)
+class MemoryInfo:
+    """What an address stands for. For the host, only ``kind`` is set."""
+
+    kind: str
+    base: int = 0
+    length: int = 0
+    gpu: str | None = None
+    route: str | None = None  #: To an RDMA NIC
+    refusals: tuple[tuple[str, str], ...] = ()  #: Each better route, and why not
+    peer_route: str | None = None  #: To another process on the node
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A GPU that Vulkan offers."""
+
+    index: int
+    name: str
+    uuid: uuid.UUID
+    pci: str
+    is_default: bool
+
+
+class Counter(NamedTuple):
+    """A total of this process."""
+
+    operations: int
+    bytes: int
+
+
+class _AllocParams(ctypes.Structure):
+    _fields_ = [
+        ("field_mask", c_uint64),
+        ("length", c_size_t),
+        ("gpu", c_uint),
+        ("routes", c_uint64),
+    ]
+
+
+class _MemAttr(ctypes.Structure):
+    _fields_ = [
+        ("field_mask", c_uint64),
+        ("kind", c_int),
+        ("base", c_void_p),
+        ("length", c_size_t),
+        ("gpu_uuid", c_uint8 * 16),
+        ("gpu_name", c_char_p),
+        ("route", c_int),
+        ("refusals", c_char_p * _ROUTE_MAX),
+        ("peer_route", c_int),
+        ("engines", c_uint64),
+    ]
+
+
+class _GpuAttr(ctypes.Structure):
+    _fields_ = [
+        ("field_mask", c_uint64),
+        ("name", c_char_p),
+        ("uuid", c_uint8 * 16),
+        ("pci", c_char_p),
+        ("is_default", c_int),
+    ]
+
+
+def _text(function: str, *arguments: int) -> str:
+    call = _lib[function]
+    call.restype = c_char_p
+    return str(call(*arguments).decode())
+
+
+def _call(function: str, *arguments: object) -> None:
+    call = _lib[function]
+    call.restype = ctypes.c_int8  # ucs_status_t is packed
+    status = call(*arguments)
+    if status != 0:
+        reason = _text("ucs_status_string", status)
+        raise Error(f"{function} failed: {reason}; see vk_rdma's message", status)
+
+
+def _unsigned(value: int, ctype: type[c_uint | c_size_t], what: str) -> int:
+    """ctypes would silently drop the bits that do not fit."""
+    value = operator.index(value)
+    if ctype(value).value != value:
+        raise ValueError(f"{what} {value} is out of range")
+    return value
+
+
+def alloc(length: int, gpu: int | None) -> int:
+    params = _AllocParams(length=_unsigned(length, c_size_t, "the size"))
+    if gpu is not None:
+        params.field_mask = 1
+        params.gpu = _unsigned(gpu, c_uint, "the GPU index")
+    address = c_void_p()
+    _call("vkrdma_alloc_with", byref(params), byref(address))
+    return address.value or 0
+
+
+def free(address: int) -> None:
+    _call("vkrdma_free", c_void_p(address))
+
+
+def memcpy(dst: int, src: int, length: int) -> None:
+    if length > 0:
+        _call("vkrdma_memcpy", c_void_p(dst), c_void_p(src), c_size_t(length))
+
+
+def cuda_open(address: int, length: int) -> tuple[int, int]:
+    if not hasattr(_lib, "vkrdma_cuda_open"):
+        raise Error("vk_rdma was built without CUDA", _UCS_ERR_UNSUPPORTED)
+    pointer, ordinal = c_uint64(), c_int()
+    outputs = byref(pointer), byref(ordinal)
+    _call("vkrdma_cuda_open", c_void_p(address), c_size_t(length), *outputs)
+    return pointer.value, ordinal.value
+
+
+def cuda_close(pointer: int) -> None:
+    _call("vkrdma_cuda_close", c_uint64(pointer))
+
+
+def query(address: int) -> MemoryInfo:
+    """Describe the memory at any address, such as a tensor's ``data_ptr()``."""
+    attr = _MemAttr(field_mask=0b11111)  # All but the engines, which are slow
+    pointer = c_void_p(_unsigned(address, c_size_t, "the address"))
+    _call("vkrdma_query", pointer, byref(attr))
+    kind = _text("vkrdma_kind_name", attr.kind)
+    if attr.length == 0:
+        return MemoryInfo(kind)
+    return MemoryInfo(
+        kind=kind,
+        base=attr.base,
+        length=attr.length,
+        gpu=attr.gpu_name.decode(errors="replace"),
+        route=_text("vkrdma_route_name", attr.route),
+        refusals=tuple(
+            (_text("vkrdma_route_name", route), why.decode(errors="replace"))
+            for route, why in enumerate(attr.refusals)
+            if why is not None
+        ),
+        peer_route=_text("vkrdma_peer_route_name", attr.peer_route),
+    )
+
+
+def _gpu(index: int) -> Gpu:
+    attr = _GpuAttr(field_mask=0b1111)
+    _call("vkrdma_gpu_query", c_uint(index), byref(attr))
+    return Gpu(
+        index=index,
+        name=attr.name.decode(errors="replace"),
+        uuid=uuid.UUID(bytes=bytes(attr.uuid)),
+        pci=attr.pci.decode(),
+        is_default=bool(attr.is_default),
+    )
+
+
+def gpus() -> list[Gpu]:
+    """List the GPUs that Vulkan offers; none without a driver."""
+    count = c_uint()
+    _call("vkrdma_gpu_count", byref(count))
+    return [_gpu(index) for index in range(count.value)]
+
+
+def counters() -> dict[str, Counter]:
+    """Read this process's totals for each engine and route, by name."""
+    totals = {}
+    operations, length = c_uint64(), c_uint64()
+    for index in itertools.count():
+        name = _text("vkrdma_counter_name", index)
+        if name == "unknown":
+            break
+        _call("vkrdma_counter_read", index, byref(operations), byref(length))
+        totals[name] = Counter(operations.value, length.value)
+    return totals
+
+
+def version() -> str:
+    """The version of libvkrdma."""
+    return _text("vkrdma_version")
