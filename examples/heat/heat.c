@@ -24,8 +24,8 @@
 
 #include "heat.comp.h"
 
-#define WIDTH 8192 /* Long halos: UCX copies short messages through the host \
-                    */
+/* Rows are long, since UCX copies short messages through the host */
+#define WIDTH  8192
 #define HEIGHT 64
 #define STEPS  200
 #define FOLD   1024 /* The picture shows the plate in pieces of this width */
@@ -208,9 +208,10 @@ static int check_and_draw(const char *path)
 
 int main(int argc, char **argv)
 {
-    int staged       = (argc > 1) && (strcmp(argv[1], "--staged") == 0);
-    const char *path = (argc > 1 + staged) ? argv[1 + staged] : "heat.ppm";
-    int counts[HEIGHT], offsets[HEIGHT], rank, ranks, wrong = 0;
+    int staged         = (argc > 1) && (strcmp(argv[1], "--staged") == 0);
+    const char *path   = (argc > 1 + staged) ? argv[1 + staged] : "heat.ppm";
+    int counts[HEIGHT] = {0}, offsets[HEIGHT] = {0};
+    int rank, ranks, wrong = 0;
     double seconds;
     band_t band;
     gpu_t gpu;

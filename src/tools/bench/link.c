@@ -55,8 +55,10 @@ link_exchange(const void *mine, size_t length, void *theirs, size_t room)
     }
 
     /* The driver learns why the peer has gone, and then ends this process */
-    while (got <= 0) {
-        pause();
+    if (got <= 0) {
+        for (;;) {
+            pause();
+        }
     }
 }
 

@@ -170,9 +170,11 @@ static void measure_steady(measure_t *m, bench_result_t *result)
     const char *refusal;
 
     measure_prepare(m);
-    measure_for(m, m->point.seconds / 4, 1);
+    measure_for(m, m->point.seconds / 4, m->window ? 2 : 1);
     if (m->window > 0) {
-        fit       = m->point.seconds / 4 / samples[m->count - 1];
+        /* As many messages in flight as leave time for a few samples */
+        bench_summarize(samples, m->count, result);
+        fit       = m->point.seconds / 4 / result->low;
         m->window = measure_agree(
                 (unsigned)bench_max(2, bench_min(fit, MEASURE_WINDOW)));
     }
