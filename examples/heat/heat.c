@@ -27,7 +27,7 @@
 /* Rows are long, since UCX copies short messages through the host */
 #define WIDTH  8192
 #define HEIGHT 64
-#define STEPS  200
+#define STEPS  100
 #define FOLD   1024 /* The picture shows the plate in pieces of this width */
 
 typedef float row_t[WIDTH];

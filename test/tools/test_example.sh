@@ -5,6 +5,8 @@
 . "$VKRDMA_TESTDIR/tools/expect.sh"
 
 program=$1
+# The default threshold follows from timings, and the route is asserted
+export UCX_RNDV_THRESH=16K
 
 # run RANKS ARGUMENT...
 run() {
