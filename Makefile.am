@@ -11,8 +11,10 @@ DIST_SUBDIRS = $(SUBDIRS) test
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = vkrdma.pc
 
-EXTRA_DIST     = LICENSE autogen.sh contrib
-DISTCLEANFILES = ucx-config/config.h
+EXTRA_DIST = LICENSE autogen.sh config/ucx-abi contrib
+
+distclean-local:
+	rm -rf ucx-config
 
 # SUITES limits this to some directories of test/.
 .PHONY: install-tests

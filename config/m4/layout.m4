@@ -24,6 +24,9 @@ AC_DEFINE_UNQUOTED([VKRDMA_BIN_TO_LIB], ["$BIN_TO_LIB"],
 AC_DEFINE_UNQUOTED([VKRDMA_UCX_SERIES], ["$UCX_SERIES"],
                    [Major and minor version of the UCX that this build is for])
 
+# libtool would put the absolute path ahead of these, and a staged or copied
+# tree would then load the library of another.
+hardcode_into_libs=no
 AC_SUBST([BIN_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$BIN_TO_LIB'"])
 AC_SUBST([MODULE_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/../..'"])
 AC_SUBST([TEST_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$suite_to_lib'"])

@@ -31,14 +31,9 @@ AS_IF([test "$ucx_prefix" != /usr], [
 ])
 
 AC_DEFUN([VKRDMA_UCX_SOURCE], [
-AC_ARG_VAR([UCX_SRC], [the default of --with-ucx-src])
-AC_ARG_WITH([ucx-src],
-    [AS_HELP_STRING([--with-ucx-src=DIR],
-                    [source tree of the same UCX version; it is only read])],
-    [UCX_SRC=$withval], [: "${UCX_SRC:=$VKRDMA_UCX_SRC}"])
 AC_MSG_CHECKING([for UCX's internal headers])
 AS_IF([test ! -f "$UCX_SRC/src/uct/base/uct_md.h"],
-      [AC_MSG_ERROR([no UCX source tree was found${UCX_SRC:+ in $UCX_SRC}: UCX does not install the headers that a transport needs, so unpack the source of UCX $UCX_FULL_VERSION and name it with --with-ucx-src=DIR])])
+      [AC_MSG_ERROR([no UCX source tree was found${UCX_SRC:+ in $UCX_SRC}: UCX does not install the headers that a transport needs, so unpack the source of UCX $UCX_FULL_VERSION and name it with --with-ucx-src=DIR (or see --without-ucx-src in docs/install.md)])])
 UCX_SRC=$(cd "$UCX_SRC" && pwd)
 ucx_src_version=$(sed -n -E 's/^define\(.ucx_ver_(major|minor|patch)., *(@<:@0-9@:>@+)\).*/\2/p' \
                       "$UCX_SRC/configure.ac" | paste -s -d . -)
@@ -46,8 +41,26 @@ AC_MSG_RESULT([$ucx_src_version in $UCX_SRC])
 AS_IF([test "$ucx_src_version" != "$UCX_FULL_VERSION"],
       [AC_MSG_ERROR([$UCX_SRC holds UCX $ucx_src_version, but the installed UCX is $UCX_FULL_VERSION: internal structures differ between versions, so give --with-ucx-src the source of $UCX_FULL_VERSION])])
 UCX_SRC_CPPFLAGS="-isystem $UCX_SRC/src"
+VKRDMA_SUMMARY([UCX internals], [$UCX_SRC])
+])
+
+# With no source, each internal header that the project includes leads to the
+# project's own declarations.
+AC_DEFUN([VKRDMA_UCX_OWN_DECLARATIONS], [
+AS_IF([test -z "$UCX_HAS_ABI"],
+      [AC_MSG_ERROR([config/ucx-abi does not describe UCX $UCX_FULL_VERSION: unpack the source of that version and name it with --with-ucx-src=DIR])])
+UCX_SRC_CPPFLAGS='-isystem $(top_builddir)/ucx-config/internal -I$(top_srcdir)/config/ucx-abi'
+AC_CONFIG_COMMANDS([ucx-config/internal], [
+    grep -v '^#' "$srcdir/config/ucx-abi/headers.txt" |
+    while read -r header ours; do
+        mkdir -p "ucx-config/internal/${header%/*}"
+        echo "#include <$ours>" >"ucx-config/internal/$header"
+    done])
+VKRDMA_SUMMARY([UCX internals], [config/ucx-abi, for want of UCX's source])
+])
 
 # Structure layouts depend on how UCX was configured, which ucx_info tells.
+AC_DEFUN([VKRDMA_UCX_CONFIG], [
 AC_CONFIG_COMMANDS([ucx-config/config.h], [
     "$ucx_info" -b |
         grep -v -E '^#define (PACKAGE|VERSION|LT_OBJDIR|UCX_CONFIG_H)' \
@@ -59,8 +72,20 @@ AC_CONFIG_COMMANDS([ucx-config/config.h], [
 
 AC_DEFUN([VKRDMA_CHECK_UCX], [
 VKRDMA_UCX_INSTALLED
-VKRDMA_UCX_SOURCE
+VKRDMA_SUMMARY([UCX], [$UCX_FULL_VERSION in $ucx_prefix])
+VKRDMA_UCX_CONFIG
+
+AC_ARG_VAR([UCX_SRC], [the default of --with-ucx-src])
+AC_ARG_WITH([ucx-src],
+    [AS_HELP_STRING([--with-ucx-src=DIR],
+                    [source tree of the same UCX version; it is only read])],
+    [UCX_SRC=$withval], [: "${UCX_SRC:=$VKRDMA_UCX_SRC}"])
+AS_CASE([$UCX_FULL_VERSION], [1.18.1|1.19.1|1.20.1|1.22.0], [UCX_HAS_ABI=yes])
+AS_IF([test "$UCX_SRC" = no], [VKRDMA_UCX_OWN_DECLARATIONS],
+      [VKRDMA_UCX_SOURCE])
+
 AC_SUBST([UCX_SERIES])
+AC_SUBST([UCX_HAS_ABI])
 AC_SUBST([UCX_CPPFLAGS])
 AC_SUBST([UCX_SRC_CPPFLAGS])
 AC_SUBST([UCX_LDFLAGS])
@@ -69,6 +94,4 @@ AC_SUBST([UCS_LIBS], [-lucs])
 AC_SUBST([UCM_LIBS], [-lucm])
 AC_SUBST([UCT_LIBS], [-luct])
 AC_SUBST([UCP_LIBS], [-lucp])
-VKRDMA_SUMMARY([UCX], [$UCX_FULL_VERSION in $ucx_prefix])
-VKRDMA_SUMMARY([UCX source], [$UCX_SRC])
 ])

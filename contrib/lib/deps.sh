@@ -60,20 +60,22 @@ fetch_debian() {
     fi
 }
 
-# fetch_ucx_source DIR SHA256
+# fetch_ucx_source DIR SHA256: leaves no DIR if the source cannot be had.
 fetch_ucx_source() {
     local dir=$1 name=ucx-$ucx_version
     local site=https://github.com/openucx/ucx/releases/download
-    {
+    rm -rf "$dir"
+    if {
         fetch_url "$site/v$ucx_version/$name.tar.gz" "$2" "$dir.tar" ||
             fetch_debian "$name" "$dir.tar"
-    } >"$dir.log" 2>&1 ||
-        die "cannot download the source of UCX $ucx_version, whose internal" \
-            "headers the module needs (see $dir.log). Unpack it yourself and" \
-            "set UCX_SRC to that directory"
-    rm -rf "$dir" && mkdir "$dir" &&
-        tar -xf "$dir.tar" -C "$dir" --strip-components=1 --no-same-owner &&
-        rm "$dir.tar"
+    } >"$dir.log" 2>&1; then
+        mkdir "$dir" &&
+            tar -xf "$dir.tar" -C "$dir" --strip-components=1 --no-same-owner &&
+            rm "$dir.tar"
+    else
+        note "UCX's source cannot be downloaded (see $dir.log), so" \
+            "config/ucx-abi stands in for its internal headers"
+    fi
 }
 
 # fetch_ompi_headers DIR: conda-forge's Open MPI omits the internal headers.
@@ -100,10 +102,11 @@ plain_alias() {
 
 setup_sources() {
     if [ -n "$ucx_src" ]; then
-        ucx_src=$(plain_alias "$ucx_src")
+        [ "$ucx_src" = no ] || ucx_src=$(plain_alias "$ucx_src")
     else
         ucx_src=$deps/src/ucx-$ucx_version
         once "$ucx_src.stamp" "$1" fetch_ucx_source "$ucx_src" "$1" || exit
+        [ -d "$ucx_src" ] || ucx_src=no
     fi
     if [ -n "${OMPI_SRC:-}" ]; then
         OMPI_SRC=$(plain_alias "$OMPI_SRC")

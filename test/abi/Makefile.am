@@ -4,5 +4,5 @@
 include $(top_srcdir)/test/suite.am
 
 suitedir           = $(testdir)/abi
-dist_suite_SCRIPTS = test_abi.sh dump-abi
+dist_suite_SCRIPTS = test_abi.sh test_ucx.sh dump-abi
 dist_suite_DATA   += abi.txt declarations.awk

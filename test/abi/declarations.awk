@@ -1,5 +1,6 @@
 # Reads preprocessed C, and writes a program that prints each function, member
-# and constant that a vkrdma header declares.
+# and constant declared by the headers whose names match "headers". The program
+# compiles only where the functions and members have the same types.
 # SPDX-License-Identifier: BSD-3-Clause
 
 function trim(text) {
@@ -16,15 +17,42 @@ function constant(name) {
     emit("constant " name " = %lld", ", (long long)" name)
 }
 
-function structure(type, body,    count, members, i, member, name) {
-    emit("size " type " = %zu", ", sizeof(" type ")")
-    count = split(body, members, ";")
+# Finds the name in a declaration; leaves its place in RSTART and RLENGTH.
+function name_of(text) {
+    if (!match(text, /[A-Za-z_0-9]+\)\(/)) {
+        match(text, /[A-Za-z_0-9]+( ?\(|\[|$)/)
+    }
+    text = substr(text, RSTART, RLENGTH)
+    sub(/[^A-Za-z_0-9].*/, "", text)
+    RLENGTH = length(text)
+    return text
+}
+
+function member(type, path, text,    name, nameless) {
+    name     = name_of(text)
+    nameless = substr(text, 1, RSTART - 1) substr(text, RSTART + RLENGTH)
+    if (name ~ /^other_/) {
+        return
+    }
+    emit("member " type " at %zu: " text, ", offsetof(" type ", " path name ")")
+    if (text !~ /^ucx_abi_slot_t/) {
+        printf "    _Static_assert(__builtin_types_compatible_p(" \
+               "__typeof__(((%s *)0)->%s), %s), \"%s\");\n",
+               type, path name, nameless, name
+    }
+}
+
+function members(type, path, body,    inner, outer, count, list, i) {
+    while (match(body, /struct [{][^}]*[}] [a-z_]+;/)) {
+        inner = outer = substr(body, RSTART + 8, RLENGTH - 9)
+        body  = substr(body, 1, RSTART - 1) substr(body, RSTART + RLENGTH)
+        sub(/[}].*/, "", inner)
+        sub(/.*[}] /, "", outer)
+        members(type, outer ".", inner)
+    }
+    count = split(body, list, ";")
     for (i = 1; i < count; ++i) {
-        name = member = trim(members[i])
-        sub(/\[.*/, "", name)
-        sub(/.*[ *]/, "", name)
-        emit("member " type " at %zu: " member,
-             ", offsetof(" type ", " name ")")
+        member(type, path, trim(list[i]))
     }
 }
 
@@ -42,16 +70,19 @@ function declaration(text,    body, type) {
     body = type = text
     sub(/^[^{]*[{]/, "", body)
     sub(/[}][^}]*$/, "", body)
-    sub(/.*[}]/, "", type)
+    sub(text ~ /^typedef/ ? ".*[}]" : "[{].*", "", type)
     if (text ~ /^(typedef )?enum[^{]*[{]/) {
         enumeration(body)
-    } else if (text ~ /^typedef struct[^{]*[{]/) {
-        structure(trim(type), body)
-    } else if (sub(/^__attribute__\(\(visibility\("default"\)\)\) /, "", text)) {
+    } else if (text ~ /^(typedef )?struct[^{]*[{]/) {
+        emit("size " trim(type) " = %zu", ", sizeof(" trim(type) ")")
+        members(trim(type), "", body)
+    } else if (text ~ /^typedef/) {
+        emit("type " text)
+    } else if (text != "") {
+        sub(/^__attribute__\(\(visibility\("default"\)\)\) /, "", text)
         sub(/\* /, "*", text)
         emit("function " text)
-    } else {
-        emit("type " text)
+        printf "    { (void)sizeof(&%s); %s; }\n", name_of(text), text
     }
 }
 
@@ -64,9 +95,9 @@ BEGIN { print "int main(void)\n{" }
     next
 }
 
-header !~ /^vkrdma.*\.h$/ { next }
+header !~ headers { next }
 
-/^#define VKRDMA_[A-Z_]+ +[0-9]/ { constant($2) }
+/^#define [A-Z_]+ +[0-9]/ { constant($2) }
 
 /^#/ { next }
 

@@ -6,7 +6,9 @@
 # or moved, so its .pc file is given the prefix that it has now.
 use_installed() {
     mkdir -p pkgconfig
-    PREFIX=$VKRDMA_PREFIX awk '/^prefix=/ { $0 = "prefix=" ENVIRON["PREFIX"] } 1' \
-        "$1/pkgconfig/vkrdma.pc" >pkgconfig/vkrdma.pc
+    {
+        echo "root=$VKRDMA_PREFIX"
+        sed '/^prefix=/d; s/[$]{prefix}/${root}/' "$1/pkgconfig/vkrdma.pc"
+    } >pkgconfig/vkrdma.pc
     export PKG_CONFIG_PATH=$PWD/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
 }
