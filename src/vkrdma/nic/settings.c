@@ -20,15 +20,15 @@ static ucs_config_field_t vkrdma_nic_ucp_table[] = {
          UCS_CONFIG_TYPE_ALLOW_LIST},
         {"NET_DEVICES", "all", "", ucs_offsetof(vkrdma_nic_settings_t, devices),
          UCS_CONFIG_TYPE_ALLOW_LIST},
-        {"GPU_DIRECT_RDMA", "try", "",
+        {"IB_GPU_DIRECT_RDMA", "try", "",
          ucs_offsetof(vkrdma_nic_settings_t, gpu_direct),
          UCS_CONFIG_TYPE_TERNARY},
-        {"FORK_INIT", "try", "", ucs_offsetof(vkrdma_nic_settings_t, fork_init),
+        {"IB_FORK_INIT", "try", "",
+         ucs_offsetof(vkrdma_nic_settings_t, fork_init),
          UCS_CONFIG_TYPE_TERNARY},
         {.name = NULL}};
 
-/* With this prefix, each is also read under its name without it. */
-UCS_CONFIG_DECLARE_TABLE(vkrdma_nic_ucp_table, "UCX's NICs", "IB_",
+UCS_CONFIG_DECLARE_TABLE(vkrdma_nic_ucp_table, "UCX's NICs", NULL,
                          vkrdma_nic_settings_t)
 
 ucs_status_t vkrdma_nic_settings_read(vkrdma_nic_settings_t *settings)
