@@ -6,6 +6,7 @@
 # or moved, so its .pc file is given the prefix that it has now.
 use_installed() {
     mkdir -p pkgconfig
+    # shellcheck disable=SC2016  # these are variables of pkg-config
     {
         echo "root=$VKRDMA_PREFIX"
         sed '/^prefix=/d; s/[$]{prefix}/${root}/' "$1/pkgconfig/vkrdma.pc"
