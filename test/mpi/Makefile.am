@@ -7,7 +7,7 @@ include $(top_srcdir)/test/common/fixture.am
 AM_CPPFLAGS += $(MPI_CPPFLAGS)
 LDADD       += $(MPI_LIBS)
 
-scripts    = survey test_coverage.sh test_loading.sh
+scripts    = survey test_algorithms.sh test_coverage.sh test_loading.sh
 EXTRA_DIST = $(scripts)
 
 suitedir       = $(testdir)/mpi

@@ -1,13 +1,10 @@
 /*
- * The datatypes, communicators and algorithms that the table of calls uses.
+ * The datatypes and communicators that the table of calls uses.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "objects.h"
-
-#include <fnmatch.h>
-#include <string.h>
 
 static MPI_Comm comms[8];
 
@@ -119,48 +116,4 @@ void objects_free_comms(void)
             comms[i] = NULL;
         }
     }
-}
-
-/* Item 0 of an enumeration leaves the choice to Open MPI. */
-static int force_algorithm(int variable, MPI_T_enum choices, int index)
-{
-    char name[256];
-    int length = 0, count, value = 0;
-    MPI_T_cvar_handle handle;
-
-    MPI_T_enum_get_info(choices, &count, NULL, &length);
-    if (index < count) {
-        length = sizeof(name);
-        MPI_T_enum_get_item(choices, index, &value, name, &length);
-        if ((job_size != 2) && (strcmp(name, "two_proc") == 0)) {
-            value = 0;
-        }
-    }
-
-    MPI_T_cvar_handle_alloc(variable, NULL, &handle, &length);
-    job_require(MPI_T_cvar_write(handle, &value) == MPI_SUCCESS);
-    MPI_T_cvar_handle_free(&handle);
-    return index < count;
-}
-
-int objects_force_algorithms(int index)
-{
-    int count, length, unused, forced = 0;
-    MPI_T_enum choices;
-    MPI_Datatype type;
-    char name[256];
-
-    MPI_T_cvar_get_num(&count);
-    for (int i = 0; i < count; i++) {
-        length = sizeof(name);
-        if ((MPI_T_cvar_get_info(i, name, &length, &unused, &type, &choices,
-                                 NULL, NULL, &unused,
-                                 &unused) == MPI_SUCCESS) &&
-            (!fnmatch("coll_tuned_*_algorithm", name, 0) ||
-             !fnmatch("coll_libnbc_*_algorithm", name, 0)) &&
-            (choices != MPI_T_ENUM_NULL)) {
-            forced += force_algorithm(i, choices, index);
-        }
-    }
-    return forced;
 }

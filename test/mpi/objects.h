@@ -1,5 +1,5 @@
 /*
- * The datatypes, communicators and algorithms that the table of calls uses.
+ * The datatypes and communicators that the table of calls uses.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -21,9 +21,5 @@ void objects_free_type(MPI_Datatype *type);
 MPI_Comm objects_comm(variant_t variant);
 
 void objects_free_comms(void);
-
-/* Have every collective that has so many use its algorithm of this index, in
- * communicators made later. Returns how many do. */
-int objects_force_algorithms(int index);
 
 #endif

@@ -7,7 +7,6 @@
  *   --types=BITS    of type_t
  *   --brief         each trial with one placement of the buffers, in turn
  *   --host          nothing on the device
- *   --algorithms    the collectives, with each algorithm that Open MPI has
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -207,7 +206,7 @@ static void run_case(const row_t *row, form_t form, unsigned types)
     job_check(changed || (job_size == 1));
 }
 
-static void run_rows(const row_t *rows, unsigned types, const char *suffix)
+static void run_rows(const row_t *rows, unsigned types)
 {
     static long number;
     const char *only = job_option("--only="), *from = job_option("--from=");
@@ -228,24 +227,9 @@ static void run_rows(const row_t *rows, unsigned types, const char *suffix)
                 printf("# running %ld %s\n", number, name);
             }
             run_case(row, form, row->types & types);
-            job_report("%s%s", name, suffix);
+            job_report("%s", name);
         }
     }
-}
-
-static void run_algorithms(void)
-{
-    char suffix[32];
-    int provided, index;
-
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
-    for (index = 1; objects_force_algorithms(index) > 0; index++) {
-        snprintf(suffix, sizeof(suffix), " by algorithm %d", index);
-        run_rows(collective_rows, TYPE_INT, suffix);
-        objects_free_comms();
-    }
-    job_require(index > 5);
-    MPI_T_finalize();
 }
 
 static void for_each_buffer(int create)
@@ -278,13 +262,8 @@ int main(int argc, char **argv)
     types = job_option("--types=");
     for_each_buffer(1);
 
-    if (job_option("--algorithms") != NULL) {
-        run_algorithms();
-    } else {
-        for (size_t i = 0; i < TEST_COUNT(tables); i++) {
-            run_rows(tables[i], types ? strtoul(types, NULL, 0) : TYPES_ALL,
-                     "");
-        }
+    for (size_t i = 0; i < TEST_COUNT(tables); i++) {
+        run_rows(tables[i], types ? strtoul(types, NULL, 0) : TYPES_ALL);
     }
 
     for (place_t place = 0; place < PLACE_LAST; place++) {

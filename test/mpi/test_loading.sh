@@ -4,6 +4,7 @@
 # shellcheck source=test/tap.sh
 . "$VKRDMA_TESTDIR/tap.sh"
 
+export UCX_NET_DEVICES=lo
 library=$VKRDMA_LIBDIR/libvkrdma_mpi.so.0
 
 loads_nothing_else() {
