@@ -107,3 +107,7 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/window.c
 
 include $(srcdir)/nic/Makefile.inc
+
+if HAVE_CUDA
+include $(srcdir)/cuda/Makefile.inc
+endif

@@ -1,0 +1,43 @@
+/*
+ * Deciding when a device-to-device copy is quicker by way of host memory.
+ *
+ * CUDA copies within a GPU on the compute engine. While another process holds
+ * that, a copy waits for a context switch (150 us on an H100) or for a time
+ * slice. Copies to and from the host do not. Nothing reports who holds the GPU,
+ * so each channel times its own copies.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_CUDA_DETOUR_H_
+#define VKRDMA_CUDA_DETOUR_H_
+
+#include "core/gpu.h"
+
+/* The host memory that a channel keeps for it. */
+#define VKRDMA_CUDA_DETOUR_SIZE (4 * UCS_MBYTE)
+
+typedef struct vkrdma_cuda_detour {
+    vkrdma_cost_t cost; /* Of one copy down and up again */
+    double wait;        /* What the latest direct batch took, if it lost */
+    unsigned credit;    /* Batches until the direct way is tried again */
+} vkrdma_cuda_detour_t;
+
+/* What a channel starts at one time. */
+typedef struct vkrdma_cuda_load {
+    size_t copies;
+    size_t bytes;
+} vkrdma_cuda_load_t;
+
+void vkrdma_cuda_detour_init(vkrdma_cuda_detour_t *detour);
+
+/* Whether a load for an idle channel should take the detour. */
+int vkrdma_cuda_detour_choose(vkrdma_cuda_detour_t *detour,
+                              const vkrdma_cuda_load_t *load);
+
+/* Learn from such a load, which was still running after "seconds". */
+void vkrdma_cuda_detour_learn(vkrdma_cuda_detour_t *detour,
+                              const vkrdma_cuda_load_t *load, int taken,
+                              double seconds);
+
+#endif

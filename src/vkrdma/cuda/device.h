@@ -1,0 +1,59 @@
+/*
+ * The CUDA devices, and the contexts in which the library works on them.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_CUDA_DEVICE_H_
+#define VKRDMA_CUDA_DEVICE_H_
+
+#include "core/gpu.h"
+#include "cuda/loader.h"
+
+typedef struct vkrdma_cuda_device {
+    vkrdma_gpu_t *gpu;
+    int ordinal;
+    CUdevice handle;
+    CUcontext _Atomic primary; /* Retained on first use, for good */
+    _Atomic unsigned long long ordered_epoch; /* Private to order.c */
+} vkrdma_cuda_device_t;
+
+/* A stretch of code that runs in a context. */
+typedef struct vkrdma_cuda_scope {
+    /* Changes when cudaDeviceReset() destroys all that the context held */
+    unsigned long long epoch;
+    CUstreamCaptureMode capture_mode;
+} vkrdma_cuda_scope_t;
+
+/* These three start the driver, but no context. They log no error. */
+unsigned vkrdma_cuda_list_gpus(vkrdma_gpu_t *const **gpus_p);
+vkrdma_cuda_device_t *vkrdma_cuda_device_at(int ordinal);
+vkrdma_cuda_device_t *vkrdma_cuda_device_of(const vkrdma_gpu_t *gpu);
+
+/* An attribute, or 0 if the driver does not know it. */
+int vkrdma_cuda_device_attr(const vkrdma_cuda_device_t *device,
+                            CUdevice_attribute attribute);
+
+/* Whether one device can address the memory of another, or is that one. */
+int vkrdma_cuda_device_reaches(const vkrdma_cuda_device_t *device,
+                               const vkrdma_cuda_device_t *other);
+
+/* Make a context current, until vkrdma_cuda_leave(). Logs no error. */
+ucs_status_t
+vkrdma_cuda_enter_context(CUcontext context, vkrdma_cuda_scope_t *scope);
+
+/* The same for a device's primary context, which it starts if need be. */
+ucs_status_t
+vkrdma_cuda_enter(vkrdma_cuda_device_t *device, vkrdma_cuda_scope_t *scope);
+
+/* The same to release what was made in an earlier scope. Returns false, having
+ * entered nothing, if a reset or the driver's shutdown has done that. */
+int vkrdma_cuda_reenter(vkrdma_cuda_device_t *device, unsigned long long epoch,
+                        vkrdma_cuda_scope_t *scope);
+
+void vkrdma_cuda_leave(vkrdma_cuda_scope_t *scope);
+
+/* The error for a GPU whose context cannot be entered. */
+ucs_status_t vkrdma_cuda_no_context(const vkrdma_gpu_t *gpu);
+
+#endif

@@ -1,0 +1,125 @@
+/*
+ * Blocks of host memory for the stream engine.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "cuda/host.h"
+
+#include "cuda/pointer.h"
+#include "cuda/view.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct vkrdma_cuda_host {
+    vkrdma_cuda_block_t super;
+    unsigned long long epoch; /* In which we locked it; 0 if it is not ours */
+} vkrdma_cuda_host_t;
+
+static void vkrdma_cuda_host_destroy(vkrdma_block_t *block)
+{
+    vkrdma_cuda_host_t *host = (vkrdma_cuda_host_t *)block;
+    vkrdma_cuda_scope_t scope;
+
+    if (host->epoch != 0) {
+        if (vkrdma_cuda_reenter(host->super.view.device, host->epoch, &scope)) {
+            VKRDMA_CUDA_TRY(cuMemHostUnregister, block->host);
+            vkrdma_cuda_leave(&scope);
+        }
+
+        munmap(block->host, block->size);
+    }
+
+    free(host);
+}
+
+static ucs_status_t vkrdma_cuda_host_create(vkrdma_cuda_device_t *device,
+                                            void *address, size_t size,
+                                            unsigned long long epoch,
+                                            vkrdma_block_t **block_p)
+{
+    static const vkrdma_block_ops_t ops = {.destroy = vkrdma_cuda_host_destroy};
+    vkrdma_cuda_host_t *host            = calloc(1, sizeof(*host));
+
+    if (host == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    vkrdma_cuda_block_init(&host->super, &ops, device, VKRDMA_KIND_HOST,
+                           (uintptr_t)address, size);
+    host->super.super.host = address;
+    host->epoch            = epoch;
+    *block_p               = &host->super.super;
+    return UCS_OK;
+}
+
+/* Not cuMemHostAlloc, whose memory a cudaDeviceReset() would unmap under us. */
+ucs_status_t vkrdma_cuda_alloc_bounce(vkrdma_gpu_t *gpu, size_t size,
+                                      vkrdma_block_t **block_p)
+{
+    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
+    vkrdma_cuda_scope_t scope;
+    ucs_status_t status;
+    void *address;
+
+    if ((device == NULL) || (vkrdma_cuda_enter(device, &scope) != UCS_OK)) {
+        return vkrdma_cuda_no_context(gpu);
+    }
+
+    address = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) {
+        status = vkrdma_fail(UCS_ERR_NO_MEMORY,
+                             "no host memory for a buffer of %zu bytes: lower "
+                             "UCX_VK_RDMA_BOUNCE_SIZE",
+                             size);
+        goto out;
+    }
+
+    madvise(address, size, MADV_HUGEPAGE);
+    madvise(address, size, MADV_DONTFORK);
+    status = VKRDMA_CUDA_CALL(cuMemHostRegister, address, size,
+                              CU_MEMHOSTREGISTER_PORTABLE);
+    if (status != UCS_OK) {
+        goto err_unmap;
+    }
+
+    status = vkrdma_cuda_host_create(device, address, size, scope.epoch,
+                                     block_p);
+    if (status == UCS_OK) {
+        goto out;
+    }
+
+    VKRDMA_CUDA_TRY(cuMemHostUnregister, address);
+err_unmap:
+    munmap(address, size);
+out:
+    vkrdma_cuda_leave(&scope);
+    return status;
+}
+
+/* Only what the application has locked itself. Were we to lock its pages, its
+ * own cuMemHostRegister, and any copy across their edge, would fail. */
+ucs_status_t vkrdma_cuda_pin(vkrdma_gpu_t *gpu, void *address, size_t length,
+                             vkrdma_block_t **block_p)
+{
+    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
+    vkrdma_cuda_attr_t attr;
+
+    if (device == NULL) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    /* The range has been rounded out to pages; the allocation may not be. */
+    vkrdma_cuda_classify((uintptr_t)address, &attr);
+    if ((attr.kind != VKRDMA_KIND_CUDA_PINNED) ||
+        (((uintptr_t)address + length) >
+         vkrdma_align_up(attr.range_start + attr.range_size,
+                         (size_t)sysconf(_SC_PAGESIZE)))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    return vkrdma_cuda_host_create(device, address, length, 0, block_p);
+}

@@ -1,0 +1,269 @@
+/*
+ * Exporting CUDA and Vulkan memory as dma-bufs, or saying why that fails.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "cuda/nic.h"
+
+#include "core/config.h"
+#include "cuda/memory.h"
+#include "cuda/pointer.h"
+#include "cuda/selftest.h"
+
+#include <ucs/sys/topo/base/topo.h>
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE, from CUDA 12.8. */
+#define VKRDMA_CUDA_MAPPING_PCIE 1ull
+
+#define VKRDMA_CUDA_NO_CONTEXT \
+    "no CUDA context can be made on the GPU: check its free memory and its " \
+    "compute mode"
+
+int vkrdma_cuda_have_peermem(void)
+{
+    return (access("/sys/module/nvidia_peermem", F_OK) == 0) ||
+           (access("/sys/module/nv_peer_mem", F_OK) == 0);
+}
+
+/* A NIC that has a PCIe link of its own to the GPU needs a mapping through the
+ * BAR, which no other NIC can use. UCX knows of such NICs from 1.20. */
+static unsigned long long vkrdma_cuda_mapping_flags(const vkrdma_gpu_t *gpu)
+{
+    ucs_status_t (*enable_path)(ucs_sys_device_t);
+    int (*has_sibling)(ucs_sys_device_t);
+    ucs_sys_device_t sys_dev;
+
+    enable_path = dlsym(RTLD_DEFAULT, "ucs_topo_sys_device_enable_aux_path");
+    has_sibling = dlsym(RTLD_DEFAULT, "ucs_topo_device_has_sibling");
+    return ((enable_path != NULL) && (has_sibling != NULL) &&
+            (ucs_topo_find_device_by_bdf_name(gpu->pci, &sys_dev) == UCS_OK) &&
+            (enable_path(sys_dev) == UCS_OK) && has_sibling(sys_dev)) ?
+                   VKRDMA_CUDA_MAPPING_PCIE :
+                   0;
+}
+
+static int vkrdma_cuda_is_compressible(CUdeviceptr pointer)
+{
+    CUmemAllocationProp properties = {0};
+    CUmemGenericAllocationHandle handle;
+
+    if (VKRDMA_CUDA_TRY(cuMemRetainAllocationHandle, &handle,
+                        (void *)pointer) == UCS_OK) {
+        VKRDMA_CUDA_TRY(cuMemGetAllocationPropertiesFromHandle, &properties,
+                        handle);
+        VKRDMA_CUDA_TRY(cuMemRelease, handle);
+    }
+
+    return properties.allocFlags.compressionType != 0;
+}
+
+static const char *
+vkrdma_cuda_explain_export(const vkrdma_block_t *block, CUdeviceptr pointer)
+{
+    if (!vkrdma_cuda_is_compressible(pointer)) {
+        return "cuMemGetHandleForAddressRange refuses the memory: keep all of "
+               "the range mapped, and check the limit of open files and the "
+               "free BAR1 space (nvidia-smi -q)";
+    } else if (block->kind == VKRDMA_KIND_VULKAN) {
+        return "the memory is compressible: make it a dedicated allocation "
+               "(VkMemoryDedicatedAllocateInfo), or take a memory type that "
+               "is both device-local and host-visible";
+    }
+
+    return "the memory is compressible: create it with "
+           "allocFlags.compressionType = CU_MEM_ALLOCATION_COMP_NONE";
+}
+
+/* Export the pages that hold [start, end). In a scope. */
+static int vkrdma_cuda_export_pages(const vkrdma_gpu_t *gpu, CUdeviceptr start,
+                                    CUdeviceptr end, int *fd_p,
+                                    CUdeviceptr *base_p)
+{
+    size_t page_size = sysconf(_SC_PAGESIZE);
+
+    *base_p = vkrdma_align_down(start, page_size);
+    return VKRDMA_CUDA_TRY(cuMemGetHandleForAddressRange, fd_p, *base_p,
+                           vkrdma_align_up(end, page_size) - *base_p,
+                           CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
+                           vkrdma_cuda_mapping_flags(gpu)) == UCS_OK;
+}
+
+static const char *vkrdma_cuda_export_range(const vkrdma_block_t *block,
+                                            CUdeviceptr pointer, size_t offset,
+                                            size_t length, int *fd_p,
+                                            size_t *fd_offset_p)
+{
+    CUdeviceptr start = pointer + offset;
+    CUdeviceptr base;
+    int fd;
+
+    /* The driver refuses some interior ranges of a large pool allocation. */
+    if (!vkrdma_cuda_export_pages(block->gpu, start, start + length, &fd,
+                                  &base) &&
+        ((block->kind != VKRDMA_KIND_CUDA_POOL) ||
+         !vkrdma_cuda_export_pages(block->gpu, pointer, pointer + block->size,
+                                   &fd, &base))) {
+        return vkrdma_cuda_explain_export(block, pointer);
+    }
+
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    *fd_p        = fd;
+    *fd_offset_p = start - base;
+    return NULL;
+}
+
+/* Why a Vulkan block cannot be a VMM handle, as far as its description says. */
+static const char *vkrdma_cuda_refuse_vulkan(const vkrdma_block_t *block)
+{
+    if ((block->handle.type != VKRDMA_HANDLE_VULKAN_FD) ||
+        (block->handle.vulkan.fd_type != VKRDMA_HANDLE_VULKAN_OPAQUE_FD)) {
+        return "CUDA imports only an opaque fd: allocate the memory with "
+               "VkExportMemoryAllocateInfo (OPAQUE_FD)";
+    } else if (!vkrdma_config.alias) {
+        return "importing Vulkan memory as a CUDA handle is switched off: set "
+               "UCX_VK_RDMA_ALIAS=y";
+    } else if ((block->size % VKRDMA_CUDA_GRANULARITY) != 0) {
+        return "CUDA maps only whole multiples of 2 MiB: round the "
+               "allocation's size up to one";
+    }
+
+    return NULL;
+}
+
+static const char *vkrdma_cuda_refuse_kind(const vkrdma_block_t *block)
+{
+    switch (block->kind) {
+    case VKRDMA_KIND_VULKAN:
+        return vkrdma_cuda_refuse_vulkan(block);
+    case VKRDMA_KIND_CUDA_MANAGED:
+        return "managed memory migrates, so it has no dma-buf: use cuMemAlloc";
+    case VKRDMA_KIND_CUDA_EXTERNAL:
+        return "CUDA does not export memory from cuImportExternalMemory: "
+               "register its fd with vkrdma_vk_register_fd() and send that "
+               "address";
+    case VKRDMA_KIND_CUDA_ARRAY:
+        return "an array's tiles have no linear address: copy them to memory "
+               "from cuMemAlloc with vkrdma_memcpy()";
+    default:
+        return NULL;
+    }
+}
+
+static const char *vkrdma_cuda_export_vulkan(vkrdma_block_t *block,
+                                             vkrdma_cuda_device_t *device,
+                                             size_t offset, size_t length,
+                                             int *fd_p, size_t *fd_offset_p)
+{
+    vkrdma_cuda_scope_t scope;
+    const char *refusal;
+    CUdeviceptr alias;
+    void *view;
+
+    if (!vkrdma_cuda_alias_works(device)) {
+        return "Vulkan memory failed the self-test as a CUDA handle: try "
+               "another version of the driver";
+    }
+
+    if ((vkrdma_block_view(block, VKRDMA_ENGINE_STREAM, &view) != UCS_OK) ||
+        (vkrdma_cuda_enter(device, &scope) != UCS_OK)) {
+        return "CUDA does not import the memory: allocate it from a "
+               "device-local memory type";
+    }
+
+    if (vkrdma_cuda_view_alias(block, view, &alias) == UCS_OK) {
+        refusal = vkrdma_cuda_export_range(block, alias, offset, length, fd_p,
+                                           fd_offset_p);
+    } else {
+        refusal = "cuMemMap refuses the memory: allocate it from a "
+                  "device-local memory type, in a multiple of 2 MiB";
+    }
+
+    vkrdma_cuda_leave(&scope);
+    return refusal;
+}
+
+const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
+                                      size_t length, int *fd_p,
+                                      size_t *fd_offset_p)
+{
+    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(block->gpu);
+    vkrdma_cuda_memory_t *memory = vkrdma_cuda_memory_of(block);
+    vkrdma_cuda_scope_t scope;
+    const char *refusal;
+
+    if (device == NULL) {
+        return "CUDA does not drive this GPU: the route needs an NVIDIA GPU "
+               "that CUDA_VISIBLE_DEVICES does not hide, and libcuda.so.1";
+    }
+
+    if (!vkrdma_cuda_device_attr(device,
+                                 CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) {
+        return "the driver exports no dma-buf from this GPU: that needs a "
+               "data-centre or workstation GPU and the open kernel modules";
+    }
+
+    refusal = vkrdma_cuda_refuse_kind(block);
+    if (refusal != NULL) {
+        return refusal;
+    } else if (memory == NULL) {
+        return vkrdma_cuda_export_vulkan(block, device, offset, length, fd_p,
+                                         fd_offset_p);
+    }
+
+    if (vkrdma_cuda_enter_owner(memory->attr.context, device->ordinal,
+                                &scope) != UCS_OK) {
+        return VKRDMA_CUDA_NO_CONTEXT;
+    }
+
+    refusal = vkrdma_cuda_export_range(block, memory->super.view.pointer,
+                                       offset, length, fd_p, fd_offset_p);
+    vkrdma_cuda_leave(&scope);
+    return refusal;
+}
+
+const char *vkrdma_cuda_explain_no_address(vkrdma_block_t *block)
+{
+    const vkrdma_cuda_memory_t *memory = vkrdma_cuda_memory_of(block);
+
+    if ((memory != NULL) && memory->attr.gpudirect_rdma) {
+        return "the kernel module nvidia-peermem is not loaded: load it";
+    }
+
+    return "the memory is not capable of GPUDirect RDMA: use cuMemAlloc, or "
+           "cuMemCreate with allocFlags.gpuDirectRDMACapable";
+}
+
+ucs_status_t vkrdma_cuda_flush_rdma_writes(vkrdma_gpu_t *gpu)
+{
+    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
+    vkrdma_cuda_scope_t scope;
+    ucs_status_t status;
+
+    /* Where the host cannot flush, the next submission is what orders them. */
+    if ((device == NULL) ||
+        (vkrdma_cuda_device_attr(
+                 device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
+         CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER) ||
+        !(vkrdma_cuda_device_attr(
+                  device,
+                  CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+          CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST)) {
+        return UCS_OK;
+    }
+
+    if (vkrdma_cuda_enter(device, &scope) != UCS_OK) {
+        return vkrdma_cuda_no_context(gpu);
+    }
+
+    status =
+            VKRDMA_CUDA_CALL(cuFlushGPUDirectRDMAWrites,
+                             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
+    vkrdma_cuda_leave(&scope);
+    return status;
+}

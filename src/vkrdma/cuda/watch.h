@@ -1,0 +1,14 @@
+/*
+ * Noticing the moment at which a process starts to use CUDA.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_CUDA_WATCH_H_
+#define VKRDMA_CUDA_WATCH_H_
+
+/* The driver's watch. "notify" may run inside the CUDA driver, so it must not
+ * call CUDA or wait for a thread that does. */
+void vkrdma_cuda_watch(void (*notify)(void));
+
+#endif
