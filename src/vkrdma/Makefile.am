@@ -15,7 +15,8 @@ EXTRA_libvkrdma_la_DEPENDENCIES = libvkrdma.map
 
 libvkrdma_internal_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) \
 	$(CUDA_CPPFLAGS) $(VERBS_CPPFLAGS)
-libvkrdma_internal_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
+libvkrdma_internal_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden \
+	-fno-semantic-interposition
 libvkrdma_internal_la_LDFLAGS  = $(BASE_LDFLAGS)
 libvkrdma_internal_la_LIBADD   = $(UCS_LIBS) $(UCM_LIBS) -ldl -lpthread
 

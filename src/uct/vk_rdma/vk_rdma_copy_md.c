@@ -205,7 +205,19 @@ static ucs_status_t uct_vk_rdma_copy_mem_query(uct_md_h md, const void *address,
                                                size_t length,
                                                uct_vk_rdma_mem_attr_t *attr)
 {
+    const vkrdma_region_t *region;
+    vkrdma_shard_t *shard;
     ucs_status_t status;
+
+    if (ucs_likely(!(attr->field_mask & UCT_VK_RDMA_DMABUF_FIELDS)) &&
+        ((region = vkrdma_region_peek(address, length, &shard)) != NULL)) {
+        uct_vk_rdma_copy_describe(region, region->address,
+                                  UCS_PTR_BYTE_OFFSET(region->address,
+                                                      region->length),
+                                  attr);
+        vkrdma_shard_unlock(shard);
+        return UCS_OK;
+    }
 
     if (!uct_vk_rdma_types.cuda && !vkrdma_region_is_ours(address)) {
         return UCS_ERR_INVALID_ADDR;

@@ -85,8 +85,16 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(tl_ep);
 
     /* UCP aborts if the copy domain puts one off. */
-    if (iface->addr.is_peer && !uct_vk_rdma_ep_has_room(tl_ep)) {
-        return UCS_ERR_NO_RESOURCE;
+    if (iface->addr.is_peer) {
+        if (!uct_vk_rdma_ep_has_room(tl_ep)) {
+            return UCS_ERR_NO_RESOURCE;
+        }
+    } else if (vkrdma_copier_run_small(&iface->copier,
+                                       (const void *)remote_addr,
+                                       (void *)buffer, length, is_put)) {
+        vkrdma_counters_add(&iface->copier.counters, VKRDMA_COUNTER_STAGED,
+                            length);
+        return UCS_OK;
     }
 
     return uct_vk_rdma_ep_copy(iface, is_put, buffer, length, remote_addr, rkey,

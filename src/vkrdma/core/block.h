@@ -93,6 +93,13 @@ static inline vkrdma_block_t *vkrdma_block_hold(vkrdma_block_t *block)
     return block;
 }
 
+/* Whether a NIC's writes to it may need a driver's flush before it is read. */
+static inline int vkrdma_block_needs_flush(const vkrdma_block_t *block)
+{
+    return block->nic.settled && (block->nic.route != VKRDMA_ROUTE_STAGED) &&
+           (block->nic.route != VKRDMA_ROUTE_VULKAN_DMABUF);
+}
+
 /* Drop a reference; NULL is ignored. The last one calls the drivers. */
 VKRDMA_PRIVATE void vkrdma_block_put(vkrdma_block_t *block);
 

@@ -101,9 +101,7 @@ vkrdma_copier_flush_nic(const vkrdma_block_t *block)
 {
     const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
 
-    if (ucs_likely((block == NULL) || !block->nic.settled ||
-                   (block->nic.route == VKRDMA_ROUTE_STAGED) ||
-                   (block->nic.route == VKRDMA_ROUTE_VULKAN_DMABUF) ||
+    if (ucs_likely((block == NULL) || !vkrdma_block_needs_flush(block) ||
                    (cuda == NULL) || (cuda->flush_rdma_writes == NULL))) {
         return UCS_OK;
     }

@@ -49,6 +49,13 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier,
                                               vkrdma_place_t src,
                                               size_t length);
 
+/* The short cut for small messages: copy between a buffer of the CPU's and a
+ * local address, through a window that is open. Returns 0, having done nothing,
+ * if that is not the way to do it. */
+VKRDMA_PRIVATE int vkrdma_copier_run_small(vkrdma_copier_t *copier,
+                                           const void *address, void *host,
+                                           size_t length, int is_write);
+
 /* Have "done" get a cookie after every copy that was started before. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier,
                                                void *cookie);

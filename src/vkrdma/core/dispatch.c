@@ -12,6 +12,9 @@
 
 #include <stdlib.h>
 
+/* The most that is copied with the region table locked */
+#define VKRDMA_DISPATCH_SMALL 1024
+
 static const vkrdma_counter_t vkrdma_engine_counters[] = {
         [VKRDMA_ENGINE_WINDOW] = VKRDMA_COUNTER_WINDOW,
         [VKRDMA_ENGINE_QUEUE]  = VKRDMA_COUNTER_QUEUE,
@@ -237,4 +240,33 @@ vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
     return (status == UCS_INPROGRESS) ?
                    vkrdma_dispatch_relay(copier, dst, src) :
                    status;
+}
+
+int vkrdma_copier_run_small(vkrdma_copier_t *copier, const void *address,
+                            void *host, size_t length, int is_write)
+{
+    const vkrdma_tuning_t *tuning;
+    const vkrdma_region_t *region;
+    vkrdma_shard_t *shard;
+    int done;
+
+    if ((length > VKRDMA_DISPATCH_SMALL) || copier->fenced || (host == NULL) ||
+        !(copier->engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) ||
+        vkrdma_region_is_ours(host) ||
+        ((region = vkrdma_region_peek(address, length, &shard)) == NULL)) {
+        return 0;
+    }
+
+    tuning = region->block->gpu->tuning;
+    done   = (length <=
+            (is_write ? tuning->window_write_max : tuning->window_read_max)) &&
+           (is_write || !vkrdma_block_needs_flush(region->block)) &&
+           vkrdma_window_copy_mapped(region->block,
+                                     vkrdma_region_offset(region, address),
+                                     host, length, is_write);
+    vkrdma_shard_unlock(shard);
+    if (done) {
+        vkrdma_counters_add(&copier->counters, VKRDMA_COUNTER_WINDOW, length);
+    }
+    return done;
 }

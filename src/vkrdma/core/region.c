@@ -7,7 +7,6 @@
 #include "core/arena.h"
 #include "core/driver.h"
 #include "core/route.h"
-#include "core/shard_lock.h"
 #include "core/tune.h"
 
 #include <stdlib.h>
@@ -17,9 +16,7 @@ static struct {
     ucs_pgtable_t pages;
     atomic_uint outside; /* Regions not in the arena */
     vkrdma_region_listener_t *_Atomic listeners;
-} vkrdma_regions = {
-        .lock = VKRDMA_SHARD_LOCK_INITIALIZER,
-};
+} vkrdma_regions;
 
 static ucs_pgt_dir_t *vkrdma_region_dir_alloc(const ucs_pgtable_t *pages)
 {
@@ -194,24 +191,72 @@ int vkrdma_region_retire(vkrdma_region_t *region)
     return 1;
 }
 
-static UCS_F_ALWAYS_INLINE vkrdma_region_t *
-vkrdma_region_lookup(const void *address)
+static UCS_F_ALWAYS_INLINE int
+vkrdma_region_has(const vkrdma_region_t *region, const void *address)
 {
-    pthread_mutex_t *shard = vkrdma_shard_lock_read(&vkrdma_regions.lock);
+    return (region != NULL) &&
+           (((uintptr_t)address - (uintptr_t)region->address) < region->length);
+}
+
+/* A message looks its address up twice, so the last few hits come first. */
+static UCS_F_ALWAYS_INLINE vkrdma_region_t *
+vkrdma_region_find(vkrdma_shard_t *shard, const void *address)
+{
+    const size_t count = ucs_static_array_size(shard->recent);
     vkrdma_region_t *region;
+    size_t i;
+
+    for (i = 0; i < count; ++i) {
+        if (vkrdma_region_has(shard->recent[i], address)) {
+            return shard->recent[i];
+        }
+    }
 
     region = (vkrdma_region_t *)ucs_pgtable_lookup(&vkrdma_regions.pages,
                                                    (uintptr_t)address);
-    if ((region != NULL) &&
-        ((size_t)UCS_PTR_BYTE_DIFF(region->address, address) <
-         region->length)) {
-        vkrdma_region_hold(region);
-    } else {
-        region = NULL;
+    if (!vkrdma_region_has(region, address)) {
+        return NULL;
     }
 
-    pthread_mutex_unlock(shard);
+    for (i = count - 1; i > 0; --i) {
+        shard->recent[i] = shard->recent[i - 1];
+    }
+    shard->recent[0] = region;
     return region;
+}
+
+static UCS_F_ALWAYS_INLINE vkrdma_region_t *
+vkrdma_region_lookup(const void *address)
+{
+    vkrdma_shard_t *shard   = vkrdma_shard_lock_read(&vkrdma_regions.lock);
+    vkrdma_region_t *region = vkrdma_region_find(shard, address);
+
+    if (region != NULL) {
+        vkrdma_region_hold(region);
+    }
+    vkrdma_shard_unlock(shard);
+    return region;
+}
+
+const vkrdma_region_t *
+vkrdma_region_peek(const void *address, size_t length, vkrdma_shard_t **shard_p)
+{
+    const vkrdma_region_t *region;
+
+    if (vkrdma_arena_find(address) == NULL) {
+        return NULL;
+    }
+
+    *shard_p = vkrdma_shard_lock_read(&vkrdma_regions.lock);
+    region   = vkrdma_region_find(*shard_p, address);
+    if (ucs_likely(region != NULL) &&
+        (length <=
+         (region->length - UCS_PTR_BYTE_DIFF(region->address, address)))) {
+        return region;
+    }
+
+    vkrdma_shard_unlock(*shard_p);
+    return NULL;
 }
 
 ucs_status_t vkrdma_region_release(void *address, vkrdma_region_origin_t origin)
@@ -269,7 +314,7 @@ void vkrdma_region_foreach(const void *address, size_t length,
 {
     uintptr_t start         = (uintptr_t)address;
     vkrdma_region_set_t set = {NULL, 0};
-    pthread_mutex_t *shard;
+    vkrdma_shard_t *shard;
     size_t i;
 
     if (length == 0) {
@@ -288,7 +333,7 @@ void vkrdma_region_foreach(const void *address, size_t length,
                                                  (UINTPTR_MAX / 2) - start),
                                  vkrdma_region_collect, &set);
     }
-    pthread_mutex_unlock(shard);
+    vkrdma_shard_unlock(shard);
 
     for (i = 0; i < set.count; ++i) {
         visit(set.regions[i], arg);

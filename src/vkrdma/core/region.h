@@ -8,6 +8,7 @@
 #define VKRDMA_REGION_H_
 
 #include "core/block.h"
+#include "core/shard_lock.h"
 
 #include <ucs/datastruct/pgtable.h>
 
@@ -92,6 +93,13 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_region_get_range(const void *address,
                                                     size_t length,
                                                     vkrdma_region_t **region_p,
                                                     void **end_p);
+
+/* For the shortest paths: the region of the arena that holds a whole range, or
+ * NULL. It takes no reference. The region stays until the caller unlocks
+ * *shard_p, which it must do before it blocks or uses the table again. */
+VKRDMA_PRIVATE const vkrdma_region_t *
+vkrdma_region_peek(const void *address, size_t length,
+                   vkrdma_shard_t **shard_p);
 
 /* Log that a range runs past "end", and return the status for that. */
 ucs_status_t

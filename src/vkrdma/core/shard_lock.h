@@ -1,7 +1,7 @@
 /*
  * A lock for tables that every operation reads and few write. A reader takes
  * only its own thread's shard, so readers share no cache line; a writer takes
- * them all.
+ * them all. It spins, so nothing may block while it is held.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -11,43 +11,59 @@
 
 #include "core/base.h"
 
+#include <sched.h>
+#include <string.h>
+
 #define VKRDMA_LOCK_SHARDS 16
 
+typedef struct vkrdma_shard {
+    _Alignas(VKRDMA_CACHE_LINE) atomic_int held;
+    void *recent[4]; /* For readers' use; a writer clears it */
+} vkrdma_shard_t;
+
+/* All zero is unlocked. */
 typedef struct vkrdma_shard_lock {
-    struct {
-        _Alignas(VKRDMA_CACHE_LINE) pthread_mutex_t mutex;
-    } shards[VKRDMA_LOCK_SHARDS];
+    vkrdma_shard_t shards[VKRDMA_LOCK_SHARDS];
 } vkrdma_shard_lock_t;
 
-#define VKRDMA_SHARD_LOCK_INITIALIZER \
-    { \
-        .shards = { \
-            [0 ... VKRDMA_LOCK_SHARDS - 1] = {PTHREAD_MUTEX_INITIALIZER} \
-        } \
-    }
-
-/* Returns the mutex for the reader to unlock. */
-static inline pthread_mutex_t *vkrdma_shard_lock_read(vkrdma_shard_lock_t *lock)
+static inline void vkrdma_shard_lock(vkrdma_shard_t *shard)
 {
-    static _Thread_local unsigned ticket;
+    while (ucs_unlikely(
+            atomic_exchange_explicit(&shard->held, 1, memory_order_acquire))) {
+        sched_yield();
+    }
+}
+
+static inline void vkrdma_shard_unlock(vkrdma_shard_t *shard)
+{
+    atomic_store_explicit(&shard->held, 0, memory_order_release);
+}
+
+/* Returns the shard for the reader to unlock. */
+static inline vkrdma_shard_t *vkrdma_shard_lock_read(vkrdma_shard_lock_t *lock)
+{
+    static _Thread_local unsigned ticket
+            __attribute__((tls_model("initial-exec")));
     static atomic_uint tickets;
-    pthread_mutex_t *mutex;
+    vkrdma_shard_t *shard;
 
     if (ucs_unlikely(ticket == 0)) {
         ticket = ++tickets;
     }
 
-    mutex = &lock->shards[ticket % VKRDMA_LOCK_SHARDS].mutex;
-    pthread_mutex_lock(mutex);
-    return mutex;
+    shard = &lock->shards[ticket % VKRDMA_LOCK_SHARDS];
+    vkrdma_shard_lock(shard);
+    return shard;
 }
 
 static inline void vkrdma_shard_lock_write(vkrdma_shard_lock_t *lock)
 {
-    unsigned i;
+    vkrdma_shard_t *shard;
 
-    for (i = 0; i < VKRDMA_LOCK_SHARDS; ++i) {
-        pthread_mutex_lock(&lock->shards[i].mutex);
+    for (shard = lock->shards; shard < (lock->shards + VKRDMA_LOCK_SHARDS);
+         ++shard) {
+        vkrdma_shard_lock(shard);
+        memset((void *)shard->recent, 0, sizeof(shard->recent));
     }
 }
 
@@ -56,7 +72,7 @@ static inline void vkrdma_shard_unlock_write(vkrdma_shard_lock_t *lock)
     unsigned i;
 
     for (i = 0; i < VKRDMA_LOCK_SHARDS; ++i) {
-        pthread_mutex_unlock(&lock->shards[i].mutex);
+        vkrdma_shard_unlock(&lock->shards[i]);
     }
 }
 

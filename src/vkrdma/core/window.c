@@ -174,23 +174,39 @@ vkrdma_window_enter_slow(vkrdma_block_t *block)
     return status;
 }
 
+/* The view of a block that is mapped already; or NULL. */
+static UCS_F_ALWAYS_INLINE const vkrdma_window_view_t *
+vkrdma_window_try_enter(vkrdma_block_t *block)
+{
+    const vkrdma_window_view_t *view =
+            (block->window.users++ >= 0) ? block->views[VKRDMA_ENGINE_WINDOW] :
+                                           NULL;
+
+    if (ucs_unlikely(view == NULL)) {
+        vkrdma_window_leave(block);
+        return NULL;
+    }
+
+    atomic_store_explicit(&block->window.recent, 1, memory_order_relaxed);
+    return view;
+}
+
 ucs_status_t
 vkrdma_window_enter(vkrdma_block_t *block, const vkrdma_window_view_t **view_p)
 {
     ucs_status_t status;
 
-    if (ucs_unlikely((block->window.users++ < 0) ||
-                     (block->views[VKRDMA_ENGINE_WINDOW] == NULL))) {
-        vkrdma_window_leave(block);
-        status = vkrdma_window_enter_slow(block);
-        if (status != UCS_OK) {
-            return status;
-        }
+    *view_p = vkrdma_window_try_enter(block);
+    if (ucs_likely(*view_p != NULL)) {
+        return UCS_OK;
     }
 
-    atomic_store_explicit(&block->window.recent, 1, memory_order_relaxed);
-    *view_p = block->views[VKRDMA_ENGINE_WINDOW];
-    return UCS_OK;
+    status = vkrdma_window_enter_slow(block);
+    if (status == UCS_OK) {
+        block->window.recent = 1;
+        *view_p              = block->views[VKRDMA_ENGINE_WINDOW];
+    }
+    return status;
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_window_enter_span(
@@ -247,4 +263,27 @@ vkrdma_window_copy(const vkrdma_span_t *dst, const vkrdma_span_t *src)
 out_leave_src:
     vkrdma_window_leave_span(src);
     return status;
+}
+
+int vkrdma_window_copy_mapped(vkrdma_block_t *block, size_t offset, void *host,
+                              size_t length, int is_write)
+{
+    const vkrdma_window_view_t *view = vkrdma_window_try_enter(block);
+    void *device;
+
+    if (view == NULL) {
+        return 0;
+    }
+
+    device = UCS_PTR_BYTE_OFFSET(view->address, offset);
+    if (view->cached) {
+        memcpy(is_write ? device : host, is_write ? host : device, length);
+    } else if (is_write) {
+        vkrdma_wc_write(device, host, length);
+    } else {
+        vkrdma_wc_read(host, device, length);
+    }
+
+    vkrdma_window_leave(block);
+    return 1;
 }

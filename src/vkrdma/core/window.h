@@ -21,6 +21,11 @@ static inline void vkrdma_window_leave(vkrdma_block_t *block)
 /* Take a dying block out of the budget. */
 void vkrdma_window_forget(vkrdma_block_t *block);
 
+/* Copy between host memory and a block if that is mapped already, and say
+ * whether it was. It never blocks. */
+int vkrdma_window_copy_mapped(vkrdma_block_t *block, size_t offset, void *host,
+                              size_t length, int is_write);
+
 /* Copy between two spans of equal length with the CPU. Nothing is written on
  * failure, which means that one of them cannot be mapped. */
 ucs_status_t

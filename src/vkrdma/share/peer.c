@@ -50,7 +50,7 @@ static struct {
     vkrdma_peer_t *first; /* Only the service thread takes one out */
     atomic_ulong imports;
     _Atomic uint64_t fetches;
-} vkrdma_peers = {.lock = VKRDMA_SHARD_LOCK_INITIALIZER};
+} vkrdma_peers;
 
 static void vkrdma_peer_drop(vkrdma_peer_t *peer, khint_t position)
 {
@@ -110,8 +110,8 @@ static void vkrdma_peer_remove_if_unused(vkrdma_peer_t *peer)
 /* Step through the peers, holding a reference to the current one. */
 static vkrdma_peer_t *vkrdma_peer_next(vkrdma_peer_t *peer)
 {
-    pthread_mutex_t *shard = vkrdma_shard_lock_read(&vkrdma_peers.lock);
-    vkrdma_peer_t *next    = (peer != NULL) ? peer->next : vkrdma_peers.first;
+    vkrdma_shard_t *shard = vkrdma_shard_lock_read(&vkrdma_peers.lock);
+    vkrdma_peer_t *next   = (peer != NULL) ? peer->next : vkrdma_peers.first;
 
     if (next != NULL) {
         ++next->users;
@@ -119,7 +119,7 @@ static vkrdma_peer_t *vkrdma_peer_next(vkrdma_peer_t *peer)
     if (peer != NULL) {
         --peer->users;
     }
-    pthread_mutex_unlock(shard);
+    vkrdma_shard_unlock(shard);
     return next;
 }
 
@@ -212,12 +212,12 @@ static vkrdma_peer_t *vkrdma_peer_find(const vkrdma_key_t *key)
 
 const char *vkrdma_peer_get(const vkrdma_key_t *key, vkrdma_peer_t **peer_p)
 {
-    pthread_mutex_t *shard = vkrdma_shard_lock_read(&vkrdma_peers.lock);
+    vkrdma_shard_t *shard = vkrdma_shard_lock_read(&vkrdma_peers.lock);
     vkrdma_peer_t *peer;
     const char *fault;
 
     *peer_p = vkrdma_peer_find(key);
-    pthread_mutex_unlock(shard);
+    vkrdma_shard_unlock(shard);
     if (ucs_likely(*peer_p != NULL)) {
         return NULL;
     }
