@@ -9,8 +9,6 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
-#define CUDA_BUSY_NS 3000000000ull
-
 /* The extra level lets cuda.h turn a name into that of its latest version */
 #define CUDA_QUOTE(_name) #_name
 #define CUDA_TRY(_function, ...) \
@@ -257,11 +255,8 @@ static int cuda_is_busy(void)
     return CUDA_TRY(cuStreamQuery, cuda.busy_stream) == CUDA_ERROR_NOT_READY;
 }
 
-static const char *cuda_busy_start(void)
+static const char *cuda_busy_prepare(void)
 {
-    unsigned long long ns = CUDA_BUSY_NS;
-    void *arguments[]     = {(void *)&cuda.flags, &ns};
-    unsigned turns        = 0;
     CUmodule module;
 
     if (cuda.busy == NULL) {
@@ -277,14 +272,21 @@ static const char *cuda_busy_start(void)
                   CU_MEMHOSTALLOC_DEVICEMAP);
     }
 
+    return NULL;
+}
+
+static void cuda_busy_start(void)
+{
+    uint64_t ns       = (uint64_t)(1e9 * BUSY_SECONDS);
+    void *arguments[] = {(void *)&cuda.flags, &ns};
+    unsigned turns    = 0;
+
     cuda.flags[0] = cuda.flags[1] = 0;
     CUDA_CALL(cuLaunchKernel, cuda.busy, 1, 1, 1, 1, 1, 1, 0, cuda.busy_stream,
               arguments, NULL);
     while (!cuda.flags[0] && cuda_is_busy()) {
         link_idle(&turns);
     }
-
-    return NULL;
 }
 
 static int cuda_busy_stop(void)
@@ -305,5 +307,6 @@ const memory_ops_t cuda_ops = {.open         = cuda_open,
                                .read         = cuda_read,
                                .copy         = cuda_copy,
                                .copy_methods = {"cuMemcpyAsync"},
+                               .busy_prepare = cuda_busy_prepare,
                                .busy_start   = cuda_busy_start,
                                .busy_stop    = cuda_busy_stop};

@@ -32,7 +32,7 @@ static int main_contends(contender_t contender, memory_t memory)
     case CONTENDER_STOCK:
         return memory_kind(memory) != MEMORY_VULKAN;
     case CONTENDER_FLOOR:
-        return memory < MEMORY_KINDS;
+        return memory <= MEMORY_CUDA_VMM;
     default:
         return 1;
     }
@@ -43,9 +43,11 @@ static int main_applies(const bench_point_t *point)
     int transfers = (point->contender != CONTENDER_FLOOR);
     int on_gpus   = (point->memory != MEMORY_HOST) &&
                   (point->memory < MEMORY_KINDS);
-    int typical = (point->memory <= MEMORY_CUDA_VMM);
+    int typical = (memory_kind(point->memory) <= MEMORY_CUDA_VMM);
 
     switch (point->benchmark) {
+    case BENCH_BANDWIDTH:
+        return on_gpus || typical;
     case BENCH_RATE:
         return point->memory < MEMORY_KINDS;
     case BENCH_BUSY:

@@ -167,7 +167,6 @@ static void measure_steady(measure_t *m, bench_result_t *result)
     const memory_ops_t *ops = memory_ops_of(m->kind);
     int busy                = (m->point.benchmark == BENCH_BUSY);
     double fit;
-    const char *refusal;
 
     measure_prepare(m);
     measure_for(m, m->point.seconds / 4, m->window ? 2 : 1);
@@ -180,9 +179,8 @@ static void measure_steady(measure_t *m, bench_result_t *result)
     }
 
     traffic_restart(&traffic);
-    if (busy && ((refusal = ops->busy_start()) != NULL)) {
-        measure_decline(result, refusal);
-        return;
+    if (busy) {
+        ops->busy_start();
     }
 
     measure_counters(m);
@@ -195,6 +193,19 @@ static void measure_steady(measure_t *m, bench_result_t *result)
 
     measure_verify();
     measure_summarize(m, result);
+}
+
+static void measure_busy(measure_t *m, bench_result_t *result)
+{
+    const char *refusal = memory_ops_of(m->kind)->busy_prepare();
+
+    if (link_swap(refusal != NULL) || (refusal != NULL)) {
+        measure_decline(result, (refusal != NULL) ?
+                                        refusal :
+                                        "the peer's GPU cannot be kept busy");
+    } else {
+        measure_steady(m, result);
+    }
 }
 
 /* Keep the figure of one way of copying, if it is the best so far. */
@@ -213,13 +224,15 @@ static void measure_method(measure_t *m, const char *name, bench_result_t *best)
 static void measure_floor(measure_t *m, bench_result_t *result)
 {
     const char *const *methods = memory_ops_of(m->kind)->copy_methods;
+    vkrdma_mem_attr_t attr     = {.field_mask = VKRDMA_MEM_ATTR_FIELD_KIND};
 
     for (m->method = 0; methods[m->method] != NULL; ++m->method) {
         measure_method(m, methods[m->method], result);
     }
 
     /* No call of a driver copies through the CPU window, which is quicker */
-    if ((m->window == 0) && (m->kind != MEMORY_HOST)) {
+    RDMA_CHECK(vkrdma_query(traffic.send.address, &attr));
+    if ((m->window == 0) && (attr.kind != VKRDMA_KIND_HOST)) {
         m->method = MEASURE_LIBRARY;
         measure_method(m, "vkrdma_memcpy", result);
     }
@@ -313,6 +326,8 @@ void measure(const bench_point_t *point, bench_result_t *result)
 
     if (measure_is_floor()) {
         measure_floor(&m, result);
+    } else if (point->benchmark == BENCH_BUSY) {
+        measure_busy(&m, result);
     } else if (point->benchmark == BENCH_FIRST_USE) {
         measure_first_use(&m, result);
     } else if (point->benchmark == BENCH_REGISTRATION) {

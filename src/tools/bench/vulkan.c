@@ -8,9 +8,6 @@
 
 #include "busy.comp.h"
 
-#define VULKAN_BUSY_TURNS \
-    2000000 /* Each reads the host's memory: about 1 us \
-             */
 #define VULKAN_USAGE \
     (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
 
@@ -26,6 +23,7 @@ static struct {
     gpu_job_t jobs[2]; /* On the transfer queue, and on the main one */
     gpu_buffer_t scratch, flags;
     gpu_kernel_t busy;
+    uint32_t busy_turns;
     vulkan_recipe_t recipes[2]; /* Of the last two buffers */
     unsigned allocated;
 } vulkan;
@@ -253,32 +251,48 @@ static int vulkan_is_busy(void)
            VK_NOT_READY;
 }
 
-static const char *vulkan_busy_start(void)
+static void vulkan_busy_start(void)
 {
-    const uint32_t limit = VULKAN_BUSY_TURNS;
-    gpu_job_t *job       = &vulkan.jobs[1];
-    const gpu_t *gpu     = &vulkan.gpu;
-    volatile uint32_t *flags;
-    unsigned turns = 0;
+    volatile uint32_t *flags = vulkan.flags.mapped;
+    gpu_job_t *job           = &vulkan.jobs[1];
+    unsigned turns           = 0;
+
+    flags[0] = flags[1] = 0;
+    gpu_job_begin(job);
+    gpu_dispatch(job, &vulkan.busy, &vulkan.busy_turns,
+                 sizeof(vulkan.busy_turns), 1, 1);
+    gpu_job_submit(job);
+    while (!flags[0] && vulkan_is_busy()) {
+        link_idle(&turns);
+    }
+}
+
+/* A shader has no clock, so find how many turns of its loop fill the time. */
+static const char *vulkan_busy_prepare(void)
+{
+    const gpu_t *gpu = &vulkan.gpu;
+    double seconds   = 0;
 
     if (gpu->transfer.family == gpu->main.family) {
         return "this GPU has no copy engine to run beside a shader";
     }
 
-    if (vulkan.flags.mapped == NULL) {
-        vulkan.flags = gpu_buffer_create(gpu, 2 * sizeof(*flags),
+    if (vulkan.busy_turns == 0) {
+        vulkan.flags = gpu_buffer_create(gpu, 2 * sizeof(uint32_t),
                                          GPU_HOST_MEMORY);
         vulkan.busy  = gpu_kernel_create(gpu, busy_comp, sizeof(busy_comp),
                                          &vulkan.flags.buffer, 1);
-    }
-
-    flags    = vulkan.flags.mapped;
-    flags[0] = flags[1] = 0;
-    gpu_job_begin(job);
-    gpu_dispatch(job, &vulkan.busy, &limit, sizeof(limit), 1, 1);
-    gpu_job_submit(job);
-    while (!flags[0] && vulkan_is_busy()) {
-        link_idle(&turns);
+        for (vulkan.busy_turns = 1024;
+             (seconds < BUSY_SECONDS / 64) &&
+             (vulkan.busy_turns < UINT32_MAX / 256);) {
+            vulkan.busy_turns *= 2;
+            vulkan_busy_start();
+            seconds = bench_now();
+            vulkan_wait(&vulkan.jobs[1]);
+            seconds = bench_now() - seconds;
+        }
+        vulkan.busy_turns *= (uint32_t)
+                bench_max(1, bench_min(BUSY_SECONDS / seconds, 64));
     }
 
     return NULL;
@@ -304,5 +318,6 @@ const memory_ops_t vulkan_ops = {.open         = vulkan_open,
                                  .copy         = vulkan_copy,
                                  .copy_methods = {"transfer-queue",
                                                   "main-queue"},
+                                 .busy_prepare = vulkan_busy_prepare,
                                  .busy_start   = vulkan_busy_start,
                                  .busy_stop    = vulkan_busy_stop};

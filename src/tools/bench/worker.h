@@ -12,6 +12,7 @@
 
 #define BUFFER_SCRATCH (4 * MIB)
 #define BUFFER_GRAIN   (2 * MIB)
+#define BUSY_SECONDS   2.0 /* Drivers reset a GPU that computes much longer */
 #define STAGED_CHUNK   (2 * MIB)
 
 #define bench_min(_a, _b) (((_a) < (_b)) ? (_a) : (_b))
@@ -51,8 +52,10 @@ struct memory_ops {
     /* The floor: the next "count" messages, copied by copy_methods[method] */
     void (*copy)(traffic_t *traffic, unsigned count, unsigned method);
     const char *copy_methods[3];
-    /* Keep the GPU computing; NULL, or why not. Stop tells if it lasted. */
-    const char *(*busy_start)(void);
+    /* Keep the GPU computing. Prepare returns NULL, or why it cannot be done;
+     * stop tells whether the computation was still running. */
+    const char *(*busy_prepare)(void);
+    void (*busy_start)(void);
     int (*busy_stop)(void);
 };
 
