@@ -6,9 +6,13 @@ EXTRA_DIST     = api.awk
 
 api_headers = $(top_srcdir)/src/vkrdma/vkrdma.h \
               $(top_srcdir)/src/vkrdma/vkrdma_vulkan.h
-api_dir     = $(DESTDIR)$(mandir)/man3
+if HAVE_CUDA
+api_headers += $(top_srcdir)/src/vkrdma/vkrdma_cuda.h
+endif
 
-api.stamp: api.awk $(api_headers)
+api_dir = $(DESTDIR)$(mandir)/man3
+
+api.stamp: api.awk Makefile $(api_headers)
 	$(AM_V_GEN)rm -rf api && mkdir api && \
 	    $(AWK) -v dir=api -v version=$(VERSION) -f $(srcdir)/api.awk \
 	        $(api_headers) && \

@@ -31,8 +31,11 @@ rejects_wrong_code() {
     grep -q '^wrong.md:2:.*too many arguments' errors
 }
 
+# UCX gives every transport three settings of its own, and prints times in us.
 settings_match() {
-    vkrdma-run ucx_info -f | grep '^UCX_VK_RDMA_' | sort -u >real || return
+    vkrdma-run ucx_info -f | grep '^UCX_VK_RDMA_' |
+        grep -vE '^UCX_VK_RDMA_(COPY|PEER)_(ALLOC|FAILURE|MAX_NUM_EPS)=' |
+        sed 's/000000\.00us$/s/' | sort -u >real || return
     # shellcheck disable=SC2016  # they are Markdown's backticks
     sed -nE 's/^\| `(UCX_VK_RDMA_[A-Z0-9_]+)` \| `([^`]*)` \|.*/\1=\2/p' \
         "$VKRDMA_SRCDIR/docs/configuration.md" | sort | diff -u real -

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Stock ucx_perftest on the plugin's memory, as server and client.
+# Stock ucx_perftest as server and client. Usage: test_perftest.sh [MEMORY-TYPE]
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck source=test/tools/expect.sh
 . "$VKRDMA_TESTDIR/tools/expect.sh"
@@ -37,6 +37,11 @@ perftest() {
     port=$((port + 1))
     tap_check "$1, $memory" expect 0 '^Final: +20 ' "$2" -- pair "${@:3}"
 }
+
+if [ "$memory" != ze-device ] &&
+    ! "${launch[@]}" ucx_info -d | grep -q "memory types:.* $memory ("; then
+    tap_skip_all "there is no CUDA driver"
+fi
 
 # Managed memory has no route to a peer
 route='zero-copy.*vk_rdma/peer'
