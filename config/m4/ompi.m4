@@ -13,8 +13,6 @@ AS_IF([test "$have_mpi" = yes],
       [VKRDMA_LEFT_OUT([Open MPI], [$with_mpi],
                        [ompi-c.pc is not on PKG_CONFIG_PATH])])
 AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
-AC_SUBST([OMPI_PKGLIBDIR],
-         [$($PKG_CONFIG --variable=libdir ompi-c 2>/dev/null)/openmpi])
 
 AC_ARG_VAR([OMPI_SRC], [the default of --with-ompi-src])
 AC_ARG_WITH([ompi-src],

@@ -35,6 +35,10 @@
 #define OWN(_array) \
     vkrdma_mpi_sum(_array, vkrdma_mpi_ask(PMPI_Comm_rank, comm), MEMBERS > 0)
 
+/* Open MPI packs by the accelerator only if the typed side is on a device. */
+#define VKRDMA_MPI_UNLESS_BUF \
+    (vkrdma_mpi_is_device(buf) ? VKRDMA_MPI_CHECK : VKRDMA_MPI_ALWAYS)
+
 #define BUFFER(_base, _role, _policy, _layout) \
     do { \
         vkrdma_mpi_layout_t layout = _layout; \

@@ -9,8 +9,6 @@ EXTRA_DIST  = bench/plot.py
 bin_PROGRAMS = vkrdma-run
 
 vkrdma_run_SOURCES  = run/run.c run/env.c run/env.h
-vkrdma_run_CPPFLAGS = $(AM_CPPFLAGS) \
-                      -DVKRDMA_OMPI_PKGLIBDIR='"$(OMPI_PKGLIBDIR)"'
 vkrdma_run_LDFLAGS  =
 
 include $(srcdir)/info/Makefile.inc

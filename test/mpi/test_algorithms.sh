@@ -25,7 +25,7 @@ with_algorithm() {
 }
 
 tap_check 'Open MPI lists its algorithms' test "$(wc -l <choices)" -gt 20
-for index in $(cut -d ' ' -f 1 choices | sort -nu); do
+for index in $(seq "$(sort -n choices | sed -n "\$s| .*||p")"); do
     tap_check "algorithm $index" with_algorithm "$index"
 done
 tap_done

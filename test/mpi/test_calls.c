@@ -30,13 +30,13 @@ typedef enum {
     PLACE_HOST,
     PLACE_DEVICE,
     PLACE_SEND,    /* Only a is on the device */
-    PLACE_RECEIVE, /* Only b is */
+    PLACE_RECEIVE, /* Only a is not */
     PLACE_EVEN,    /* All are, on even ranks */
     PLACE_LAST
 } place_t;
 
 static const char *const place_names[] = {"host", "device", "a on the device",
-                                          "b on the device",
+                                          "a on the host",
                                           "even ranks on the device"};
 static const char *const form_names[]  = {"blocking",   "nonblocking",
                                           "persistent", "split",
@@ -55,7 +55,7 @@ static int is_on_device(place_t place, int buffer)
 {
     return (place == PLACE_DEVICE) ||
            ((place == PLACE_SEND) && (buffer == 0)) ||
-           ((place == PLACE_RECEIVE) && (buffer == 1)) ||
+           ((place == PLACE_RECEIVE) && (buffer != 0)) ||
            ((place == PLACE_EVEN) && (job_rank % 2 == 0));
 }
 
@@ -66,9 +66,9 @@ static char *buffer_at(place_t place, int buffer)
 
 static MPI_Win window_at(place_t place)
 {
-    if ((place == PLACE_SEND) || (place == PLACE_RECEIVE)) {
-        place = PLACE_HOST;
-    }
+    place = (place == PLACE_SEND)    ? PLACE_HOST :
+            (place == PLACE_RECEIVE) ? PLACE_DEVICE :
+                                       place;
     if (windows[place] == NULL) {
         MPI_Win_create(buffer_at(place, 2) + MARGIN, BUFFER_MAX - MARGIN, 1,
                        MPI_INFO_NULL, MPI_COMM_WORLD, &windows[place]);

@@ -246,16 +246,9 @@ static void run_register_whole_allocations(void)
 static void run_select_accelerator(const char *dir)
 {
     const char *name = "OMPI_MCA_mca_base_component_path";
-    const char *home = env_get("HOME", NULL);
 
     /* The variable replaces Open MPI's default path, so repeat that */
-    if (getenv(name) == NULL) {
-        env_set(name, VKRDMA_OMPI_PKGLIBDIR);
-        if (home != NULL) {
-            env_append(name, ":", run_path(home, ".openmpi/components"));
-        }
-    }
-
+    env_set_default(name, "SYSTEM_DEFAULT:USER_DEFAULT");
     env_prepend(name, ":", dir);
     env_set_default("OMPI_MCA_accelerator", "vkrdma,null");
 }
