@@ -39,6 +39,15 @@ static void uct_vk_rdma_event(ucm_event_handler_t *handler,
     ucm_event_leave();
 }
 
+/* UCP skips detection while the cache is empty, and looks without the lock, so
+ * it could see it empty in the middle of an update. Hence one more entry, in
+ * the first page, which no mapping ever has. */
+static void uct_vk_rdma_events_anchor(ucm_event_handler_t *handler)
+{
+    uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC,
+                      (void *)UCS_PGT_ADDR_ALIGN, UCS_PGT_ADDR_ALIGN);
+}
+
 /* The stock transports keep the cache for the CUDA memory that is theirs. */
 static int uct_vk_rdma_events_cover(const vkrdma_region_t *region)
 {
@@ -51,9 +60,11 @@ static void uct_vk_rdma_events_announce(vkrdma_region_t *region, void *handler)
     const vkrdma_segment_t *segment = vkrdma_arena_find(region->address);
 
     if (segment != NULL) {
+        uct_vk_rdma_events_anchor(handler);
         uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC, segment->address,
                           segment->length);
     } else if (uct_vk_rdma_events_cover(region)) {
+        uct_vk_rdma_events_anchor(handler);
         uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC, region->address,
                           region->length);
     }
@@ -77,13 +88,11 @@ static void uct_vk_rdma_events_retired(vkrdma_region_t *region)
 }
 
 /* Nothing hooks every CUDA allocator, so the cache cannot be trusted from now
- * on. UCP also skips detection while it is empty: hence the one entry, in the
- * first page, which no mapping ever has. */
+ * on. */
 static void uct_vk_rdma_events_distrust_cache(ucm_event_handler_t *handler)
 {
     ucs_global_opts.enable_memtype_cache = UCS_NO;
-    uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC,
-                      (void *)UCS_PGT_ADDR_ALIGN, UCS_PGT_ADDR_ALIGN);
+    uct_vk_rdma_events_anchor(handler);
 }
 
 static void uct_vk_rdma_events_cuda_started(void)
