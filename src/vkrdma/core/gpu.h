@@ -38,6 +38,7 @@ typedef struct vkrdma_gpu {
     atomic_int is_integrated;
     atomic_int in_use; /* It has held a local region */
     atomic_int tuned;
+    atomic_int lost; /* Its Vulkan device, and so what is mapped, is gone */
     const vkrdma_tuning_t *_Atomic tuning;
 } vkrdma_gpu_t;
 

@@ -155,6 +155,10 @@ vkrdma_window_enter_slow(vkrdma_block_t *block)
         return UCS_ERR_UNSUPPORTED;
     }
 
+    if (block->gpu->lost) {
+        return UCS_ERR_IO_ERROR;
+    }
+
     if (block->window.pause > 0) {
         --block->window.pause;
         return UCS_ERR_NO_MEMORY;
@@ -182,7 +186,8 @@ vkrdma_window_try_enter(vkrdma_block_t *block)
             (block->window.users++ >= 0) ? block->views[VKRDMA_ENGINE_WINDOW] :
                                            NULL;
 
-    if (ucs_unlikely(view == NULL)) {
+    /* The mapping of a lost device would work, but its bytes are undefined. */
+    if (ucs_unlikely((view == NULL) || block->gpu->lost)) {
         vkrdma_window_leave(block);
         return NULL;
     }

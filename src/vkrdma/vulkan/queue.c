@@ -328,6 +328,7 @@ static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
     *count_p = batch->count;
     status   = (status == UCS_OK) ? batch->status : status;
     if (ucs_unlikely(status != UCS_OK)) {
+        channel->own->super.physical->gpu->lost |= (status == UCS_ERR_IO_ERROR);
         vkrdma_error("a copy on %s failed: %s",
                      channel->own->super.physical->gpu->name,
                      vkrdma_vk_cure(status));
