@@ -135,12 +135,10 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
 
     status = uct_vk_rdma_ep_copy(iface, is_put, iov->buffer,
                                  iov->length * iov->count, remote_addr, rkey,
-                                 (comp != NULL) ? comp : &iface->unwatched);
-    if (status == UCS_INPROGRESS) {
-        iface->unwatched.count += (comp == NULL);
-        if (ucs_unlikely(iface->armed)) {
-            (void)uct_vk_rdma_iface_wake_later(iface);
-        }
+                                 (comp != NULL) ? comp :
+                                                  VKRDMA_COPIER_UNWATCHED);
+    if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
+        (void)uct_vk_rdma_iface_wake_later(iface);
     }
     return status;
 }

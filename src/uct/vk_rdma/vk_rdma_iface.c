@@ -125,14 +125,14 @@ ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface, unsigned flags,
                                      uct_completion_t *comp)
 {
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
-    ucs_status_t status        = iface->unwatched.status;
+    ucs_status_t status        = iface->copier.unwatched;
 
     if (iface->copier.outstanding != 0) {
         return (comp != NULL) ? vkrdma_copier_mark(&iface->copier, comp) :
                                 UCS_INPROGRESS;
     }
 
-    iface->unwatched.status = UCS_OK;
+    iface->copier.unwatched = UCS_OK;
     return status;
 }
 
@@ -266,7 +266,6 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->addr.is_peer = (md->component == &uct_vk_rdma_peer_component);
     self->addr.id      = id;
     self->dispatching  = 0;
-    self->unwatched    = (uct_completion_t){NULL, 1, UCS_OK};
     self->timer_fd     = -1;
     self->armed        = 0;
     self->nap          = UCT_VK_RDMA_NAP_MIN;

@@ -25,8 +25,6 @@ typedef struct uct_vk_rdma_iface {
     vkrdma_copier_t copier;
     ucs_list_link_t pending;
     int dispatching; /* A pending request is being run */
-    /* Stands in for a missing completion; flush reports its status. */
-    uct_completion_t unwatched;
     int timer_fd;
     int armed;
     long nap; /* Nanoseconds to the next wake-up */

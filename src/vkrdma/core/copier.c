@@ -249,10 +249,26 @@ ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie)
         return UCS_ERR_NO_MEMORY;
     }
 
-    job->cookie = cookie;
+    job->cookie     = cookie;
+    job->src.length = 0;
     ucs_list_add_tail(&copier->jobs, &job->link);
     ++copier->outstanding;
     return UCS_INPROGRESS;
+}
+
+static void vkrdma_copier_report(vkrdma_copier_t *copier,
+                                 const vkrdma_job_t *job, ucs_status_t status)
+{
+    if (job->cookie == VKRDMA_COPIER_UNWATCHED) {
+        copier->unwatched = (status != UCS_OK) ? status : copier->unwatched;
+        return;
+    }
+
+    if (job->src.length == 0) { /* A mark */
+        status            = copier->unwatched;
+        copier->unwatched = UCS_OK;
+    }
+    copier->done(job->cookie, status);
 }
 
 unsigned vkrdma_copier_progress(vkrdma_copier_t *copier)
@@ -277,7 +293,7 @@ unsigned vkrdma_copier_progress(vkrdma_copier_t *copier)
             copier->status = UCS_OK;
             --copier->outstanding;
             ++count;
-            copier->done(job->cookie, status);
+            vkrdma_copier_report(copier, job, status);
         }
     }
     return count;

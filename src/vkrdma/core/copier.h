@@ -15,6 +15,10 @@
 /* Told, from vkrdma_copier_progress() and in order, of each copy's end. */
 typedef void (*vkrdma_copier_done_t)(void *cookie, ucs_status_t status);
 
+/* The cookie of a copy that "done" is not told of: the next mark gets its
+ * failure. */
+#define VKRDMA_COPIER_UNWATCHED ((void *)1)
+
 typedef struct vkrdma_copier {
     uint64_t engines; /* VKRDMA_BIT(engine) of those it may use */
     vkrdma_copier_done_t done;
@@ -23,10 +27,11 @@ typedef struct vkrdma_copier {
     ucs_list_link_t spare_jobs;
     unsigned outstanding; /* Copies and marks not yet reported */
     int fenced;
-    int internal;        /* The library's own: no pins, no counts */
-    size_t batch;        /* Bytes of the list being posted, or 0 */
-    ucs_status_t status; /* Of the earlier jobs of the oldest copy */
-    void *relay;         /* Host memory between two engines */
+    int internal;           /* The library's own: no pins, no counts */
+    size_t batch;           /* Bytes of the list being posted, or 0 */
+    ucs_status_t status;    /* Of the earlier jobs of the oldest copy */
+    ucs_status_t unwatched; /* For the next mark */
+    void *relay;            /* Host memory between two engines */
     vkrdma_counters_t counters;
 } vkrdma_copier_t;
 
