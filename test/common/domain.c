@@ -96,6 +96,7 @@ void test_domain_close(test_domain_t *domain)
     uct_iface_close(domain->iface);
     uct_worker_destroy(domain->worker);
     uct_md_close(domain->md);
+    domain->iface = NULL;
 }
 
 test_domain_t *test_domain(test_domain_id_t id)

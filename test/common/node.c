@@ -82,6 +82,13 @@ static void test_node_set_env(const test_node_t *node)
 
     if (node->flags & TEST_NODE_NO_PLUGIN) {
         unsetenv("UCX_PLUGIN_PATH");
+    } else {
+        /* The layers know an exported fd by its number, even once it is closed,
+         * and so take a peer's fd for an old one of this process. */
+        setenv("VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER",
+               "VUID-VkMemoryAllocateInfo-allocationSize-01742,"
+               "VUID-VkMemoryDedicatedAllocateInfo-buffer-01879",
+               1);
     }
 
     if (node->flags & TEST_NODE_VALIDATE) {
@@ -104,7 +111,7 @@ static _Noreturn void test_node_exec(const test_node_t *node, int fd)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(node->output, STDOUT_FILENO);
     dup2(node->output, STDERR_FILENO);
-    fcntl(fd, F_SETFD, 0);
+
     snprintf(fd_text, sizeof(fd_text), "%d", fd);
     snprintf(flags_text, sizeof(flags_text), "%u", node->flags);
     test_node_set_env(node);
@@ -113,6 +120,7 @@ static _Noreturn void test_node_exec(const test_node_t *node, int fd)
         node->before_exec();
     }
 
+    fcntl(fd, F_SETFD, 0);
     execl(path, path, TEST_NODE_OPTION, fd_text, flags_text, (char *)NULL);
     perror(path);
     _exit(EXIT_FAILURE);
