@@ -14,7 +14,7 @@
 
 /* clang-format off */
 
-/* Calls that only fail: name, the error, objects made, parameter types. */
+/* Calls that only fail: name, the error, objects made, parameters. */
 #define FAULTS_FAILING(_) \
     _(EnumeratePhysicalDevices, INITIALIZATION_FAILED, 0, 3, \
       VkInstance, uint32_t*, VkPhysicalDevice*) \
@@ -22,8 +22,6 @@
       VkPhysicalDevice, const char*, uint32_t*, VkExtensionProperties*) \
     _(CreateBuffer, OUT_OF_DEVICE_MEMORY, 1, 4, VkDevice, \
       const VkBufferCreateInfo*, const VkAllocationCallbacks*, VkBuffer*) \
-    _(CreateFence, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
-      const VkFenceCreateInfo*, const VkAllocationCallbacks*, VkFence*) \
     _(CreateSemaphore, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
       const VkSemaphoreCreateInfo*, const VkAllocationCallbacks*, \
       VkSemaphore*) \
@@ -34,21 +32,14 @@
       VkDeviceMemory, VkDeviceSize) \
     _(GetMemoryFdKHR, TOO_MANY_OBJECTS, 0, 3, VkDevice, \
       const VkMemoryGetFdInfoKHR*, int*) \
-    _(GetMemoryFdPropertiesKHR, INVALID_EXTERNAL_HANDLE, 0, 4, VkDevice, \
-      VkExternalMemoryHandleTypeFlagBits, int, VkMemoryFdPropertiesKHR*) \
     _(AllocateCommandBuffers, OUT_OF_HOST_MEMORY, 0, 3, VkDevice, \
       const VkCommandBufferAllocateInfo*, VkCommandBuffer*) \
-    _(ResetCommandPool, OUT_OF_DEVICE_MEMORY, 0, 3, VkDevice, VkCommandPool, \
-      VkCommandPoolResetFlags) \
     _(BeginCommandBuffer, OUT_OF_HOST_MEMORY, 0, 2, VkCommandBuffer, \
-      const VkCommandBufferBeginInfo*) \
-    _(ResetFences, OUT_OF_DEVICE_MEMORY, 0, 3, VkDevice, uint32_t, \
-      const VkFence*)
+      const VkCommandBufferBeginInfo*)
 
 /* Calls that end an object: name, its type. */
 #define FAULTS_DESTROYING(_) \
     _(DestroyBuffer, VkBuffer) \
-    _(DestroyFence, VkFence) \
     _(DestroySemaphore, VkSemaphore) \
     _(DestroyCommandPool, VkCommandPool)
 
@@ -56,9 +47,9 @@
 #define FAULTS_OTHER(_) \
     _(CreateDevice) \
     _(EndCommandBuffer) \
+    _(DeviceWaitIdle) \
     _(QueueSubmit) \
-    _(GetFenceStatus) \
-    _(WaitForFences) \
+    _(GetSemaphoreCounterValue) \
     _(GetPhysicalDeviceProperties) \
     _(GetPhysicalDeviceProperties2) \
     _(GetPhysicalDeviceMemoryProperties) \

@@ -30,7 +30,7 @@ typedef struct faults {
     atomic_size_t allocated;
     atomic_size_t imported; /* Bytes, from fds */
     atomic_size_t mapped;
-    atomic_int objects; /* Memory, buffers, fences, pools, semaphores */
+    atomic_int objects; /* Memory, buffers, pools, semaphores */
 } faults_t;
 
 #endif

@@ -102,6 +102,11 @@ VkResult faults_EndCommandBuffer(VkCommandBuffer commands)
                                                  result;
 }
 
+VkResult faults_DeviceWaitIdle(VkDevice device)
+{
+    return faults_below.DeviceWaitIdle(device);
+}
+
 VkResult faults_QueueSubmit(VkQueue queue, uint32_t count,
                             const VkSubmitInfo *submits, VkFence fence)
 {
@@ -115,28 +120,16 @@ VkResult faults_QueueSubmit(VkQueue queue, uint32_t count,
 }
 
 /* A lost device has stopped work. Lavapipe has not, so it must finish first. */
-static VkResult faults_after_wait(const char *call, VkResult result)
+VkResult faults_GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore,
+                                         uint64_t *value_p)
 {
-    if ((result == VK_SUCCESS) && faults_strike(call)) {
-        faults.device_lost = 1;
+    if (faults.device_lost) {
+        faults_below.DeviceWaitIdle(device);
+        return VK_ERROR_DEVICE_LOST;
     }
 
-    return ((result == VK_SUCCESS) && faults.device_lost) ?
-                   VK_ERROR_DEVICE_LOST :
-                   result;
-}
-
-VkResult faults_GetFenceStatus(VkDevice device, VkFence fence)
-{
-    return faults_after_wait("vkGetFenceStatus",
-                             faults_below.GetFenceStatus(device, fence));
-}
-
-VkResult faults_WaitForFences(VkDevice device, uint32_t count,
-                              const VkFence *fences, VkBool32 all,
-                              uint64_t timeout)
-{
-    return faults_after_wait("vkWaitForFences",
-                             faults_below.WaitForFences(device, count, fences,
-                                                        all, timeout));
+    return faults_strike("vkGetSemaphoreCounterValue") ?
+                   VK_ERROR_OUT_OF_HOST_MEMORY :
+                   faults_below.GetSemaphoreCounterValue(device, semaphore,
+                                                         value_p);
 }
