@@ -7,6 +7,7 @@
 
 #include "core/config.h"
 #include "core/driver.h"
+#include "core/route.h"
 #include "core/tune.h"
 #include "vk_rdma_iface.h"
 #include "vk_rdma_types.h"
@@ -21,17 +22,27 @@
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
 
+/* UCP counts the copies of an eager message as free while they outrun the NIC,
+ * and would then copy messages of any size. So beside a NIC they are rated
+ * slower than any is. */
+#define UCT_VK_RDMA_EAGER_BANDWIDTH 400e6
+
 /* It serves for CUDA memory too. One type covers memory with and without a
  * window, and without one UCP's 8 KiB fragments move at about the same rate. */
 static vkrdma_cost_t uct_vk_rdma_cost_short(int is_get)
 {
     const vkrdma_tuning_t *tuning = vkrdma_tune_current();
+    vkrdma_cost_t cost = is_get ? tuning->window_read : tuning->window_write;
 
     if (!(vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) ||
         ((is_get ? tuning->window_read_max : tuning->window_write_max) == 0)) {
-        return tuning->queue_host;
+        cost = tuning->queue_host;
     }
-    return is_get ? tuning->window_read : tuning->window_write;
+
+    if (vkrdma_route_have_nic()) {
+        cost.bandwidth = ucs_min(cost.bandwidth, UCT_VK_RDMA_EAGER_BANDWIDTH);
+    }
+    return cost;
 }
 
 static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)

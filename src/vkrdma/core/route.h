@@ -10,7 +10,7 @@
 #include "core/block.h"
 
 /* Whether the node has an RDMA NIC that UCX could use. Quick after once. */
-int vkrdma_route_have_nic(void);
+VKRDMA_PRIVATE int vkrdma_route_have_nic(void);
 
 /* Try one route for a block on the NICs, and record nothing in the block.
  * Returns NULL, or a lasting string with the cause and the cure. */
