@@ -1,0 +1,36 @@
+/*
+ * The route rdma-address over Soft-RoCE, where its handle type combines with an
+ * fd.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "rig.h"
+
+const vkrdma_route_t rig_route = VKRDMA_ROUTE_RDMA_ADDRESS;
+
+/* The layer aborts if the driver is asked for this memory's address. */
+static void memory_not_allocated_for_it_gets_no_address(void)
+{
+    test_buffer_t *buffer = test_alloc(&alice, &test_memory_vk_memory, 4096);
+
+    test_expect_route(buffer, VKRDMA_ROUTE_STAGED);
+    test_expect_refusal(buffer, rig_route, "RDMA_ADDRESS");
+}
+
+static void fds_and_registrations_stay_flat(void)
+{
+    rig_cycle(&test_memory_pool, 100);
+}
+
+TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vulkan),
+          TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vk_buffer),
+          TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_pool),
+          TEST_CASE_WITH(small_messages_arrive, test_memory_vulkan),
+          TEST_CASE_WITH(an_allocation_is_registered_once, test_memory_vulkan),
+          TEST_CASE_WITH(a_refused_buffer_is_staged_beside_others,
+                         test_memory_vulkan),
+          TEST_CASE(memory_not_allocated_for_it_gets_no_address),
+          TEST_CASE_WITH(a_reused_address_brings_no_old_data,
+                         test_memory_vulkan),
+          TEST_CASE(fds_and_registrations_stay_flat))
