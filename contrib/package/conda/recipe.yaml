@@ -41,7 +41,7 @@ requirements:
     - rdma-core
     - ucx ==${{ ucx }}
   run:
-    - ${{ pin_compatible("ucx", upper_bound="x.x") }}
+    - ucx ==${{ ucx }}
     - libvulkan-loader
     - openmpi 5.*
   # The CUDA driver is loaded at run time, and its run-time library never.
