@@ -8,7 +8,7 @@ SUBDIRS      = common doubles $(SUITES)
 DIST_SUBDIRS = common doubles $(all_suites)
 
 dist_test_SCRIPTS = run-tests
-dist_test_DATA    = tap.awk tap.sh
+dist_test_DATA    = lsan.supp tap.awk tap.sh tsan.supp
 
 install-data-hook:
 	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(libdir)"
