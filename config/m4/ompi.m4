@@ -20,19 +20,21 @@ AC_ARG_WITH([ompi-src],
                     [Open MPI's internal headers, where opal_config.h is])],
     [OMPI_SRC=$withval])
 : "${OMPI_SRC:=$($PKG_CONFIG --variable=includedir ompi-c 2>/dev/null)/openmpi}"
+dnl The headers may name _Float16, which this compiler may lack; it is not used.
+ompi_src_flags="-isystem $OMPI_SRC -D_Float16=short"
 ompi_reason="Open MPI 5's internal headers were not found (--with-ompi-src=DIR)"
 AS_IF([test "$have_mpi" = yes &&
        test -f "$OMPI_SRC/opal/mca/accelerator/accelerator.h"],
       [ompi_reason="it needs Open MPI 5.0, and its headers in $OMPI_SRC"
        VKRDMA_CHECK_HEADER([opal/mca/accelerator/accelerator.h],
-           [-include opal_config.h -include mpi.h $MPI_CPPFLAGS -isystem $OMPI_SRC],
+           [-include opal_config.h -include mpi.h $MPI_CPPFLAGS $ompi_src_flags],
            [mca_base_component_t version = {OPAL_ACCELERATOR_BASE_VERSION_1_0_0};
             _Static_assert(OPAL_MAJOR_VERSION == 5 && OPAL_MINOR_VERSION == 0 &&
                            OMPI_MAJOR_VERSION == 5 && OMPI_MINOR_VERSION == 0, "");
             (void)version;],
            [have_ompi_accel=yes])])
 AS_IF([test "$have_ompi_accel" = yes],
-      [OMPI_SRC_CPPFLAGS="-isystem $OMPI_SRC"
+      [OMPI_SRC_CPPFLAGS=$ompi_src_flags
        VKRDMA_SUMMARY([Open MPI accelerator], [headers in $OMPI_SRC])],
       [VKRDMA_LEFT_OUT([Open MPI accelerator], [$with_ompi_src], [$ompi_reason])])
 AC_SUBST([OMPI_SRC_CPPFLAGS])

@@ -54,11 +54,9 @@ int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,
     span->dense = 1;
     for (int i = 0; i < layout->pieces; i++) {
         piece = vkrdma_mpi_piece(layout, i);
-        if (piece.count == 0) {
-            continue;
-        } else if (piece.type == NULL) {
+        if ((piece.type == NULL) && (piece.count != 0)) {
             return 0;
-        } else if (piece.type->super.size == 0) {
+        } else if ((piece.type == NULL) || (piece.type->super.size == 0)) {
             continue;
         }
 

@@ -21,7 +21,7 @@
 #define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
 
 /* The device bytes from an address to the end of its region; 0 if it has been
- * freed, and -1 for memory that the CPU may touch. */
+ * freed, and -1 for host memory. */
 static ssize_t vkrdma_mpi_device_bytes(const void *address)
 {
     vkrdma_region_t *region;
@@ -33,10 +33,8 @@ static ssize_t vkrdma_mpi_device_bytes(const void *address)
         return (status == UCS_ERR_NO_ELEM) ? -1 : 0;
     }
 
-    bytes = (region->block->kind == VKRDMA_KIND_CUDA_PINNED) ?
-                    -1 :
-                    (ssize_t)region->length -
-                            UCS_PTR_BYTE_DIFF(region->address, address);
+    bytes = (ssize_t)region->length -
+            UCS_PTR_BYTE_DIFF(region->address, address);
     vkrdma_region_put(region);
     return bytes;
 }
