@@ -25,7 +25,8 @@
 
 typedef struct vkrdma_mpi_mask {
     MPI_Request *requests; /* The program's own array, if none is masked */
-    MPI_Request never;     /* NULL if none is */
+    MPI_Request *copy;     /* NULL if none is */
+    MPI_Request never;
 } vkrdma_mpi_mask_t;
 
 /* Sends whose requests the program freed while they were active. */
@@ -144,12 +145,12 @@ static int vkrdma_mpi_mask_init(vkrdma_mpi_mask_t *mask, int count)
     result = PMPI_Grequest_start(vkrdma_mpi_never_query, NULL, NULL, NULL,
                                  &mask->never);
     if (result != MPI_SUCCESS) {
-        mask->never = NULL;
         free(copy);
         return result;
     }
 
-    mask->requests = memcpy(copy, mask->requests, count * sizeof(MPI_Request));
+    memcpy(copy, mask->requests, count * sizeof(MPI_Request));
+    mask->requests = mask->copy = copy;
     return MPI_SUCCESS;
 }
 
@@ -167,7 +168,7 @@ vkrdma_mpi_mask(vkrdma_mpi_mask_t *mask, int count, MPI_Request *requests)
 
     for (int i = 0; (i < count) && (result == MPI_SUCCESS); i++) {
         result = vkrdma_mpi_settle(&requests[i], &busy);
-        if ((result == MPI_SUCCESS) && busy && (mask->never == NULL)) {
+        if ((result == MPI_SUCCESS) && busy && (mask->copy == NULL)) {
             result = vkrdma_mpi_mask_init(mask, count);
         }
         if ((result == MPI_SUCCESS) && busy) {
@@ -180,7 +181,7 @@ vkrdma_mpi_mask(vkrdma_mpi_mask_t *mask, int count, MPI_Request *requests)
 static void
 vkrdma_mpi_unmask(vkrdma_mpi_mask_t *mask, int count, MPI_Request *requests)
 {
-    if (mask->never == NULL) {
+    if (mask->copy == NULL) {
         return;
     }
 
@@ -189,9 +190,9 @@ vkrdma_mpi_unmask(vkrdma_mpi_mask_t *mask, int count, MPI_Request *requests)
             requests[i] = MPI_REQUEST_NULL;
         }
     }
+    free(mask->copy);
     PMPI_Grequest_complete(mask->never);
     vkrdma_mpi_real.Request_free(&mask->never);
-    free(mask->requests);
 }
 
 /* Whether a wait must poll, because a request has stand-ins to store. */

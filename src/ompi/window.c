@@ -273,8 +273,10 @@ int vkrdma_mpi_Compare_and_swap(const void *buf, const void *compare,
 
 void vkrdma_mpi_window_cleanup(void)
 {
-    while (!ucs_list_is_empty(&vkrdma_mpi_intrinsics)) {
-        free(ucs_list_extract_head(&vkrdma_mpi_intrinsics,
-                                   vkrdma_mpi_intrinsic_t, link));
+    vkrdma_mpi_intrinsic_t *entry, *next;
+
+    ucs_list_for_each_safe (entry, next, &vkrdma_mpi_intrinsics, link) {
+        free(entry);
     }
+    ucs_list_head_init(&vkrdma_mpi_intrinsics);
 }
