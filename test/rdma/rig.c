@@ -110,7 +110,9 @@ void rig_expect_staged(const test_buffer_t *src, const test_buffer_t *dst)
                                              test_range(dst, 8191, length));
 
         test_expect_staged(&moved, length);
-        if (rig_ops[i] == TEST_OP_TAG) {
+
+        /* From host memory, UCP prefers eager messages on so slow a NIC */
+        if ((rig_ops[i] == TEST_OP_TAG) && (src->memory != &test_memory_host)) {
             test_compare(moved.bytes[VKRDMA_COUNTER_STAGED] /
                                  moved.operations[VKRDMA_COUNTER_STAGED],
                          >=, 128 * TEST_KIB);
@@ -152,25 +154,32 @@ void small_messages_arrive(void)
     }
 }
 
+/* UCP registers it again, at most, when it first needs wider access. */
 void an_allocation_is_registered_once(void)
 {
-    const size_t length = 300 * TEST_KIB;
-    test_buffer_t *src  = test_alloc(&alice, test_arg(), 4 * length);
-    test_buffer_t *dst  = test_alloc(&bob, test_arg(), 4 * length);
-    unsigned sender     = rig_registrations(&alice).total;
-    unsigned receiver   = rig_registrations(&bob).total;
+    const size_t length = 100 * TEST_KIB, count = 3 * TEST_COUNT(rig_ops);
+    test_buffer_t *src = test_alloc(&alice, test_arg(), (count + 3) * length);
+    test_buffer_t *dst = test_alloc(&bob, test_arg(), (count + 3) * length);
+    unsigned before    = 0;
 
-    for (size_t i = 0; i < 4; ++i) {
-        test_counters_t moved =
-                rig_transfer(rig_ops[i % TEST_COUNT(rig_ops)],
+    for (size_t i = 0; i < count; ++i) {
+        test_counters_t moved;
+
+        if (i == TEST_COUNT(rig_ops)) {
+            before = rig_registrations(&alice).total +
+                     rig_registrations(&bob).total;
+        }
+
+        moved = rig_transfer(rig_ops[i % TEST_COUNT(rig_ops)],
                              test_range(src, i * length, length - 64),
-                             test_range(dst, (3 - i) * length, length - 64));
-
+                             test_range(dst, (count - i) * length,
+                                        length - 64));
         rig_expect_no_copy(&moved);
     }
 
-    test_compare(rig_registrations(&alice).total - sender, ==, 1);
-    test_compare(rig_registrations(&bob).total - receiver, ==, 1);
+    test_compare(rig_registrations(&alice).total +
+                         rig_registrations(&bob).total,
+                 ==, before);
 }
 
 /* The NIC has taken larger memory of this kind before it refuses. */

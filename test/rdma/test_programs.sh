@@ -14,11 +14,11 @@ packets() {
     cat /sys/class/infiniband/rxe1/ports/1/hw_counters/rcvd_pkts
 }
 
-# Its halos are small, and UCP would rather copy them into a message.
+# A hundred halos of 32 KiB reach each rank, in packets of 4 KiB.
 heat_sends_halos_from_device_memory() {
     before=$(packets)
-    set -- vkrdma-run heat
-    UCX_RNDV_THRESH=1024 mpirun -n 1 env UCX_NET_DEVICES=rxe0:1 "$@" : \
+    set -- vkrdma-run vkrdma-heat
+    mpirun -n 1 env UCX_NET_DEVICES=rxe0:1 "$@" : \
         -n 1 env UCX_NET_DEVICES=rxe1:1 "$@" >heat.log 2>&1
     status=$?
     cat heat.log
@@ -26,10 +26,11 @@ heat_sends_halos_from_device_memory() {
         grep -q "$route to a NIC" heat.log &&
         grep -q ' 0 bytes device to device, 0 bytes through the host' heat.log &&
         ! grep -q 'UCX  *\(ERROR\|WARN\)' heat.log &&
-        [ $(($(packets) - before)) -gt 200 ]
+        [ $(($(packets) - before)) -gt 800 ]
 }
 
-# Three tests of four messages of 1 MiB, in packets of 4 KiB.
+# Three tests of four messages of 1 MiB, in packets of 4 KiB. Only the single
+# bytes with which ucx_perftest signals may be staged.
 perftest_copies_nothing() {
     printf '%s -t %s\n' tag tag_bw put ucp_put_bw get ucp_get >tests.txt
     set -- vkrdma-run ucx_perftest -b tests.txt -m ze-device -s 1048576 -n 3 -w 1 -f
@@ -47,7 +48,8 @@ perftest_copies_nothing() {
     cat server.log client.log
     [ $status = 0 ] && grep -q "$route" server.log &&
         grep -q "$route" client.log &&
-        ! grep -q 'staged\|UCX  *\(ERROR\|WARN\)' server.log client.log &&
+        ! grep -q 'UCX  *\(ERROR\|WARN\)' server.log client.log &&
+        awk '$2 == "staged" && $3 != $5 { exit 1 }' server.log client.log &&
         [ $(($(packets) - before)) -gt $((2 * 4 * 256)) ]
 }
 

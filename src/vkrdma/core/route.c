@@ -250,6 +250,9 @@ const char *vkrdma_route_trial(vkrdma_block_t *block, vkrdma_route_t route)
         return refusal;
     }
 
+    /* UCP rounds what it registers, and a driver may not grant the excess */
+    offer.length += -offer.length % UCS_PGT_ADDR_ALIGN;
+
     nic = vkrdma_route_first_nic();
     if ((nic != NULL) && !vkrdma_route_is_any_asked(block)) {
         refusal = vkrdma_route_no_dmabuf(nic);

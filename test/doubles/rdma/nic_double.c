@@ -258,6 +258,8 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 static void add_peer_memory(void *address, void *host, size_t size)
 {
+    /* Such a driver pins whole pages */
+    size += -size % getpagesize();
     add_memory((memory_t){.address = address, .host = host, .size = size});
 }
 
