@@ -214,6 +214,10 @@ vkrdma_grant_publish(vkrdma_grant_t *grant, uintptr_t start, uintptr_t end)
     size_t i = grant->count;
 
     grant->key.serial = ++vkrdma_grants.serial;
+    if (grant->parts[0].region->origin != VKRDMA_REGION_DETECTED) {
+        grant->key.serial |= VKRDMA_SERIAL_FINAL;
+    }
+
     while (i-- > 0) {
         region        = grant->parts[i].region;
         chunk.address = ucs_max(start, (uintptr_t)region->address);

@@ -48,12 +48,13 @@ static ucs_status_t vkrdma_remote_find(const vkrdma_remote_t *remote,
     const vkrdma_slot_t *table = vkrdma_remote_table(remote);
     int live;
 
-    if (ucs_unlikely(table == NULL)) {
+    if (ucs_unlikely((table == NULL) && !remote->revoked)) {
         vkrdma_diag("cannot use a remote key: its owner has ended");
         return UCS_ERR_CONNECTION_RESET;
     }
 
-    live = vkrdma_slot_read(table, remote->key.slot, remote->key.serial, chunk);
+    live = !remote->revoked &&
+           vkrdma_slot_read(table, remote->key.slot, remote->key.serial, chunk);
     while (live && ((address - chunk->address) >= chunk->length) &&
            (chunk->next != VKRDMA_NO_SLOT)) {
         live = vkrdma_remote_next(remote, table, chunk);
@@ -137,7 +138,7 @@ static const char *vkrdma_remote_check(const vkrdma_remote_t *remote)
             return NULL;
         }
     }
-    return "its owner has freed the memory, or ended";
+    return (table != NULL) ? vkrdma_key_revoked : "its owner has ended";
 }
 
 ucs_status_t vkrdma_remote_open(const void *packed, vkrdma_remote_t *remote)
@@ -155,7 +156,12 @@ ucs_status_t vkrdma_remote_open(const void *packed, vkrdma_remote_t *remote)
     if (fault == NULL) {
         fault = vkrdma_remote_check(remote);
     }
-    if (ucs_likely(fault == NULL)) {
+
+    /* Declined, it would have UCP stage to the address; and UCP drops a receive
+     * whose key fails in any other way. So its operations fail instead. */
+    remote->revoked = (fault == vkrdma_key_revoked) &&
+                      (remote->key.serial & VKRDMA_SERIAL_FINAL);
+    if (ucs_likely(fault == NULL) || remote->revoked) {
         return UCS_OK;
     }
 

@@ -16,10 +16,12 @@ typedef struct vkrdma_remote {
     vkrdma_space_t super;
     vkrdma_key_t key;
     vkrdma_peer_t *peer; /* NULL for a key of this process */
+    int revoked;         /* When it was unpacked */
 } vkrdma_remote_t;
 
 /* Unpack sizeof(vkrdma_key_t) bytes. Any key that cannot be used gives
- * UCS_ERR_UNREACHABLE, which is what makes UCP stage the transfer. */
+ * UCS_ERR_UNREACHABLE, which is what makes UCP stage the transfer; but one
+ * to memory that has been given up is accepted, and fails each copy. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_remote_open(const void *packed,
                                                vkrdma_remote_t *remote);
 

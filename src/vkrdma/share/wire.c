@@ -13,6 +13,8 @@ _Static_assert((sizeof(vkrdma_key_t) == 56) && (sizeof(vkrdma_slot_t) == 48) &&
                        (sizeof(vkrdma_reply_t) == 168),
                "a new layout needs a new VKRDMA_WIRE_VERSION");
 
+const char vkrdma_key_revoked[] = "its owner has revoked it";
+
 /* Against damage, not forgery. Each step is a bijection, so a change within one
  * word always shows. It is on the data path, where ucs_crc32() is too slow. */
 static uint64_t vkrdma_key_checksum(const vkrdma_key_t *key)
@@ -103,6 +105,8 @@ const char *vkrdma_reply_parse(const void *data, size_t length,
         return fault;
     } else if (reply->status == UCS_ERR_EXCEEDS_LIMIT) {
         return "its owner is at the limit of open files: raise ulimit -n";
+    } else if (reply->status == UCS_ERR_REJECTED) {
+        return vkrdma_key_revoked;
     } else if (reply->status != UCS_OK) {
         return "its owner refused it";
     }

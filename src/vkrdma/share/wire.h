@@ -18,6 +18,10 @@
 #define VKRDMA_TABLE_SLOTS  (1u << 20)
 #define VKRDMA_NO_SLOT      UINT32_MAX
 
+/* In a key's serial: the key is revoked only when its memory is given up, so
+ * its address may have a new owner, and must not be reached by staging. */
+#define VKRDMA_SERIAL_FINAL (UINT64_C(1) << 63)
+
 /* The first four bytes of a key or a message, in every version. */
 typedef struct vkrdma_wire_header {
     uint16_t magic;
@@ -82,6 +86,9 @@ typedef struct vkrdma_reply {
 
 /* Set a key's header and checksum. */
 VKRDMA_PRIVATE void vkrdma_key_seal(vkrdma_key_t *key);
+
+/* What is wrong with a key that its owner does not, or no longer, know. */
+extern const char vkrdma_key_revoked[];
 
 /* The parsers take any bytes. They return NULL, or what is wrong. */
 const char *
