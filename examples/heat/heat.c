@@ -5,7 +5,7 @@
  *   glslangValidator -V --vn heat_comp -o heat.comp.h heat.comp
  *   mpicc -I. heat.c ../common/gpu.c ../common/output.c -o heat \
  *       $(pkg-config --cflags --libs vkrdma vulkan)
- *   mpirun -n 2 vkrdma-run ./heat [--staged] [PICTURE.ppm]
+ *   mpirun -n 2 vkrdma-run ./heat [--staged] [--steps=N] [PICTURE.ppm]
  *
  * --staged copies the halos through host memory by hand, for comparison.
  *
@@ -16,6 +16,7 @@
 #include "../common/output.h"
 
 #include <err.h>
+#include <limits.h>
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -27,7 +28,6 @@
 /* Rows are long, since UCX copies short messages through the host */
 #define WIDTH  8192
 #define HEIGHT 64
-#define STEPS  100
 #define FOLD   1024 /* The picture shows the plate in pieces of this width */
 
 typedef float row_t[WIDTH];
@@ -43,6 +43,7 @@ typedef struct {
 } band_t;
 
 /* The whole plate, with a fixed row above and below */
+static long steps = 100;
 static row_t plate[HEIGHT + 2], expected[2][HEIGHT + 2];
 
 static void heat_plate(row_t *grid)
@@ -115,7 +116,7 @@ static void step_staged(band_t *band, size_t from, size_t to, int number)
     gpu_copy(job, host, row, device, (to + 1) * row, row);
     gpu_copy(job, host, 2 * row, device, (to + band->rows) * row, row);
     gpu_barrier(job);
-    if (number == STEPS - 1) {
+    if (number == steps - 1) {
         gpu_release(job, device);
     }
     gpu_job_submit(job);
@@ -131,6 +132,7 @@ static double solve(gpu_t *gpu, band_t *band, row_t *start, int staged)
     vkrdma_vk_buffer_params_t params = {
             .size  = 2 * height * sizeof(row_t),
             .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+    long warm = steps / 2;
     double seconds;
 
     RDMA_CHECK(vkrdma_vk_buffer_create(gpu->rdma, &params, &band->buffer,
@@ -145,10 +147,10 @@ static double solve(gpu_t *gpu, band_t *band, row_t *start, int staged)
     memcpy((row_t *)band->host.mapped + 3, start + height - 1, sizeof(row_t));
 
     seconds = 0;
-    for (int i = 0; i < STEPS; ++i) {
+    for (int i = 0; i < steps; ++i) {
         size_t from = (i % 2) * height, to = height - from;
 
-        if (i == STEPS / 2) {
+        if (i == warm) {
             seconds = MPI_Wtime(); /* The first half warms up */
         }
         if (staged) {
@@ -157,9 +159,9 @@ static double solve(gpu_t *gpu, band_t *band, row_t *start, int staged)
             step(band, from, to);
         }
     }
-    seconds = (MPI_Wtime() - seconds) / (STEPS / 2.0);
+    seconds = (MPI_Wtime() - seconds) / (double)(steps - warm);
 
-    RDMA_CHECK(vkrdma_memcpy(start + 1, band->grids + (STEPS % 2) * height + 1,
+    RDMA_CHECK(vkrdma_memcpy(start + 1, band->grids + (steps % 2) * height + 1,
                              band->rows * sizeof(row_t)));
     output_route(band->grids);
 
@@ -178,7 +180,7 @@ static int check_and_draw(const char *path)
 
     heat_plate(expected[0]);
     heat_plate(expected[1]);
-    for (int i = 0; i < STEPS; ++i) {
+    for (int i = 0; i < steps; ++i) {
         row_t *from = expected[i % 2], *to = expected[1 - i % 2];
 
         for (int y = 1; y <= HEIGHT; ++y) {
@@ -193,7 +195,7 @@ static int check_and_draw(const char *path)
         for (int x = 0; x < WIDTH; ++x) {
             float t = plate[y][x];
 
-            wrong += !(fabsf(t - expected[STEPS % 2][y][x]) < 1e-5f);
+            wrong += !(fabsf(t - expected[steps % 2][y][x]) < 1e-5f);
             pixels[x / FOLD][y - 1][x % FOLD] = (uint32_t)(255 * t) |
                                                 (uint32_t)(220 * t * t) << 8 |
                                                 (uint32_t)(120 * (1 - t)) << 16;
@@ -208,10 +210,9 @@ static int check_and_draw(const char *path)
 
 int main(int argc, char **argv)
 {
-    int staged         = (argc > 1) && (strcmp(argv[1], "--staged") == 0);
-    const char *path   = (argc > 1 + staged) ? argv[1 + staged] : "heat.ppm";
+    const char *path   = "heat.ppm";
     int counts[HEIGHT] = {0}, offsets[HEIGHT] = {0};
-    int rank, ranks, wrong = 0;
+    int rank, ranks, staged = 0, wrong = 0;
     double seconds;
     band_t band;
     gpu_t gpu;
@@ -219,8 +220,23 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if ((argc > 2 + staged) || (path[0] == '-') || (ranks > HEIGHT)) {
-        errx(2, "usage: heat [--staged] [PICTURE.ppm], on 1 to %d ranks",
+    for (int i = 1; i < argc; ++i) {
+        if (strcmp(argv[i], "--staged") == 0) {
+            staged = 1;
+        } else if (strncmp(argv[i], "--steps=", 8) == 0) {
+            steps = strtol(argv[i] + 8, NULL, 10);
+        } else if ((argv[i][0] != '-') && (i == argc - 1)) {
+            path = argv[i];
+        } else {
+            steps = 0;
+            break;
+        }
+    }
+
+    if ((steps < 1) || (steps > INT_MAX) || (ranks > HEIGHT)) {
+        errx(2,
+             "usage: heat [--staged] [--steps=N] [PICTURE.ppm], on 1 to %d "
+             "ranks",
              HEIGHT);
     }
 

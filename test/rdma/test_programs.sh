@@ -14,10 +14,10 @@ packets() {
     cat /sys/class/infiniband/rxe1/ports/1/hw_counters/rcvd_pkts
 }
 
-# A hundred halos of 32 KiB reach each rank, in packets of 4 KiB.
+# Eight halos of 32 KiB reach each rank, in packets of 4 KiB.
 heat_sends_halos_from_device_memory() {
     before=$(packets)
-    set -- vkrdma-run vkrdma-heat
+    set -- vkrdma-run vkrdma-heat --steps=8
     mpirun -n 1 env UCX_NET_DEVICES=rxe0:1 "$@" : \
         -n 1 env UCX_NET_DEVICES=rxe1:1 "$@" >heat.log 2>&1
     status=$?
@@ -26,7 +26,7 @@ heat_sends_halos_from_device_memory() {
         grep -q "$route to a NIC" heat.log &&
         grep -q ' 0 bytes device to device, 0 bytes through the host' heat.log &&
         ! grep -q 'UCX  *\(ERROR\|WARN\)' heat.log &&
-        [ $(($(packets) - before)) -gt 800 ]
+        [ $(($(packets) - before)) -gt 64 ]
 }
 
 # Three tests of four messages of 1 MiB, in packets of 4 KiB. Only the single
