@@ -9,6 +9,7 @@
 #include "cuda/memory.h"
 #include "cuda/order.h"
 #include "cuda/pointer.h"
+#include "cuda/watch.h"
 
 /* Publishing is tried again after clearing the way, against other threads. */
 #define VKRDMA_CUDA_PUBLISH_TRIES 8
@@ -152,7 +153,7 @@ ucs_status_t vkrdma_cuda_detect(const void *address, vkrdma_region_t *cached,
     vkrdma_cuda_identity_t id;
     ucs_status_t status;
 
-    if (!vkrdma_cuda_load()) {
+    if (!vkrdma_cuda_is_used()) {
         return UCS_ERR_NO_ELEM;
     }
 

@@ -13,28 +13,74 @@
 #include <ucs/sys/preprocessor.h>
 
 /* Each has the same symbol and arguments in CUDA 12.0 and in CUDA 13. */
+/* clang-format off */
 #define VKRDMA_CUDA_FUNCTIONS(_each) \
-    _each(cuArray3DGetDescriptor) _each(cuArrayGetSparseProperties) _each(cuCtxGetCurrent) _each( \
-            cuCtxGetFlags) _each(cuCtxGetId) _each(cuCtxPopCurrent) _each(cuCtxPushCurrent) \
-            _each(cuCtxEnablePeerAccess) _each(cuDestroyExternalMemory) _each( \
-                    cuDeviceCanAccessPeer) _each(cuDeviceGet) _each(cuDeviceGetAttribute) \
-                    _each(cuDeviceGetCount) _each(cuDeviceGetName) _each(cuDeviceGetUuid) _each( \
-                            cuDevicePrimaryCtxGetState) _each(cuDevicePrimaryCtxRetain) \
-                            _each(cuEventCreate) _each(cuEventDestroy) _each( \
-                                    cuEventQuery) _each(cuEventRecord) _each(cuExternalMemoryGetMappedBuffer) \
-                                    _each(cuFlushGPUDirectRDMAWrites) _each(cuGetErrorName) _each( \
-                                            cuImportExternalMemory) _each(cuInit) _each(cuIpcCloseMemHandle) \
-                                            _each(cuIpcGetMemHandle) _each(cuIpcOpenMemHandle) _each( \
-                                                    cuMemAddressFree) _each(cuMemAddressReserve) \
-                                                    _each(cuMemAlloc) _each( \
-                                                            cuMemAllocManaged) _each(cuMemCreate) _each(cuMemExportToShareableHandle) _each(cuMemFree) _each(cuMemGetAllocationPropertiesFromHandle) _each(cuMemGetHandleForAddressRange) _each(cuMemHostRegister) _each(cuMemHostUnregister) _each(cuMemImportFromShareableHandle) _each(cuMemMap) _each(cuMemPoolDestroy) _each(cuMemPoolExportPointer) _each(cuMemPoolExportToShareableHandle) _each(cuMemPoolImportFromShareableHandle) _each(cuMemPoolImportPointer) _each(cuMemPoolSetAccess) _each(cuMemRelease) _each(cuMemRetainAllocationHandle) _each(cuMemSetAccess) _each(cuMemUnmap) _each(cuMemcpy2DAsync) _each(cuMemcpy3DAsync) _each(cuMemcpyAsync) _each(cuMipmappedArrayGetLevel) \
-                                                            _each(cuMipmappedArrayGetSparseProperties) _each( \
-                                                                    cuPointerGetAttributes) _each(cuPointerSetAttribute) \
-                                                                    _each(cuStreamCreate) _each( \
-                                                                            cuStreamDestroy) \
-                                                                            _each(cuStreamQuery) _each( \
-                                                                                    cuStreamSynchronize) \
-                                                                                    _each(cuThreadExchangeStreamCaptureMode)
+    _each(cuArray3DGetDescriptor) \
+    _each(cuArrayGetSparseProperties) \
+    _each(cuCtxEnablePeerAccess) \
+    _each(cuCtxGetCurrent) \
+    _each(cuCtxGetDevice) \
+    _each(cuCtxGetFlags) \
+    _each(cuCtxGetId) \
+    _each(cuCtxPopCurrent) \
+    _each(cuCtxPushCurrent) \
+    _each(cuDestroyExternalMemory) \
+    _each(cuDeviceCanAccessPeer) \
+    _each(cuDeviceGet) \
+    _each(cuDeviceGetAttribute) \
+    _each(cuDeviceGetCount) \
+    _each(cuDeviceGetName) \
+    _each(cuDeviceGetUuid) \
+    _each(cuDevicePrimaryCtxGetState) \
+    _each(cuDevicePrimaryCtxRetain) \
+    _each(cuEventCreate) \
+    _each(cuEventDestroy) \
+    _each(cuEventQuery) \
+    _each(cuEventRecord) \
+    _each(cuExternalMemoryGetMappedBuffer) \
+    _each(cuFlushGPUDirectRDMAWrites) \
+    _each(cuGetErrorName) \
+    _each(cuImportExternalMemory) \
+    _each(cuInit) \
+    _each(cuIpcCloseMemHandle) \
+    _each(cuIpcGetMemHandle) \
+    _each(cuIpcOpenMemHandle) \
+    _each(cuMemAddressFree) \
+    _each(cuMemAddressReserve) \
+    _each(cuMemAlloc) \
+    _each(cuMemAllocManaged) \
+    _each(cuMemCreate) \
+    _each(cuMemExportToShareableHandle) \
+    _each(cuMemFree) \
+    _each(cuMemGetAllocationPropertiesFromHandle) \
+    _each(cuMemGetHandleForAddressRange) \
+    _each(cuMemHostRegister) \
+    _each(cuMemHostUnregister) \
+    _each(cuMemImportFromShareableHandle) \
+    _each(cuMemMap) \
+    _each(cuMemPoolDestroy) \
+    _each(cuMemPoolExportPointer) \
+    _each(cuMemPoolExportToShareableHandle) \
+    _each(cuMemPoolImportFromShareableHandle) \
+    _each(cuMemPoolImportPointer) \
+    _each(cuMemPoolSetAccess) \
+    _each(cuMemRelease) \
+    _each(cuMemRetainAllocationHandle) \
+    _each(cuMemSetAccess) \
+    _each(cuMemUnmap) \
+    _each(cuMemcpy2DAsync) \
+    _each(cuMemcpy3DAsync) \
+    _each(cuMemcpyAsync) \
+    _each(cuMipmappedArrayGetLevel) \
+    _each(cuMipmappedArrayGetSparseProperties) \
+    _each(cuPointerGetAttributes) \
+    _each(cuPointerSetAttribute) \
+    _each(cuStreamCreate) \
+    _each(cuStreamDestroy) \
+    _each(cuStreamQuery) \
+    _each(cuStreamSynchronize) \
+    _each(cuThreadExchangeStreamCaptureMode)
+/* clang-format on */
 
 #define VKRDMA_CUDA_MEMBER(_name) __typeof__(_name) *(_name);
 

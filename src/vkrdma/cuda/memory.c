@@ -108,6 +108,23 @@ vkrdma_cuda_memory_t *vkrdma_cuda_memory_of(vkrdma_block_t *block)
                    NULL;
 }
 
+/* The driver exports a pointer only from a pool that has been exported. */
+static int vkrdma_cuda_export_from_pool(const vkrdma_cuda_memory_t *memory,
+                                        CUmemPoolPtrExportData *data)
+{
+    int fd, exported;
+
+    if (VKRDMA_CUDA_TRY(cuMemPoolExportToShareableHandle, &fd,
+                        memory->attr.pool, VKRDMA_CUDA_FD_TYPE, 0) != UCS_OK) {
+        return 0;
+    }
+
+    exported = VKRDMA_CUDA_TRY(cuMemPoolExportPointer, data, memory->pointer) ==
+               UCS_OK;
+    close(fd);
+    return exported;
+}
+
 static vkrdma_handle_type_t
 vkrdma_cuda_export_handle(const vkrdma_cuda_memory_t *memory,
                           vkrdma_cuda_handle_t *handle)
@@ -122,8 +139,7 @@ vkrdma_cuda_export_handle(const vkrdma_cuda_memory_t *memory,
     } else if ((attr->kind == VKRDMA_KIND_CUDA_VMM) && has_fd) {
         return VKRDMA_HANDLE_CUDA_FD;
     } else if ((attr->kind == VKRDMA_KIND_CUDA_POOL) && has_fd &&
-               (VKRDMA_CUDA_TRY(cuMemPoolExportPointer, &handle->pool,
-                                memory->pointer) == UCS_OK)) {
+               vkrdma_cuda_export_from_pool(memory, &handle->pool)) {
         return VKRDMA_HANDLE_CUDA_POOL;
     } else if (attr->legacy_ipc &&
                (VKRDMA_CUDA_TRY(cuIpcGetMemHandle, &handle->ipc,
@@ -192,11 +208,30 @@ vkrdma_cuda_memory_create(CUdeviceptr pointer, vkrdma_cuda_memory_t **memory_p)
     return UCS_OK;
 }
 
+/* UCX allocates where the calling thread works, as with its own transports. */
+static vkrdma_cuda_device_t *vkrdma_cuda_alloc_device(const vkrdma_gpu_t *gpu)
+{
+    vkrdma_cuda_device_t *device;
+    CUdevice current;
+    int ordinal;
+
+    if (VKRDMA_CUDA_TRY(cuCtxGetDevice, &current) == UCS_OK) {
+        for (ordinal = 0; (device = vkrdma_cuda_device_at(ordinal)) != NULL;
+             ++ordinal) {
+            if (device->handle == current) {
+                return device;
+            }
+        }
+    }
+
+    return vkrdma_cuda_device_of(gpu);
+}
+
 ucs_status_t vkrdma_cuda_alloc(vkrdma_gpu_t *gpu, vkrdma_kind_t kind,
                                size_t size, uint64_t routes,
                                vkrdma_block_t **block_p, void **address_p)
 {
-    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
+    vkrdma_cuda_device_t *device = vkrdma_cuda_alloc_device(gpu);
     vkrdma_cuda_memory_t *memory;
     vkrdma_cuda_scope_t scope;
     CUdeviceptr pointer;

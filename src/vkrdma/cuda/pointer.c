@@ -6,42 +6,35 @@
 
 #include "cuda/pointer.h"
 
+#include "cuda/watch.h"
+
 #include <string.h>
 
 #define VKRDMA_CUDA_COUNT(_array) (sizeof(_array) / sizeof((_array)[0]))
 
 /* The attributes, each with its field and the group that has the field. */
+/* clang-format off */
 #define VKRDMA_CUDA_ATTRIBUTES(_each) \
-    _each(MEMORY_TYPE, memory_type, \
-          TYPE) _each(IS_MANAGED, is_managed, \
-                      TYPE) _each(DEVICE_POINTER, device_pointer, \
-                                  TYPE) _each(HOST_POINTER, host_pointer, \
-                                              TYPE) _each(CONTEXT, context, \
-                                                          OWNER) \
-            _each(DEVICE_ORDINAL, device, \
-                  OWNER) _each(MEMPOOL_HANDLE, pool, \
-                               OWNER) _each(RANGE_START_ADDR, range_start, \
-                                            EXTENT) _each(RANGE_SIZE, \
-                                                          range_size, EXTENT) \
-                    _each(MAPPED, mapped, EXTENT) _each(MAPPING_BASE_ADDR, \
-                                                        mapping_base, EXTENT) \
-                            _each(MAPPING_SIZE, mapping_size, \
-                                  EXTENT) _each(BUFFER_ID, buffer_id, \
-                                                IDS) _each(MEMORY_BLOCK_ID, \
-                                                           block_id, IDS) \
-                                    _each(IS_LEGACY_CUDA_IPC_CAPABLE, \
-                                          legacy_ipc, \
-                                          SHARING) _each(ALLOWED_HANDLE_TYPES, \
-                                                         handle_types, \
-                                                         SHARING) \
-                                            _each(IS_GPU_DIRECT_RDMA_CAPABLE, \
-                                                  gpudirect_rdma, SHARING) \
-                                                    _each(ACCESS_FLAGS, \
-                                                          access_flags, \
-                                                          SHARING) \
-                                                            _each(SYNC_MEMOPS, \
-                                                                  sync_memops, \
-                                                                  SHARING)
+    _each(MEMORY_TYPE, memory_type, TYPE) \
+    _each(IS_MANAGED, is_managed, TYPE) \
+    _each(DEVICE_POINTER, device_pointer, TYPE) \
+    _each(HOST_POINTER, host_pointer, TYPE) \
+    _each(CONTEXT, context, OWNER) \
+    _each(DEVICE_ORDINAL, device, OWNER) \
+    _each(MEMPOOL_HANDLE, pool, OWNER) \
+    _each(RANGE_START_ADDR, range_start, EXTENT) \
+    _each(RANGE_SIZE, range_size, EXTENT) \
+    _each(MAPPED, mapped, EXTENT) \
+    _each(MAPPING_BASE_ADDR, mapping_base, EXTENT) \
+    _each(MAPPING_SIZE, mapping_size, EXTENT) \
+    _each(BUFFER_ID, buffer_id, IDS) \
+    _each(MEMORY_BLOCK_ID, block_id, IDS) \
+    _each(IS_LEGACY_CUDA_IPC_CAPABLE, legacy_ipc, SHARING) \
+    _each(ALLOWED_HANDLE_TYPES, handle_types, SHARING) \
+    _each(IS_GPU_DIRECT_RDMA_CAPABLE, gpudirect_rdma, SHARING) \
+    _each(ACCESS_FLAGS, access_flags, SHARING) \
+    _each(SYNC_MEMOPS, sync_memops, SHARING)
+/* clang-format on */
 
 #define VKRDMA_CUDA_ATTR_NAME(_name, _field, _group) \
     CU_POINTER_ATTRIBUTE_##_name,
@@ -126,7 +119,7 @@ vkrdma_kind_t vkrdma_cuda_host_kind(const void *address)
 {
     vkrdma_cuda_identity_t id;
 
-    if (!vkrdma_cuda_load()) {
+    if (!vkrdma_cuda_is_used()) {
         return VKRDMA_KIND_HOST;
     }
 

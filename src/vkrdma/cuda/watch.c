@@ -28,12 +28,19 @@ typedef struct vkrdma_cuda_image {
 } vkrdma_cuda_image_t;
 
 static void (*_Atomic vkrdma_cuda_notify)(void);
+static atomic_int vkrdma_cuda_used;
 
+/* No thread goes on into the driver before "notify" has returned. */
 static void vkrdma_cuda_trigger(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    void (*notify)(void);
 
-    pthread_once(&once, vkrdma_cuda_notify);
+    vkrdma_cuda_used = 1;
+    notify           = vkrdma_cuda_notify;
+    if (notify != NULL) {
+        pthread_once(&once, notify);
+    }
 }
 
 static int vkrdma_cuda_ioctl(int fd, unsigned long request, void *argument)
@@ -178,10 +185,9 @@ static int vkrdma_cuda_has_context(void)
     return active || (context != NULL) || vkrdma_cuda_maps_uvm();
 }
 
-void vkrdma_cuda_watch(void (*notify)(void))
+static void vkrdma_cuda_arm(void)
 {
-    if (!vkrdma_cuda_load() ||
-        (atomic_exchange(&vkrdma_cuda_notify, notify) != NULL)) {
+    if (!vkrdma_cuda_load()) {
         return;
     }
 
@@ -189,6 +195,22 @@ void vkrdma_cuda_watch(void (*notify)(void))
         vkrdma_debug("the CUDA driver cannot be watched: assuming it is used");
         vkrdma_cuda_trigger();
     } else if (vkrdma_cuda_has_context()) {
+        vkrdma_cuda_trigger();
+    }
+}
+
+int vkrdma_cuda_is_used(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, vkrdma_cuda_arm);
+    return vkrdma_cuda_used;
+}
+
+void vkrdma_cuda_watch(void (*notify)(void))
+{
+    vkrdma_cuda_notify = notify;
+    if (vkrdma_cuda_is_used()) {
         vkrdma_cuda_trigger();
     }
 }

@@ -7,6 +7,9 @@
 #ifndef VKRDMA_CUDA_WATCH_H_
 #define VKRDMA_CUDA_WATCH_H_
 
+/* False while the process can have no CUDA memory. Quick after once. */
+int vkrdma_cuda_is_used(void);
+
 /* The driver's watch. "notify" may run inside the CUDA driver, so it must not
  * call CUDA or wait for a thread that does. */
 void vkrdma_cuda_watch(void (*notify)(void));

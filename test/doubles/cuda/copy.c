@@ -1,0 +1,248 @@
+/*
+ * The double's streams, events and linear copies. A stream copies at once.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "double.h"
+
+#include <time.h>
+
+#define DOUBLE_SWITCH_SECONDS 5e-3
+
+/* Both a stream and an event. */
+typedef struct {
+    unsigned long long context_id;
+    double ready; /* When its work seems to have ended */
+} double_timeline_t;
+
+/* A blocking copy from pageable memory returns before its bytes have landed. */
+static struct {
+    CUdeviceptr dst;
+    void *bytes;
+    size_t size;
+} late;
+
+/* How many copies have waited for a context switch. */
+unsigned cuda_double_switches;
+
+static double double_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
+}
+
+/* Where the CPU finds a pointer's bytes. Shortens *size_p to the mapping. */
+static char *
+double_resolve(CUdeviceptr pointer, unsigned access, size_t *size_p)
+{
+    const double_mapping_t *mapping = double_find(pointer);
+    size_t offset;
+
+    if (mapping == NULL) {
+        return (char *)pointer;
+    }
+
+    offset = pointer - mapping->base;
+    if (*size_p > (mapping->size - offset)) {
+        *size_p = mapping->size - offset;
+    }
+
+    return ((mapping->access & access) == access) ? (mapping->bytes + offset) :
+                                                    NULL;
+}
+
+CUresult double_copy(CUdeviceptr dst, CUdeviceptr src, size_t size)
+{
+    size_t done, length;
+    char *to, *from;
+
+    for (done = 0; done < size; done += length) {
+        length = size - done;
+        to     = double_resolve(dst + done, CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+                                &length);
+        from   = double_resolve(src + done, CU_MEM_ACCESS_FLAGS_PROT_READ,
+                                &length);
+        DOUBLE_VALID((to != NULL) && (from != NULL));
+        memcpy(to, from, length);
+    }
+
+    return CUDA_SUCCESS;
+}
+
+void double_drain(void)
+{
+    if (late.bytes != NULL) {
+        double_copy(late.dst, (uintptr_t)late.bytes, late.size);
+        free(late.bytes);
+        late.bytes = NULL;
+    }
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr dst, const void *src, size_t size)
+{
+    const double_mapping_t *mapping;
+
+    DOUBLE_ENTER();
+    double_drain();
+    mapping = double_find(dst);
+    DOUBLE_VALID(mapping != NULL);
+    if (mapping->sync_memops ||
+        (double_context()->flags & CU_CTX_SYNC_MEMOPS)) {
+        return double_copy(dst, (uintptr_t)src, size);
+    }
+
+    late.dst   = dst;
+    late.size  = size;
+    late.bytes = memcpy(malloc(size), src, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoH(void *dst, CUdeviceptr src, size_t size)
+{
+    DOUBLE_ENTER();
+    double_drain();
+    return double_copy((uintptr_t)dst, src, size);
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    DOUBLE_ENTER();
+    double_drain();
+    return CUDA_SUCCESS;
+}
+
+/* The real driver crashes on a stream or an event that a reset has destroyed.
+ */
+static double_timeline_t *double_timeline(void *handle)
+{
+    double_timeline_t *timeline = handle;
+
+    if (timeline->context_id != double_context()->id) {
+        abort();
+    }
+
+    return timeline;
+}
+
+static int double_on_device(const double_mapping_t *mapping)
+{
+    return (mapping != NULL) && (mapping->base != (uintptr_t)mapping->bytes);
+}
+
+static CUresult
+double_start(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
+{
+    const double_mapping_t *to   = double_find(dst);
+    const double_mapping_t *from = double_find(src);
+    double_timeline_t *timeline  = double_timeline(stream);
+    CUresult result              = double_copy(dst, src, size);
+
+    if (!double_on_device(to) || !double_on_device(from)) {
+        return result;
+    }
+
+    if ((to->device != from->device) &&
+        double_setting_is("CUDA_DOUBLE_PEERS", "broken")) {
+        to->bytes[dst - to->base] ^= 1;
+    }
+
+    if (double_setting_is("CUDA_DOUBLE_SWITCH", "y")) {
+        timeline->ready = double_now() + DOUBLE_SWITCH_SECONDS;
+        ++cuda_double_switches;
+    }
+
+    return result;
+}
+
+CUresult
+cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
+{
+    DOUBLE_ENTER();
+    return double_start(dst, src, size, stream);
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream)
+{
+    CUdeviceptr dst = (copy->dstMemoryType == CU_MEMORYTYPE_HOST) ?
+                              (uintptr_t)copy->dstHost :
+                              copy->dstDevice;
+    CUdeviceptr src = (copy->srcMemoryType == CU_MEMORYTYPE_HOST) ?
+                              (uintptr_t)copy->srcHost :
+                              copy->srcDevice;
+    CUresult result = CUDA_SUCCESS;
+    size_t row;
+
+    DOUBLE_ENTER();
+    DOUBLE_VALID((copy->WidthInBytes <= copy->dstPitch) &&
+                 (copy->WidthInBytes <= copy->srcPitch));
+    for (row = 0; (row < copy->Height) && (result == CUDA_SUCCESS); ++row) {
+        result = double_start(dst + (row * copy->dstPitch),
+                              src + (row * copy->srcPitch), copy->WidthInBytes,
+                              stream);
+    }
+
+    return result;
+}
+
+CUresult cuStreamCreate(CUstream *stream_p, unsigned flags)
+{
+    /* Never freed, so that the use of a destroyed one is seen. */
+    static double_timeline_t timelines[1 << 16];
+    static size_t count;
+
+    DOUBLE_ENTER();
+    DOUBLE_NEED(count < (sizeof(timelines) / sizeof(*timelines)),
+                OUT_OF_MEMORY);
+    timelines[count].context_id = double_context()->id;
+    *stream_p                   = (CUstream)&timelines[count++];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream)
+{
+    DOUBLE_ENTER();
+    double_timeline(stream)->context_id = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream stream)
+{
+    int busy;
+
+    DOUBLE_ENTER();
+    if (stream != CU_STREAM_LEGACY) {
+        busy = double_now() < double_timeline(stream)->ready;
+    } else {
+        busy = late.bytes != NULL;
+        double_drain();
+    }
+
+    return busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event_p, unsigned flags)
+{
+    return cuStreamCreate((CUstream *)event_p, flags);
+}
+
+CUresult cuEventDestroy(CUevent event)
+{
+    return cuStreamDestroy((CUstream)event);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+    DOUBLE_ENTER();
+    double_timeline(event)->ready = double_timeline(stream)->ready;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+    return cuStreamQuery((CUstream)event);
+}
+
+DOUBLE_NOTHING(cuStreamSynchronize, CUstream stream)

@@ -1,0 +1,136 @@
+/*
+ * A double of the CUDA driver. Device pointers are PROT_NONE addresses backed
+ * by memfds, which other processes can import. Device 0 has the UUID of
+ * Vulkan's first GPU; device 1 is a second GPU. Its settings:
+ *
+ *   CUDA_DOUBLE_VERSION=12000  lack what came after CUDA 12.0
+ *   CUDA_DOUBLE_PEERS=none     the devices have no peer access
+ *   CUDA_DOUBLE_PEERS=broken   they claim it, and corrupt what they copy
+ *   CUDA_DOUBLE_SWITCH=y       a copy within a GPU waits for a context switch
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef CUDA_DOUBLE_H_
+#define CUDA_DOUBLE_H_
+
+#include <cuda.h>
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define DOUBLE_DEVICES 2
+#define DOUBLE_PAGE    ((size_t)2 << 20)
+#define DOUBLE_FD      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+
+#define DOUBLE_ROUND(_n, _unit) (((_n) + (_unit)-1) / (_unit) * (_unit))
+
+/* Hold the driver's lock until the end of the block. */
+#define DOUBLE_LOCK() \
+    __attribute__((cleanup(double_unlock), unused)) int _held = double_lock()
+
+#define DOUBLE_NEED(_condition, _error) \
+    do { \
+        if (!(_condition)) { \
+            return CUDA_ERROR_##_error; \
+        } \
+    } while (0)
+
+#define DOUBLE_VALID(_condition) DOUBLE_NEED(_condition, INVALID_VALUE)
+
+/* Begin a call that needs a current context. */
+#define DOUBLE_ENTER() \
+    DOUBLE_LOCK(); \
+    DOUBLE_NEED(double_context() != NULL, INVALID_CONTEXT)
+
+/* A call that has nothing to do. */
+#define DOUBLE_NOTHING(_name, ...) \
+    CUresult _name(__VA_ARGS__) \
+    { \
+        return CUDA_SUCCESS; \
+    }
+
+struct CUctx_st {
+    int device;
+    unsigned flags;
+    unsigned long long id; /* 0 while it is not active */
+};
+
+struct CUmemPoolHandle_st {
+    int device;
+    unsigned handle_types;
+    int exported;
+};
+
+typedef enum {
+    DOUBLE_MALLOC,
+    DOUBLE_POOL,
+    DOUBLE_VMM,
+    DOUBLE_MANAGED,
+    DOUBLE_PINNED,
+    DOUBLE_REGISTERED,
+    DOUBLE_EXTERNAL,
+    DOUBLE_IPC
+} double_kind_t;
+
+/* Physical memory; also a CUmemGenericAllocationHandle. */
+typedef struct double_pages {
+    unsigned references;
+    unsigned long long id;
+    int fd;
+    size_t offset, size; /* In the file */
+    char *bytes;
+    CUmemAllocationProp properties;
+} double_pages_t;
+
+typedef struct double_mapping {
+    double_kind_t kind;
+    CUdeviceptr base;
+    size_t size;
+    char *bytes;
+    double_pages_t *pages; /* NULL for registered memory */
+    unsigned long long id;
+    CUcontext context;
+    int device;
+    CUmemoryPool pool;
+    unsigned access;
+    int sync_memops;
+    pid_t owner; /* With its address there, for DOUBLE_IPC */
+    CUdeviceptr owner_base;
+    struct double_mapping *next;
+} double_mapping_t;
+
+int double_lock(void);
+void double_unlock(const int *held);
+int double_started(void);
+int double_setting_is(const char *name, const char *value);
+unsigned long long double_new_id(void);
+
+/* The thread's context, if it is active. */
+CUcontext double_context(void);
+
+/* The real driver calls the kernel for every context and allocation. */
+void double_call_kernel(void);
+
+/* New memory if "fd" is -1; otherwise that file's, which it takes over. */
+double_pages_t *
+double_pages_open(int device, int fd, size_t offset, size_t size);
+void double_pages_put(double_pages_t *pages);
+
+/* Map pages, taking over a reference: at "base", or at a new address. */
+double_mapping_t *double_map(double_kind_t kind, double_pages_t *pages,
+                             CUdeviceptr base, size_t size);
+double_mapping_t *double_find(CUdeviceptr pointer);
+double_mapping_t *double_mappings(void);
+void double_unmap(double_mapping_t *mapping);
+
+/* Finish the blocking copy that has returned early, if there is one. */
+void double_drain(void);
+
+/* Copy between any addresses, across mappings. */
+CUresult double_copy(CUdeviceptr dst, CUdeviceptr src, size_t size);
+
+#endif
