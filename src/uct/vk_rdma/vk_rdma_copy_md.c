@@ -58,7 +58,8 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         kind = VKRDMA_KIND_VULKAN;
     } else if (((mem_type == UCS_MEMORY_TYPE_CUDA) ||
                 (mem_type == UCS_MEMORY_TYPE_CUDA_MANAGED)) &&
-               uct_vk_rdma_events_cuda_in_use()) {
+               (uct_vk_rdma_events_cuda_in_use() ||
+                !(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS))) {
         kind = (mem_type == UCS_MEMORY_TYPE_CUDA) ? VKRDMA_KIND_CUDA_MALLOC :
                                                     VKRDMA_KIND_CUDA_MANAGED;
     } else {

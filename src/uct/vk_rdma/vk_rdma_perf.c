@@ -19,6 +19,10 @@
 /* How much faster a CUDA stream is than a transfer queue, on large copies */
 #define UCT_VK_RDMA_STREAM_GAIN 4
 
+/* CUDA reaches pageable memory by a CPU copy. Rated as fast as the link, it
+ * would make UCP send host buffers to each other by way of the GPU. */
+#define UCT_VK_RDMA_PAGEABLE_BANDWIDTH 5e9
+
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
 
@@ -124,6 +128,12 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
         cost = uct_vk_rdma_cost_zcopy(iface);
     } else {
         cost = uct_vk_rdma_cost_short(op == UCT_EP_OP_GET_SHORT);
+    }
+
+    if (!iface->addr.is_peer && (types & UCS_BIT(UCS_MEMORY_TYPE_HOST)) &&
+        (types & UCS_BIT(UCS_MEMORY_TYPE_CUDA))) {
+        cost.bandwidth = ucs_min(cost.bandwidth,
+                                 UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
     }
 
     /* A short operation blocks, so all of its fixed cost is the CPU's. */

@@ -147,6 +147,7 @@ static void uct_vk_rdma_types_decide(void)
     types->routable = UCS_BIT(vkrdma_config.mem_type);
     types->all      = types->routable | UCS_BIT(vkrdma_config.staged_mem_type);
     if (types->cuda) {
+        types->cuda_alone = !uct_vk_rdma_stock_in_use("cuda");
         types->routable |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
         types->all |= UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
                       UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
@@ -170,6 +171,10 @@ ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region)
     /* An address of our own making must never reach a stock CUDA transport. */
     if (block->nic.settled && block->nic.hidden) {
         return vkrdma_config.staged_mem_type;
+    } else if ((block->kind == VKRDMA_KIND_CUDA_ARRAY) &&
+               uct_vk_rdma_types.cuda_alone) {
+        /* Only for this type does UCP stage through device memory. */
+        return UCS_MEMORY_TYPE_CUDA;
     } else if (region->reserved || (block->kind == VKRDMA_KIND_VULKAN)) {
         return vkrdma_config.mem_type;
     }
