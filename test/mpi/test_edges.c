@@ -152,8 +152,10 @@ static void a_halo_crosses_from_device_to_device(void)
     MPI_Barrier(WORLD);
     peer   = job_counter(VKRDMA_COUNTER_PEER) - peer;
     staged = job_counter(VKRDMA_COUNTER_STAGED) - staged;
-    job_check((job_option("--cuda") != NULL) || (peer == SIZE / 2));
-    job_check(staged == 0);
+    if (job_option("--cuda") == NULL) { /* Which is packed on the host */
+        job_check(peer == SIZE / 2);
+        job_check(staged == 0);
+    }
 }
 
 static void a_contiguous_collective_is_zero_copy(void)
