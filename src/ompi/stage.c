@@ -20,58 +20,47 @@
 #define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
 #define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
 
-/* The device bytes from an address to the end of its region; 0 if it has been
- * freed, and -1 for host memory. */
-static ssize_t vkrdma_mpi_device_bytes(const void *address)
-{
-    vkrdma_region_t *region;
-    ucs_status_t status;
-    ssize_t bytes;
-
-    status = vkrdma_region_get(address, &region);
-    if (ucs_likely(status != UCS_OK)) {
-        return (status == UCS_ERR_NO_ELEM) ? -1 : 0;
-    }
-
-    bytes = (ssize_t)region->length -
-            UCS_PTR_BYTE_DIFF(region->address, address);
-    vkrdma_region_put(region);
-    return bytes;
-}
-
 int vkrdma_mpi_is_device(const void *address)
 {
-    return vkrdma_mpi_device_bytes(address) >= 0;
-}
-
-/* Check the range of each block, and count those on a device. */
-static ucs_status_t
-vkrdma_mpi_stage_check(const vkrdma_mpi_stage_t *stage, size_t *on_device_p)
-{
-    const vkrdma_mpi_block_t *block;
     vkrdma_region_t *region;
     ucs_status_t status;
-    void *address, *end;
-    size_t on_device = 0;
+
+    status = vkrdma_region_get(address, &region);
+    if (status == UCS_OK) {
+        vkrdma_region_put(region);
+    }
+    return status != UCS_ERR_NO_ELEM;
+}
+
+static ucs_status_t vkrdma_mpi_check_range(const void *address, size_t length)
+{
+    vkrdma_region_t *region;
+    ucs_status_t status;
+    void *end;
+
+    status = vkrdma_region_get_range(address, length, &region, &end);
+    if (status == UCS_OK) {
+        vkrdma_region_put(region);
+    }
+    return status;
+}
+
+/* Check each block that is on a device; UCS_ERR_NO_ELEM if none is. */
+static ucs_status_t vkrdma_mpi_check_blocks(const vkrdma_mpi_stage_t *stage)
+{
+    ucs_status_t result = UCS_ERR_NO_ELEM, status;
 
     for (size_t i = 0; i < stage->blocks.count; i++) {
-        block   = &stage->blocks.list[i];
-        address = vkrdma_mpi_at(stage->base, block->offset);
-        if (!vkrdma_mpi_is_device(address)) {
-            continue;
-        }
-
-        status = vkrdma_region_get_range(address, block->length, &region, &end);
-        if (status != UCS_OK) {
+        status = vkrdma_mpi_check_range(
+                vkrdma_mpi_at(stage->base, stage->blocks.list[i].offset),
+                stage->blocks.list[i].length);
+        if (status == UCS_OK) {
+            result = UCS_OK;
+        } else if (status != UCS_ERR_NO_ELEM) {
             return status;
         }
-
-        vkrdma_region_put(region);
-        on_device++;
     }
-
-    *on_device_p = on_device;
-    return UCS_OK;
+    return result;
 }
 
 /* Open MPI looks only at the argument to tell the kind of memory, and copies
@@ -91,7 +80,6 @@ static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
         return stage->span.dense && !packed;
     case VKRDMA_MPI_MESSAGE:
         return stage->span.dense;
-    case VKRDMA_MPI_CHECK:
     case VKRDMA_MPI_NEVER:
         return 1;
     default:
@@ -151,50 +139,62 @@ static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
     return (stage->host == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
 }
 
+/* Check the range, and flatten the layout if that takes it. UCS_ERR_NO_ELEM for
+ * host memory. Data that begins on a device must stay within its allocation,
+ * unless the addresses are absolute: a stride could overrun into the next. */
+static ucs_status_t vkrdma_mpi_stage_locate(vkrdma_mpi_stage_t *stage,
+                                            const vkrdma_mpi_layout_t *layout)
+{
+    void *first = vkrdma_mpi_at(stage->base, stage->span.start);
+    void *last  = vkrdma_mpi_at(first, (MPI_Aint)(stage->span.length - 1));
+    ucs_status_t status;
+
+    if (stage->span.length == SIZE_MAX) {
+        return !vkrdma_mpi_is_device(first) ?
+                       UCS_ERR_NO_ELEM :
+                       vkrdma_fail(UCS_ERR_OUT_OF_RANGE,
+                                   "the length of the buffer at %p overflows: "
+                                   "check its count and datatype",
+                                   first);
+    }
+
+    if (stage->base != MPI_BOTTOM) {
+        status            = vkrdma_mpi_check_range(first, stage->span.length);
+        stage->one_region = (status == UCS_OK);
+        if ((status != UCS_ERR_NO_ELEM) || !vkrdma_mpi_is_device(last)) {
+            return status;
+        }
+    }
+
+    status = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
+    return (status == UCS_OK) ? vkrdma_mpi_check_blocks(stage) : status;
+}
+
 static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
                                             const vkrdma_mpi_layout_t *layout,
                                             vkrdma_mpi_policy_t policy)
 {
-    void *first   = vkrdma_mpi_at(stage->base, stage->span.start);
-    void *last    = vkrdma_mpi_at(first, (MPI_Aint)(stage->span.length - 1));
-    ssize_t bytes = vkrdma_mpi_device_bytes(first);
-    int visible   = (first == stage->base) ? (bytes >= 0) :
-                                             vkrdma_mpi_is_device(stage->base);
-    int direct = visible && vkrdma_mpi_stage_is_direct(stage, layout, policy);
-    ucs_status_t status;
-    size_t on_device;
+    ucs_status_t status = vkrdma_mpi_stage_locate(stage, layout);
 
-    if ((stage->base != MPI_BOTTOM) && !visible && (bytes < 0) &&
-        !vkrdma_mpi_is_device(last)) {
+    if ((status != UCS_OK) || (policy == VKRDMA_MPI_CHECK)) {
+        return (status == UCS_ERR_NO_ELEM) ? UCS_OK : status;
+    } else if (stage->one_region &&
+               vkrdma_mpi_stage_is_direct(stage, layout, policy) &&
+               ((stage->span.start == 0) ||
+                vkrdma_mpi_is_device(stage->base))) {
         return UCS_OK;
-    } else if (stage->span.length == SIZE_MAX) {
-        return vkrdma_fail(UCS_ERR_OUT_OF_RANGE,
-                           "the length of the buffer at %p overflows: check "
-                           "its count and datatype",
-                           stage->base);
-    }
-
-    stage->one_region = (bytes >= (ssize_t)stage->span.length);
-    if (stage->one_region && direct) {
-        return UCS_OK;
-    }
-
-    status    = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
-    on_device = stage->blocks.count;
-    if ((status == UCS_OK) && !stage->one_region) {
-        status = vkrdma_mpi_stage_check(stage, &on_device);
-    }
-
-    if ((status != UCS_OK) || (on_device == 0) ||
-        (policy == VKRDMA_MPI_CHECK) ||
-        (direct && (on_device == stage->blocks.count))) {
-        return status;
-    } else if (policy == VKRDMA_MPI_MESSAGE) {
-        return vkrdma_mpi_stage_message(stage);
     } else if ((policy == VKRDMA_MPI_NEVER) || (policy == VKRDMA_MPI_REFUSE)) {
         return UCS_ERR_UNSUPPORTED;
     }
-    return vkrdma_mpi_stage_shadow(stage);
+
+    if (stage->one_region) {
+        status = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+    return (policy == VKRDMA_MPI_MESSAGE) ? vkrdma_mpi_stage_message(stage) :
+                                            vkrdma_mpi_stage_shadow(stage);
 }
 
 ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,

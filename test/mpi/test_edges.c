@@ -61,6 +61,8 @@ static void a_range_past_the_end_is_refused(void)
     REFUSED(MPI_ERR_BUFFER, cause, Send, tail, 3, MPI_INT, !job_rank, 0, WORLD);
     REFUSED(MPI_ERR_BUFFER, cause, Irecv, device + BLOCK + 1, 1, halo,
             !job_rank, 0, WORLD, &request);
+    REFUSED(MPI_ERR_BUFFER, cause, Send, device, INT_MAX, halo, !job_rank, 0,
+            WORLD);
     REFUSED(MPI_ERR_BUFFER, cause, Allreduce, host, tail, 3, MPI_INT, MPI_SUM,
             WORLD);
     REFUSED(MPI_ERR_BUFFER, cause, Allgather, host, 2, MPI_INT, tail, 2,
@@ -186,6 +188,26 @@ static void a_short_message_ends_within_a_block(void)
     }
 }
 
+/* A receive for half of the halo leaves the other half of the buffer alone. */
+static void a_long_message_is_truncated(void)
+{
+    MPI_Request request;
+    MPI_Datatype half;
+
+    if (job_rank == 0) {
+        MPI_Send(device, 1, halo, 1, 0, WORLD);
+        return;
+    }
+
+    MPI_Type_vector(BLOCKS / 2, BLOCK, 2 * BLOCK, MPI_BYTE, &half);
+    MPI_Type_commit(&half);
+    MPI_Irecv(device, 1, half, 0, 0, WORLD, &request);
+    REFUSED(MPI_ERR_TRUNCATE, NULL, Wait, &request, MPI_STATUS_IGNORE);
+    MPI_Type_free(&half);
+    test_pattern(host, SIZE, 11);
+    job_expect(device + (SIZE / 2), host + (SIZE / 2), SIZE / 2);
+}
+
 static void a_receive_without_data_writes_nothing(void)
 {
     MPI_Request request;
@@ -271,6 +293,7 @@ int main(int argc, char **argv)
             TEST_CASE(a_halo_crosses_from_device_to_device),
             TEST_CASE(a_contiguous_collective_is_zero_copy),
             TEST_CASE(a_short_message_ends_within_a_block),
+            TEST_CASE(a_long_message_is_truncated),
             TEST_CASE(a_receive_without_data_writes_nothing),
             TEST_CASE(a_freed_send_still_arrives),
             TEST_CASE(get_status_shows_the_data),
