@@ -16,9 +16,11 @@ static test_node_t carol     = {.name = "carol",
                                          "UCX_VK_RDMA_PEER=n"}};
 static test_node_t queue_a   = {.name = "queue_a",
                                 .env  = {"UCX_VK_RDMA_PEER=n",
-                                         "UCX_VK_RDMA_ENGINES=queue"}};
+                                         "UCX_VK_RDMA_ENGINES=queue",
+                                         "UCX_VK_RDMA_PIPELINE=y"}};
 static test_node_t queue_b   = {.name = "queue_b",
-                                .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
+                                .env  = {"UCX_VK_RDMA_ENGINES=queue",
+                                         "UCX_VK_RDMA_PIPELINE=y"}};
 static test_node_t plain     = {.name = "plain", .flags = TEST_NODE_NO_PLUGIN};
 static test_node_t no_driver = {.name = "no_driver",
                                 .env  = {"UCX_TLS=all",

@@ -243,6 +243,12 @@ static void run_register_whole_allocations(void)
     env_append(name, ",", env_get("UCX_VK_RDMA_MEM_TYPE", "ze-device"));
 }
 
+/* A bias for rendezvous would choose it for peers that have no plugin too. */
+static void run_remove_rendezvous_bias(void)
+{
+    env_set_default("UCX_RNDV_PERF_DIFF", "0");
+}
+
 static void run_select_accelerator(const char *dir)
 {
     const char *name = "OMPI_MCA_mca_base_component_path";
@@ -326,6 +332,7 @@ int main(int argc, char **argv)
 
     run_load_module(libdir, series);
     run_register_whole_allocations();
+    run_remove_rendezvous_bias();
     run_configure_mpi(libdir);
     if (cuda) {
         run_take_cuda();

@@ -266,6 +266,7 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->addr.is_peer = (md->component == &uct_vk_rdma_peer_component);
     self->addr.id      = id;
     self->dispatching  = 0;
+    self->rated_get    = 0;
     self->timer_fd     = -1;
     self->armed        = 0;
     self->nap          = UCT_VK_RDMA_NAP_MIN;

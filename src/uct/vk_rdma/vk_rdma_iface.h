@@ -25,6 +25,7 @@ typedef struct uct_vk_rdma_iface {
     vkrdma_copier_t copier;
     ucs_list_link_t pending;
     int dispatching; /* A pending request is being run */
+    int rated_get;   /* The last estimate was of a short get */
     int timer_fd;
     int armed;
     long nap; /* Nanoseconds to the next wake-up */

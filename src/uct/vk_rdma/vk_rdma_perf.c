@@ -23,6 +23,9 @@
  * would make UCP send host buffers to each other by way of the GPU. */
 #define UCT_VK_RDMA_PAGEABLE_BANDWIDTH 5e9
 
+/* Enough to make staging by rendezvous lose to eager at every size */
+#define UCT_VK_RDMA_PENALTY 1e4
+
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
 
@@ -102,6 +105,36 @@ static uint64_t uct_vk_rdma_perf_types(const uct_perf_attr_t *attr)
                     0);
 }
 
+/*
+ * A process with no transport for a memory type cannot rate a copy of it, and
+ * fails any rendezvous in which its peer would have to make one. UCP does not
+ * say which peers those are. So unless the user vouches for them all, two costs
+ * of staging Vulkan memory are overstated:
+ * - zero-copy staging, so that a sender with no direct lane goes eager;
+ * - by more, a short put that does not follow a short get. That is a receiver
+ *   weighing whether to show our type to a sender of host memory, and it then
+ *   offers a host fragment instead.
+ * A NIC, which needs no copy, is given the true costs.
+ */
+static double uct_vk_rdma_perf_penalty(uct_vk_rdma_iface_t *iface,
+                                       uct_ep_operation_t op, uint64_t types)
+{
+    int follows_get = iface->rated_get;
+
+    iface->rated_get = (op == UCT_EP_OP_GET_SHORT);
+    if (vkrdma_config.pipeline || iface->rated_get ||
+        (types !=
+         (UCS_BIT(vkrdma_config.mem_type) | UCS_BIT(UCS_MEMORY_TYPE_HOST))) ||
+        vkrdma_route_have_nic()) {
+        return 1;
+    }
+
+    if (op == UCT_EP_OP_PUT_SHORT) {
+        return follows_get ? 1 : (UCT_VK_RDMA_PENALTY * UCT_VK_RDMA_PENALTY);
+    }
+    return UCT_VK_RDMA_PENALTY;
+}
+
 ucs_status_t
 uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
 {
@@ -114,6 +147,7 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
     uct_ppn_bandwidth_t bandwidth;
     ucs_status_t status;
     vkrdma_cost_t cost;
+    double penalty;
 
     if (types & uct_vk_rdma_types.invalid_bit) {
         return UCS_ERR_UNSUPPORTED;
@@ -135,6 +169,10 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
         cost.bandwidth = ucs_min(cost.bandwidth,
                                  UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
     }
+
+    penalty = uct_vk_rdma_perf_penalty(iface, op, types);
+    cost.bandwidth /= penalty;
+    cost.latency *= penalty;
 
     /* A short operation blocks, so all of its fixed cost is the CPU's. */
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
