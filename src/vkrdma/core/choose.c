@@ -8,6 +8,12 @@
 
 #include "core/tune.h"
 
+/* How many more copies a queue makes in the time that it takes for one */
+#define VKRDMA_CHOOSE_BATCH_GAIN 8
+
+/* Below this fraction of stream_min a copy is no quicker on the stream. */
+#define VKRDMA_CHOOSE_STREAM_SHARE 32
+
 #define VKRDMA_ORDER(_a, _b, _c, _d, _e) \
     { \
         VKRDMA_ENGINE_##_a, VKRDMA_ENGINE_##_b, VKRDMA_ENGINE_##_c, \
@@ -48,8 +54,9 @@ const uint8_t *vkrdma_choose(const vkrdma_span_t *dst, const vkrdma_span_t *src,
                              size_t backlog, size_t batch)
 {
     size_t length = src->length;
-    /* A queue is started once for a batch; the window pays for every byte. */
-    size_t total = ucs_max(length, batch);
+    /* A batch shares the start of a queue, but not its cost for each copy. */
+    size_t total = ucs_max(length,
+                           ucs_min(batch, length * VKRDMA_CHOOSE_BATCH_GAIN));
     int small, cuda;
 
     small = ((src->block == NULL) ||
@@ -68,7 +75,8 @@ const uint8_t *vkrdma_choose(const vkrdma_span_t *dst, const vkrdma_span_t *src,
      * wait for the GPU to switch contexts. A backlog shares that one wait. */
     if (cuda || ((dst->block != NULL) && (src->block != NULL) &&
                  ((length + backlog) >= dst->block->gpu->tuning->stream_min) &&
-                 (length >= (dst->block->gpu->tuning->stream_min / 32)))) {
+                 (length >= (dst->block->gpu->tuning->stream_min /
+                             VKRDMA_CHOOSE_STREAM_SHARE)))) {
         return vkrdma_orders[VKRDMA_LARGE];
     }
     return vkrdma_orders[VKRDMA_MEDIUM];
