@@ -44,6 +44,14 @@ measures_costs() {
             startup,host,vk_rdma,0
 }
 
+measures_cuda() {
+    expect 0 -- "$VKRDMA_TESTDIR/doubles/with-cuda" vkrdma-bench -t 0.002 \
+        -o 'a run.csv' -b latency -c vk_rdma,floor -s 64K \
+        -m cuda-malloc,cuda-vmm,cuda-managed+host &&
+        has_rows latency,cuda-{malloc,vmm},{vk_rdma,floor},65536 \
+            latency,cuda-managed+host,vk_rdma,65536
+}
+
 outlives_rival() {
     expect 0 'stock FAILED on host, at latency of 1 KiB: a worker died' -- \
         with_bad_sends crash bench -b latency -m host -c stock,floor -s 1K &&
@@ -58,6 +66,11 @@ else
     tap_skip "the plots are drawn from them" "needs the source tree and matplotlib"
 fi
 tap_check "rate, first use, registration and start-up" measures_costs
+if [ -e "$VKRDMA_PREFIX/include/vkrdma_cuda.h" ]; then
+    tap_check "CUDA memory is measured" measures_cuda
+else
+    tap_skip "CUDA memory is measured" "this build has no CUDA support"
+fi
 tap_check "--quick works under vkrdma-run too" expect 0 '^bandwidth in GB/s' -- \
     vkrdma-run vkrdma-bench --quick -t 0.002 -s 8,4K
 for contender in vk_rdma staged; do
