@@ -17,6 +17,9 @@ typedef struct {
 } kind_t;
 
 static const kind_t small      = {&test_memory_vulkan, 50000};
+static const kind_t tiny       = {&test_memory_vulkan, 8};
+static const kind_t unused     = {&test_memory_vulkan,
+                                  2 * TEST_MIB}; /* Its owner is never met */
 static const kind_t large      = {&test_memory_vulkan, 8 * TEST_MIB};
 static const kind_t registered = {&test_memory_vk_memory, 8 * TEST_MIB};
 static const kind_t created    = {&test_memory_vk_buffer, 50000};
@@ -157,7 +160,10 @@ static void an_old_ucp_key_never_reaches_the_next_owner(void)
     test_buffer_t *mine = filled(&user, 1), *theirs = filled(&owner, 2);
     test_key_t key = test_key_pack(test_whole(theirs));
 
-    test_ok(test_wait(test_rma(TEST_OP_PUT, test_whole(mine), &key)));
+    if (test_arg() != &unused) {
+        test_ok(test_wait(test_rma(TEST_OP_PUT, test_whole(mine), &key)));
+    }
+
     test_key_release(&key);
     test_free(theirs);
     theirs = filled(&owner, 3);
@@ -180,4 +186,6 @@ TEST_MAIN(FOR_EACH_KIND(a_put_in_flight_never_reaches_the_next_owner),
           TEST_CASE_WITH(a_get_in_flight_keeps_both_sides_alive, large),
           TEST_CASE_WITH(a_get_in_flight_keeps_both_sides_alive, registered),
           FOR_EACH_KIND(an_old_key_is_refused),
-          TEST_CASE_WITH(an_old_ucp_key_never_reaches_the_next_owner, large))
+          TEST_CASE_WITH(an_old_ucp_key_never_reaches_the_next_owner, large),
+          TEST_CASE_WITH(an_old_ucp_key_never_reaches_the_next_owner, tiny),
+          TEST_CASE_WITH(an_old_ucp_key_never_reaches_the_next_owner, unused))

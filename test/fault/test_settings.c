@@ -96,6 +96,26 @@ static void what_ucx_would_accept_is_accepted(void)
     }
 }
 
+static void name_the_gpu(void *text)
+{
+    vkrdma_gpu_attr_t gpu = {.field_mask = VKRDMA_GPU_ATTR_FIELD_UUID};
+
+    test_ok(vkrdma_gpu_query(0, &gpu));
+    for (size_t i = 0; i < VKRDMA_UUID_SIZE; ++i) {
+        snprintf((char *)text + strlen(text), 4, (i == 4) ? "-%02X" : "%02X",
+                 gpu.uuid[i]);
+    }
+}
+
+static void a_gpu_is_named_by_its_uuid(void)
+{
+    static char setting[128] = PREFIX "DEVICE=GPU-";
+
+    TEST_CALL(&node, name_the_gpu, &setting);
+    restart_with(setting);
+    test_run(&node, round_trip);
+}
+
 static void start_ucp(void)
 {
     test_ucp();
@@ -122,5 +142,6 @@ static void the_counters_are_printed_on_request(void)
 
 TEST_MAIN(TEST_CASE(a_bad_value_is_refused_by_name),
           TEST_CASE(what_ucx_would_accept_is_accepted),
+          TEST_CASE(a_gpu_is_named_by_its_uuid),
           TEST_CASE(a_mistyped_name_is_pointed_out),
           TEST_CASE(the_counters_are_printed_on_request))

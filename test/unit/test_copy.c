@@ -7,7 +7,7 @@
 
 #include "common/fixture.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 
 #define GPU  (&test_memory_vk_opened)
 #define HOST (&test_memory_host)
@@ -197,6 +197,22 @@ static void a_list_with_one_bad_entry_writes_nothing(void)
     test_verify(test_whole(host), 2);
 }
 
+static void an_address_that_is_nothing_is_refused(void)
+{
+    test_buffer_t *gpu = test_alloc(NULL, GPU, 8192);
+    char *pages        = mmap(NULL, 2 * TEST_MIB, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    test_fill(test_whole(gpu), 1);
+    test_check(munmap(pages + TEST_MIB, TEST_MIB) == 0);
+    test_refused(vkrdma_memcpy(gpu->address, pages + TEST_MIB - 4096, 8192),
+                 UCS_ERR_INVALID_ADDR, "unknown address");
+    test_refused(vkrdma_memcpy(pages + TEST_MIB, gpu->address, 1),
+                 UCS_ERR_INVALID_ADDR, "unknown address");
+    test_verify(test_whole(gpu), 1);
+    munmap(pages, TEST_MIB);
+}
+
 static void null_is_refused_unless_nothing_moves(void)
 {
     void *gpu = test_alloc(NULL, GPU, 8)->address;
@@ -222,4 +238,5 @@ TEST_MAIN(ON_EACH_ENGINE(short_copies_are_exact_at_any_alignment),
                             by_queue),
           TEST_CASE_IN(a_range_past_the_end_writes_nothing, any),
           TEST_CASE_IN(a_list_with_one_bad_entry_writes_nothing, any),
+          TEST_CASE_IN(an_address_that_is_nothing_is_refused, any),
           TEST_CASE_IN(null_is_refused_unless_nothing_moves, any))
