@@ -179,6 +179,11 @@ export_environment() {
     export OMPI_CC=${OMPI_CC:-${CC:-cc}} OMPI_CXX=${OMPI_CXX:-${CXX:-c++}}
     : "${PRTE_MCA_rmaps_default_mapping_policy:=:oversubscribe}"
     export PRTE_MCA_rmaps_default_mapping_policy
+    if [[ ${VKRDMA_SANITIZE:-} == *thread* ]]; then
+        # ThreadSanitizer survives neither UCX's patching of libc's code nor
+        # PMIx's shared memory at a fixed address.
+        export UCX_MEM_MMAP_HOOK_MODE=reloc PMIX_MCA_gds=hash
+    fi
     if [ "$EUID" -eq 0 ]; then
         export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     fi
