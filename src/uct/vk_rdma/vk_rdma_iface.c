@@ -108,7 +108,7 @@ static unsigned uct_vk_rdma_iface_progress(uct_iface_h tl_iface)
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
     unsigned count;
 
-    if (ucs_likely((iface->copier.outstanding == 0) &&
+    if (ucs_likely(vkrdma_copier_is_idle(&iface->copier) &&
                    ucs_list_is_empty(&iface->pending))) {
         return 0;
     }

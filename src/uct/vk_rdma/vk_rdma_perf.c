@@ -23,9 +23,6 @@
  * would make UCP send host buffers to each other by way of the GPU. */
 #define UCT_VK_RDMA_PAGEABLE_BANDWIDTH 5e9
 
-/* Enough to make staging by rendezvous lose to eager at every size */
-#define UCT_VK_RDMA_PENALTY 1e4
-
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
 
@@ -116,23 +113,36 @@ static uint64_t uct_vk_rdma_perf_types(const uct_perf_attr_t *attr)
  *   offers a host fragment instead.
  * A NIC, which needs no copy, is given the true costs.
  */
-static double uct_vk_rdma_perf_penalty(uct_vk_rdma_iface_t *iface,
-                                       uct_ep_operation_t op, uint64_t types)
+static void uct_vk_rdma_perf_steer(uct_vk_rdma_iface_t *iface,
+                                   uct_ep_operation_t op, uint64_t types,
+                                   vkrdma_cost_t *cost)
 {
+    static const vkrdma_cost_t bad = {1e-3, 1e6}, worse = {10e-3, 1e4};
     int follows_get = iface->rated_get;
 
     iface->rated_get = (op == UCT_EP_OP_GET_SHORT);
-    if (vkrdma_config.pipeline || iface->rated_get ||
+    if (vkrdma_config.pipeline || iface->addr.is_peer || iface->rated_get ||
         (types !=
          (UCS_BIT(vkrdma_config.mem_type) | UCS_BIT(UCS_MEMORY_TYPE_HOST))) ||
         vkrdma_route_have_nic()) {
-        return 1;
+        return;
     }
 
-    if (op == UCT_EP_OP_PUT_SHORT) {
-        return follows_get ? 1 : (UCT_VK_RDMA_PENALTY * UCT_VK_RDMA_PENALTY);
+    if (op != UCT_EP_OP_PUT_SHORT) {
+        *cost = bad;
+    } else if (!follows_get) {
+        *cost = worse;
     }
-    return UCT_VK_RDMA_PENALTY;
+}
+
+/* UCP would also stage through fragments of CUDA memory, if it were let. */
+static int
+uct_vk_rdma_perf_is_refused(const uct_vk_rdma_iface_t *iface, uint64_t types)
+{
+    return (types & uct_vk_rdma_types.invalid_bit) ||
+           (!iface->addr.is_peer && !vkrdma_config.pipeline &&
+            (types == (UCS_BIT(vkrdma_config.mem_type) |
+                       UCS_BIT(UCS_MEMORY_TYPE_CUDA))));
 }
 
 ucs_status_t
@@ -147,9 +157,8 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
     uct_ppn_bandwidth_t bandwidth;
     ucs_status_t status;
     vkrdma_cost_t cost;
-    double penalty;
 
-    if (types & uct_vk_rdma_types.invalid_bit) {
+    if (uct_vk_rdma_perf_is_refused(iface, types)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -170,9 +179,7 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
                                  UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
     }
 
-    penalty = uct_vk_rdma_perf_penalty(iface, op, types);
-    cost.bandwidth /= penalty;
-    cost.latency *= penalty;
+    uct_vk_rdma_perf_steer(iface, op, types, &cost);
 
     /* A short operation blocks, so all of its fixed cost is the CPU's. */
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {

@@ -224,8 +224,12 @@ ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                  void *cookie)
 {
     UCS_LIST_HEAD(jobs);
-    ucs_status_t status = vkrdma_copier_post(copier, dst, src, length, &jobs);
+    ucs_status_t status;
 
+    copier->burst += length;
+    copier->batch = copier->burst;
+    status        = vkrdma_copier_post(copier, dst, src, length, &jobs);
+    copier->batch = 0;
     if (ucs_list_is_empty(&jobs)) {
         return status;
     }

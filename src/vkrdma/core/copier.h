@@ -27,9 +27,10 @@ typedef struct vkrdma_copier {
     ucs_list_link_t spare_jobs;
     unsigned outstanding; /* Copies and marks not yet reported */
     int fenced;
-    int internal;           /* The library's own: no pins, no counts */
-    size_t batch;           /* Bytes of the list being posted, or 0 */
-    ucs_status_t status;    /* Of the earlier jobs of the oldest copy */
+    int internal;        /* The library's own: no pins, no counts */
+    size_t burst;        /* Bytes started since vkrdma_copier_is_idle() held */
+    size_t batch;        /* Bytes of the list being posted, or 0 */
+    ucs_status_t status; /* Of the earlier jobs of the oldest copy */
     ucs_status_t unwatched; /* For the next mark */
     void *relay;            /* Host memory between two engines */
     vkrdma_counters_t counters;
@@ -67,6 +68,16 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier,
 
 /* Returns how many copies and marks it reported. */
 VKRDMA_PRIVATE unsigned vkrdma_copier_progress(vkrdma_copier_t *copier);
+
+/* Ask this in each round of progress. Copies that start with no idle round
+ * between them count as one batch, since more are likely to follow. */
+static inline int vkrdma_copier_is_idle(vkrdma_copier_t *copier)
+{
+    if (copier->outstanding == 0) {
+        copier->burst = 0;
+    }
+    return copier->outstanding == 0;
+}
 
 /* The bytes that the engines have yet to finish. */
 static inline size_t vkrdma_copier_backlog(const vkrdma_copier_t *copier)

@@ -144,6 +144,11 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
     status       = vkrdma_vk_app_block_open(physical, context, memory, self);
     if (status == UCS_OK) {
         status = vkrdma_region_publish(&params, region_p);
+    } else if ((status == UCS_ERR_NO_MEMORY) && (context == NULL)) {
+        /* An import takes no video memory; NVIDIA says this of a wrong fd. */
+        status = UCS_ERR_UNSUPPORTED;
+        vkrdma_error("cannot register fd %d: %s", memory->fd,
+                     vkrdma_vk_cure(status));
     } else if ((status == UCS_ERR_UNSUPPORTED) &&
                !(memory->handle_types & VKRDMA_VK_ANY_FD)) {
         vkrdma_error("cannot copy memory that has only an RDMA address: add "
