@@ -267,17 +267,17 @@ static void every_operation_has_a_plausible_cost(void)
     }
 }
 
-static void cost_a_short_put(void *seconds)
+static void cost_a_short_get(void *seconds)
 {
-    *(double *)seconds = estimate(UCT_EP_OP_PUT_SHORT, 8);
+    *(double *)seconds = estimate(UCT_EP_OP_GET_SHORT, 8);
 }
 
 static void the_costs_follow_the_engines(void)
 {
     double by_window = 0, by_queue = 0;
 
-    TEST_CALL(&node, cost_a_short_put, &by_window);
-    TEST_CALL(&rocm, cost_a_short_put, &by_queue);
+    TEST_CALL(&node, cost_a_short_get, &by_window);
+    TEST_CALL(&rocm, cost_a_short_get, &by_queue);
     test_check(by_window < by_queue);
 }
 
