@@ -7,7 +7,7 @@ if HAVE_CUDA
 if HAVE_CMOCKA
 include $(top_srcdir)/test/common/fixture.am
 
-suite_PROGRAMS     = test_arrays test_gpus test_kinds test_pitfalls
+suite_PROGRAMS     = test_arrays test_gpus test_kinds test_nic test_pitfalls
 dist_suite_SCRIPTS = test_programs.sh
 dist_suite_DATA   += frameworks.py
 
@@ -25,6 +25,7 @@ test_arrays_SOURCES   = test_arrays.c arrays.c arrays.h
 test_arrays_LDADD     = libkinds.a $(LDADD) $(driver)
 test_gpus_LDADD       = libkinds.a $(LDADD) $(driver)
 test_kinds_LDADD      = libkinds.a $(LDADD) $(driver)
+test_nic_LDADD        = libkinds.a $(LDADD) $(driver)
 test_pitfalls_LDADD   = libkinds.a $(LDADD) $(driver)
 test_mpi_SOURCES      = test_mpi.c arrays.c arrays.h
 test_mpi_CPPFLAGS     = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)

@@ -219,11 +219,16 @@ static void alloc_array(test_buffer_t *buffer, const test_layout_t *layout)
     test_array_t *array               = calloc(1, sizeof(*array));
     vkrdma_cuda_array_params_t params = {.map_info = array->list};
     size_t length;
+    unsigned i;
 
     array->layout = layout;
     buffer->state = array;
-    test_cu(cuMemMapArrayAsync(array->list,
-                               describe(array, create_array(layout)), NULL));
+
+    /* Driver 580 skips a mip tail that follows other entries in one call. */
+    for (i = describe(array, create_array(layout)); i > 0; --i) {
+        test_cu(cuMemMapArrayAsync(&array->list[i - 1], 1, NULL));
+    }
+
     test_cu(cuCtxSynchronize());
     visit_other(array, 1);
 
@@ -265,6 +270,9 @@ LAYOUT(layered, {0, 0, 0, 0, 512, 256, 3},
 LAYOUT(volume, {0, 0, 0, 0, 128, 128, 64}, CUDA_ARRAY3D_SPARSE,
        {{0, 32, 64, 16, 64, 32, 32}, {0, 0, 0, 0, 32, 64, 16}}, 0,
        {0, 0, 32, 16, 128, 32, 32});
+LAYOUT(pyramid, {4, 0, 0, 0, 512, 512, 0}, CUDA_ARRAY3D_SPARSE,
+       {{1, 0, 0, 0, 256, 256, 1}, {3, 0, 0, 0, 64, 64, 1}}, 1,
+       {2, 0, 0, 0, 128, 128, 1});
 LAYOUT(mipmapped, {5, 0, 0, 0, 512, 512, 2},
        CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_LAYERED,
        {{1, 0, 0, 0, 256, 256, 1}, {0, 256, 0, 1, 256, 128, 1},
@@ -275,6 +283,6 @@ LAYOUT(deferred, {2, 0, 0, 0, 300, 202, 0}, CUDA_ARRAY3D_DEFERRED_MAPPING,
 /* clang-format on */
 
 const test_layout_t *const test_layouts[] = {
-        &test_flat,      &test_layered,  &test_volume,
+        &test_flat,      &test_layered,  &test_volume, &test_pyramid,
         &test_mipmapped, &test_deferred, NULL,
 };

@@ -36,8 +36,8 @@ typedef struct test_array {
     unsigned count;
 } test_array_t;
 
-extern const test_layout_t test_flat, test_layered, test_volume, test_mipmapped,
-        test_deferred;
+extern const test_layout_t test_flat, test_layered, test_volume, test_pyramid,
+        test_mipmapped, test_deferred;
 
 /* All of those, up to a NULL. */
 extern const test_layout_t *const test_layouts[];

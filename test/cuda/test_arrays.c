@@ -153,7 +153,7 @@ static void bad_entries_are_refused_by_name(void)
                               _layout)
 
 TEST_MAIN(EVERY_LAYOUT(test_flat), EVERY_LAYOUT(test_layered),
-          EVERY_LAYOUT(test_volume), EVERY_LAYOUT(test_mipmapped),
-          EVERY_LAYOUT(test_deferred),
+          EVERY_LAYOUT(test_volume), EVERY_LAYOUT(test_pyramid),
+          EVERY_LAYOUT(test_mipmapped), EVERY_LAYOUT(test_deferred),
           TEST_CASE_IN(later_entries_undo_earlier_ones, alice),
           TEST_CASE_IN(bad_entries_are_refused_by_name, alice))

@@ -195,6 +195,18 @@ static void send_to_self(void *dst, const void *src, size_t length)
     test_ok(test_worker_wait(worker, receive));
 }
 
+/* UCX's own CUDA module sets SYNC_MEMOPS on a context when it opens. */
+static void clear_context_flags(void)
+{
+    CUresult (*set_flags)(unsigned) = dlsym(RTLD_DEFAULT, "cuCtxSetFlags");
+
+    test_ucp();
+    test_cuda_start();
+    if (set_flags != NULL) {
+        test_cu(set_flags(0));
+    }
+}
+
 /* The end of a copy is what lands last. */
 static void copy_and_send(char *device)
 {
@@ -223,6 +235,7 @@ static void a_send_follows_a_blocking_copy(void)
 
     /* The first buffer warms everything up, and sets no flag on the context. */
     test_node_stop(&fresh);
+    test_run(&fresh, clear_context_flags);
     TEST_CALL(&fresh, copy_and_send_often,
               test_alloc(&fresh, &test_malloc.memory, PAGE));
     TEST_CALL(&fresh, copy_and_send_often,
@@ -288,6 +301,7 @@ static void send_beside_a_stuck_launch(void)
     pthread_t thread;
     char bytes[64];
 
+    clear_context_flags();
     copy_and_send(warm);
     stuck.flag    = test_alloc(NULL, &test_pinned.memory, PAGE)->address;
     *stuck.flag   = 0;

@@ -23,6 +23,9 @@
  * would make UCP send host buffers to each other by way of the GPU. */
 #define UCT_VK_RDMA_PAGEABLE_BANDWIDTH 5e9
 
+/* Without a window, each of UCP's 8 KiB fragments takes a blocking copy. */
+#define UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH 800e6
+
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
 
@@ -176,7 +179,8 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
     if (!iface->addr.is_peer && (types & UCS_BIT(UCS_MEMORY_TYPE_HOST)) &&
         (types & UCS_BIT(UCS_MEMORY_TYPE_CUDA))) {
         cost.bandwidth = ucs_min(cost.bandwidth,
-                                 UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
+                                 is_short ? UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH :
+                                            UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
     }
 
     uct_vk_rdma_perf_steer(iface, op, types, &cost);

@@ -24,7 +24,8 @@ typedef struct vkrdma_cuda_box {
     size_t element;                  /* Its size in bytes */
     size_t origin[VKRDMA_CUDA_AXES]; /* In elements */
     size_t extent[VKRDMA_CUDA_AXES];
-    size_t offset; /* Of its first byte in the block */
+    size_t offset;     /* Of its first byte in the block */
+    int layered_level; /* It is in a mipmapped array that has layers */
 } vkrdma_cuda_box_t;
 
 typedef struct vkrdma_cuda_boxes {

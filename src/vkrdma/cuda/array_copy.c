@@ -7,12 +7,16 @@
 
 #include "cuda/array.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define VKRDMA_CUDA_ELEMENT_MAX 16
 
 /* The most that the CPU merges at a time. */
 #define VKRDMA_CUDA_SKEWED_MAX 4096
+
+/* The most that passes through host memory at a time. */
+#define VKRDMA_CUDA_RELAY_MAX (4 * UCS_MBYTE)
 
 /* Where one end of a move has got to. */
 typedef struct vkrdma_cuda_cursor {
@@ -158,17 +162,57 @@ static size_t vkrdma_cuda_skew(const vkrdma_cuda_cursor_t *cursor)
     return cursor->offset % vkrdma_cuda_element(cursor);
 }
 
-/* Copy one row and wait for it. */
+/* Copy a piece and wait for it. */
 static ucs_status_t vkrdma_cuda_copy_now(const vkrdma_cuda_cursor_t *dst,
                                          const vkrdma_cuda_cursor_t *src,
-                                         size_t width, CUstream stream)
+                                         vkrdma_cuda_piece_t piece,
+                                         CUstream stream)
 {
-    ucs_status_t status;
+    ucs_status_t status = vkrdma_cuda_copy_piece(dst, src, piece, stream);
 
-    status = vkrdma_cuda_copy_piece(dst, src,
-                                    (vkrdma_cuda_piece_t){width, 1, 1}, stream);
     return (status == UCS_OK) ? VKRDMA_CUDA_CALL(cuStreamSynchronize, stream) :
                                 status;
+}
+
+static vkrdma_cuda_piece_t vkrdma_cuda_row(size_t width)
+{
+    return (vkrdma_cuda_piece_t){width, 1, 1};
+}
+
+/* Driver 580 takes the wrong bytes from the later layers of a mipmapped array,
+ * without an error, unless the other end of the copy is host memory. */
+static int vkrdma_cuda_needs_relay(const vkrdma_cuda_cursor_t *end,
+                                   const vkrdma_cuda_cursor_t *other)
+{
+    return (end->array != NULL) && end->box->layered_level &&
+           ((end->box->origin[VKRDMA_CUDA_Z] +
+             end->box->extent[VKRDMA_CUDA_Z]) > 1) &&
+           (other->type != CU_MEMORYTYPE_HOST);
+}
+
+/* Copy a piece of "size" bytes by way of host memory. It blocks. */
+static ucs_status_t vkrdma_cuda_relay(const vkrdma_cuda_cursor_t *dst,
+                                      const vkrdma_cuda_cursor_t *src,
+                                      vkrdma_cuda_piece_t piece, size_t size,
+                                      CUstream stream)
+{
+    void *bytes               = malloc(size);
+    vkrdma_cuda_cursor_t host = {.offset = (uintptr_t)bytes,
+                                 .type   = CU_MEMORYTYPE_HOST};
+    ucs_status_t status;
+
+    if (bytes == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY,
+                           "out of host memory to copy an array");
+    }
+
+    status = vkrdma_cuda_copy_now(&host, src, piece, stream);
+    if (status == UCS_OK) {
+        status = vkrdma_cuda_copy_now(dst, &host, piece, stream);
+    }
+
+    free(bytes);
+    return status;
 }
 
 /* Widen "length" bytes of one row to whole elements; returns their size. */
@@ -196,7 +240,8 @@ static ucs_status_t vkrdma_cuda_copy_skewed(vkrdma_cuda_cursor_t dst,
     ucs_status_t status;
 
     host.offset = (uintptr_t)from;
-    status      = vkrdma_cuda_copy_now(&host, &src, src_width, stream);
+    status      = vkrdma_cuda_copy_now(&host, &src, vkrdma_cuda_row(src_width),
+                                       stream);
     if (status != UCS_OK) {
         return status;
     }
@@ -208,12 +253,14 @@ static ucs_status_t vkrdma_cuda_copy_skewed(vkrdma_cuda_cursor_t dst,
 
     host.offset = (uintptr_t)to;
     if (dst_width != length) {
-        status = vkrdma_cuda_copy_now(&host, &dst, dst_width, stream);
+        status = vkrdma_cuda_copy_now(&host, &dst, vkrdma_cuda_row(dst_width),
+                                      stream);
     }
 
     if (status == UCS_OK) {
         memcpy(to + dst_skew, from + src_skew, length);
-        status = vkrdma_cuda_copy_now(&dst, &host, dst_width, stream);
+        status = vkrdma_cuda_copy_now(&dst, &host, vkrdma_cuda_row(dst_width),
+                                      stream);
     }
 
     if (dst.array != NULL) {
@@ -223,29 +270,41 @@ static ucs_status_t vkrdma_cuda_copy_skewed(vkrdma_cuda_cursor_t dst,
     return status;
 }
 
+/* Between arrays, the driver wants elements of one size. */
+static int vkrdma_cuda_elements_differ(const vkrdma_cuda_cursor_t *dst,
+                                       const vkrdma_cuda_cursor_t *src)
+{
+    return (dst->array != NULL) && (src->array != NULL) &&
+           (dst->box->element != src->box->element);
+}
+
 /* Copy the next piece of a move; *length_p gets its size. */
 static ucs_status_t vkrdma_cuda_copy_next(const vkrdma_cuda_cursor_t *dst,
                                           const vkrdma_cuda_cursor_t *src,
                                           size_t *length_p, CUstream stream)
 {
-    vkrdma_cuda_piece_t piece = vkrdma_cuda_common(dst, src, *length_p);
-    size_t element            = ucs_max(vkrdma_cuda_element(dst),
-                                        vkrdma_cuda_element(src));
+    size_t element = ucs_max(vkrdma_cuda_element(dst),
+                             vkrdma_cuda_element(src));
+    size_t skew    = vkrdma_cuda_skew(dst) + vkrdma_cuda_skew(src);
+    int relay      = vkrdma_cuda_needs_relay(dst, src) ||
+                vkrdma_cuda_needs_relay(src, dst) ||
+                vkrdma_cuda_elements_differ(dst, src);
+    vkrdma_cuda_piece_t piece = vkrdma_cuda_common(
+            dst, src,
+            relay ? ucs_min(*length_p, VKRDMA_CUDA_RELAY_MAX) : *length_p);
 
-    /* Between arrays, the driver wants elements of one size. */
-    if ((vkrdma_cuda_skew(dst) != 0) || (vkrdma_cuda_skew(src) != 0) ||
-        (piece.width < element) ||
-        ((dst->array != NULL) && (src->array != NULL) &&
-         (dst->box->element != src->box->element))) {
-        *length_p = ucs_min(piece.width, VKRDMA_CUDA_SKEWED_MAX -
-                                                 vkrdma_cuda_skew(dst) -
-                                                 vkrdma_cuda_skew(src));
+    if ((skew != 0) || (piece.width < element)) {
+        *length_p = ucs_min(piece.width, VKRDMA_CUDA_SKEWED_MAX - skew);
         return vkrdma_cuda_copy_skewed(*dst, *src, *length_p, stream);
     }
 
-    piece.width = vkrdma_align_down(piece.width, element);
-    *length_p   = piece.width * piece.height * piece.depth;
-    return vkrdma_cuda_copy_piece(dst, src, piece, stream);
+    if ((piece.width % element) != 0) {
+        piece = vkrdma_cuda_row(vkrdma_align_down(piece.width, element));
+    }
+
+    *length_p = piece.width * piece.height * piece.depth;
+    return relay ? vkrdma_cuda_relay(dst, src, piece, *length_p, stream) :
+                   vkrdma_cuda_copy_piece(dst, src, piece, stream);
 }
 
 ucs_status_t vkrdma_cuda_array_move(const vkrdma_move_t *move, CUstream stream)

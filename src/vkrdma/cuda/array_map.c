@@ -70,10 +70,13 @@ static int vkrdma_cuda_level(vkrdma_cuda_entry_t *entry, unsigned level,
     }
 
     entry->flags = shape.Flags;
-    *box         = (vkrdma_cuda_box_t){.array   = array,
-                                       .element = vkrdma_cuda_element_size(&shape),
-                                       .extent = {shape.Width, ucs_max(shape.Height, 1),
-                                                  ucs_max(shape.Depth, 1)}};
+    *box         = (vkrdma_cuda_box_t){
+                    .array         = array,
+                    .element       = vkrdma_cuda_element_size(&shape),
+                    .layered_level = (info->resourceType != CU_RESOURCE_TYPE_ARRAY) &&
+                                     (shape.Flags & CUDA_ARRAY3D_LAYERED),
+                    .extent = {shape.Width, ucs_max(shape.Height, 1),
+                               ucs_max(shape.Depth, 1)}};
     return 1;
 }
 

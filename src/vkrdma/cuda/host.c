@@ -13,6 +13,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* From here the driver stages pageable memory faster than a bounce buffer. */
+#define VKRDMA_CUDA_PAGEABLE_MIN (128 * UCS_KBYTE)
+
 typedef struct vkrdma_cuda_host {
     vkrdma_cuda_block_t super;
     unsigned long long epoch; /* In which we locked it; 0 if it is not ours */
@@ -100,24 +103,30 @@ out:
     return status;
 }
 
-/* Only what the application has locked itself. Were we to lock its pages, its
- * own cuMemHostRegister, and any copy across their edge, would fail. */
+static int vkrdma_cuda_copies_in_place(CUdeviceptr pointer, size_t length)
+{
+    vkrdma_cuda_attr_t attr;
+
+    vkrdma_cuda_classify(pointer, &attr);
+    if (attr.kind != VKRDMA_KIND_CUDA_PINNED) {
+        return length >= VKRDMA_CUDA_PAGEABLE_MIN;
+    }
+
+    /* The range has been rounded out to pages; the allocation may not be. */
+    return (pointer + length) <=
+           vkrdma_align_up(attr.range_start + attr.range_size,
+                           sysconf(_SC_PAGESIZE));
+}
+
+/* It locks nothing: the application's own cuMemHostRegister of those pages, and
+ * its copies across their edge, would then fail. */
 ucs_status_t vkrdma_cuda_pin(vkrdma_gpu_t *gpu, void *address, size_t length,
                              vkrdma_block_t **block_p)
 {
     vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
-    vkrdma_cuda_attr_t attr;
 
-    if (device == NULL) {
-        return UCS_ERR_UNSUPPORTED;
-    }
-
-    /* The range has been rounded out to pages; the allocation may not be. */
-    vkrdma_cuda_classify((uintptr_t)address, &attr);
-    if ((attr.kind != VKRDMA_KIND_CUDA_PINNED) ||
-        (((uintptr_t)address + length) >
-         vkrdma_align_up(attr.range_start + attr.range_size,
-                         (size_t)sysconf(_SC_PAGESIZE)))) {
+    if ((device == NULL) ||
+        !vkrdma_cuda_copies_in_place((uintptr_t)address, length)) {
         return UCS_ERR_UNSUPPORTED;
     }
 

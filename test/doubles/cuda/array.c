@@ -13,6 +13,7 @@ struct CUarray_st {
     CUDA_ARRAY3D_DESCRIPTOR shape;
     size_t element;
     char *bytes;
+    int is_level;
 };
 
 struct CUmipmappedArray_st {
@@ -66,7 +67,12 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray *mipmap_p,
     CUDA_ARRAY3D_DESCRIPTOR level = *shape;
 
     for (; mipmap->count < count; ++mipmap->count) {
-        cuArray3DCreate(&mipmap->levels[mipmap->count], &level);
+        if (cuArray3DCreate(&mipmap->levels[mipmap->count], &level) !=
+            CUDA_SUCCESS) {
+            abort();
+        }
+
+        mipmap->levels[mipmap->count]->is_level = 1;
         level.Width  = double_at_least_one(level.Width / 2);
         level.Height = double_at_least_one(level.Height / 2);
         if (double_is_3d(shape)) {
@@ -163,6 +169,13 @@ static int double_locate(double_end_t *end, const CUDA_MEMCPY3D *copy)
             ((end->z + copy->Depth) >
              double_at_least_one(array->shape.Depth))) {
             return 0;
+        }
+
+        /* Driver 580 finds a level's layers only for a copy with the host. */
+        if (array->is_level && (array->shape.Flags & CUDA_ARRAY3D_LAYERED) &&
+            (copy->srcMemoryType != CU_MEMORYTYPE_HOST) &&
+            (copy->dstMemoryType != CU_MEMORYTYPE_HOST)) {
+            end->z = 0;
         }
     } else if (end->type == CU_MEMORYTYPE_HOST) {
         end->device = (uintptr_t)end->host;
