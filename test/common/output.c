@@ -47,7 +47,7 @@ test_output_scan(const test_node_t *node, const char *pattern, int show)
 
         *end    = '\0';
         matches = (regexec(&regex, line, 0, NULL, 0) == 0);
-        if (show) {
+        if (show && (node != NULL)) {
             fprintf(stderr, "%s: %s\n", node->name, line);
         }
 

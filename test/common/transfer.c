@@ -223,8 +223,8 @@ ucs_status_t test_wait(test_request_t request)
 
 static void test_key_pack_command(void *arg)
 {
-    test_key_t *key             = arg;
-    ucp_context_h context       = test_ucp()->context;
+    test_key_t *key          = arg;
+    ucp_context_h context    = test_ucp()->context;
     ucp_mem_map_params_t map = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                                               UCP_MEM_MAP_PARAM_FIELD_LENGTH,
                                 .address = key->address,

@@ -82,11 +82,12 @@ static void open_workers(void *arg)
 {
     const shape_t *shape = test_arg();
 
-    for (unsigned i = 0; i < shape->workers; ++i) {
-        if (i < shape->contexts) {
-            contexts[i] = test_context_create();
-        }
+    test_check(shape->contexts > 0);
+    for (unsigned i = 0; i < shape->contexts; ++i) {
+        contexts[i] = test_context_create();
+    }
 
+    for (unsigned i = 0; i < shape->workers; ++i) {
         workers[i] = test_worker_create(contexts[i % shape->contexts]);
         test_worker_address(workers[i], ((order_t *)arg)->addresses[i]);
     }
