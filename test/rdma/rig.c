@@ -68,12 +68,13 @@ test_counters_t rig_transfer(test_op_t op, test_range_t src, test_range_t dst)
 {
     uint64_t sent         = rig_packets(src.buffer->node, "sent");
     uint64_t received     = rig_packets(dst.buffer->node, "rcvd");
+    uint64_t packets      = (src.length + RIG_MTU - 1) / RIG_MTU;
     test_counters_t moved = test_transfer(op, src, dst);
 
-    test_compare(rig_packets(src.buffer->node, "sent") - sent, >,
-                 (src.length - 1) / RIG_MTU);
-    test_compare(rig_packets(dst.buffer->node, "rcvd") - received, >,
-                 (src.length - 1) / RIG_MTU);
+    /* The kernel shows counters that are up to 10 ms old */
+    test_eventually(rig_packets(src.buffer->node, "sent") - sent >= packets, 5);
+    test_eventually(rig_packets(dst.buffer->node, "rcvd") - received >= packets,
+                    5);
     return moved;
 }
 

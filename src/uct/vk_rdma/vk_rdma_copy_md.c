@@ -248,6 +248,11 @@ static ucs_status_t uct_vk_rdma_copy_mem_query(uct_md_h md, const void *address,
             !(attr->field_mask & UCT_VK_RDMA_DETECT_FIELDS)) {
             return status;
         }
+
+        /* The range is valid, but UCP may have rounded it past the region */
+        if (!(attr->field_mask & UCT_VK_RDMA_MEM_ATTR(ALLOC_LENGTH))) {
+            length = 0;
+        }
     }
 
     return uct_vk_rdma_copy_detect(address, length, attr);
