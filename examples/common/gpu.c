@@ -175,8 +175,11 @@ void gpu_job_submit(gpu_job_t *job)
 
 void gpu_job_wait(gpu_job_t *job)
 {
-    GPU_CHECK(
-            vkWaitForFences(job->device, 1, &job->fence, VK_TRUE, UINT64_MAX));
+    /* Asking is much cheaper than waiting, even if the fence is signalled */
+    if (vkGetFenceStatus(job->device, job->fence) != VK_SUCCESS) {
+        GPU_CHECK(vkWaitForFences(job->device, 1, &job->fence, VK_TRUE,
+                                  UINT64_MAX));
+    }
 }
 
 static void gpu_transfer_ownership(gpu_job_t *job, VkBuffer buffer,

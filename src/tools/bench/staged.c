@@ -43,18 +43,31 @@ void staged_close(void)
 
 static void staged_download(staged_slot_t *slot, VkBuffer from, size_t offset)
 {
+    const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
+                                     VK_ACCESS_TRANSFER_WRITE_BIT,
+                                     VK_ACCESS_HOST_READ_BIT};
+
     gpu_job_begin(&slot->job);
     gpu_copy(&slot->job, slot->host.buffer, 0, from, offset, slot->length);
-    gpu_barrier(&slot->job);
+    vkCmdPipelineBarrier(slot->job.commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                         VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, NULL, 0,
+                         NULL);
     gpu_job_submit(&slot->job);
 }
 
 static void staged_upload(staged_slot_t *slot, VkBuffer to, size_t offset)
 {
+    const VkMemoryBarrier to_later = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
+                                      VK_ACCESS_TRANSFER_WRITE_BIT,
+                                      VK_ACCESS_TRANSFER_READ_BIT |
+                                              VK_ACCESS_TRANSFER_WRITE_BIT};
+
     link_wait(link_post(0, slot->host.mapped, slot->length));
     gpu_job_begin(&slot->job);
     gpu_copy(&slot->job, to, offset, slot->host.buffer, 0, slot->length);
-    gpu_barrier(&slot->job);
+    vkCmdPipelineBarrier(slot->job.commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                         VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 1, &to_later, 0,
+                         NULL, 0, NULL);
     gpu_job_submit(&slot->job);
 }
 

@@ -61,6 +61,9 @@ uct_vk_rdma_ep_copy(uct_vk_rdma_iface_t *iface, int is_put, const void *buffer,
                     "a copy to or from a peer needs its unpacked key");
         }
         remote.space = &((const vkrdma_remote_t *)rkey)->super;
+    } else if (comp == NULL) {
+        /* UCP stages by short operations, whose buffer is its own. */
+        local.space = &vkrdma_space_not_cuda;
     }
 
     dst    = is_put ? remote : local;

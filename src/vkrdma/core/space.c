@@ -8,6 +8,20 @@
 
 #include "core/region.h"
 
+static ucs_status_t
+vkrdma_space_host_span(uint64_t address, size_t length, vkrdma_span_t *span)
+{
+    if (ucs_unlikely((address == 0) || (length > (UINT64_MAX - address)))) {
+        return vkrdma_fail(UCS_ERR_INVALID_ADDR,
+                           "%zu bytes at %p are not a buffer: check the "
+                           "address and the length",
+                           length, (void *)address);
+    }
+
+    *span = (vkrdma_span_t){NULL, address, length};
+    return UCS_OK;
+}
+
 static ucs_status_t vkrdma_space_local_resolve(const vkrdma_space_t *space,
                                                uint64_t address, size_t length,
                                                vkrdma_span_t *span)
@@ -19,15 +33,7 @@ static ucs_status_t vkrdma_space_local_resolve(const vkrdma_space_t *space,
 
     status = vkrdma_region_get_range(pointer, 1, &region, &end);
     if (status == UCS_ERR_NO_ELEM) {
-        if (ucs_unlikely((address == 0) || (length > (UINT64_MAX - address)))) {
-            return vkrdma_fail(UCS_ERR_INVALID_ADDR,
-                               "%zu bytes at %p are not a buffer: check the "
-                               "address and the length",
-                               length, pointer);
-        }
-
-        *span = (vkrdma_span_t){NULL, address, length};
-        return UCS_OK;
+        return vkrdma_space_host_span(address, length, span);
     } else if (status != UCS_OK) {
         return status;
     }
@@ -45,6 +51,17 @@ static ucs_status_t vkrdma_space_local_resolve(const vkrdma_space_t *space,
 }
 
 const vkrdma_space_t vkrdma_space_local = {vkrdma_space_local_resolve};
+
+static ucs_status_t
+vkrdma_space_not_cuda_resolve(const vkrdma_space_t *space, uint64_t address,
+                              size_t length, vkrdma_span_t *span)
+{
+    return vkrdma_region_is_ours((const void *)address) ?
+                   vkrdma_space_local_resolve(space, address, length, span) :
+                   vkrdma_space_host_span(address, length, span);
+}
+
+const vkrdma_space_t vkrdma_space_not_cuda = {vkrdma_space_not_cuda_resolve};
 
 ucs_status_t vkrdma_place_check(vkrdma_place_t place, size_t length)
 {

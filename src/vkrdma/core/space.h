@@ -27,6 +27,9 @@ typedef struct vkrdma_place {
 /* This process's regions, and its host memory. */
 VKRDMA_PRIVATE extern const vkrdma_space_t vkrdma_space_local;
 
+/* The same for an address that is not CUDA's, which saves asking the driver. */
+VKRDMA_PRIVATE extern const vkrdma_space_t vkrdma_space_not_cuda;
+
 static inline vkrdma_place_t vkrdma_place_local(const void *address)
 {
     return (vkrdma_place_t){&vkrdma_space_local, (uintptr_t)address};

@@ -21,6 +21,10 @@
  * One process cannot measure it, and it does not depend on the copy's size. */
 #define VKRDMA_TUNE_CONTEXT_SWITCH 160e-6
 
+/* The window gives way early: it is timed on lines that are in the GPU's cache,
+ * which a message's seldom are, and it takes the CPU's whole time. */
+#define VKRDMA_TUNE_WINDOW_SHARE 0.7
+
 static vkrdma_tuning_t vkrdma_tunings[VKRDMA_GPU_MAX];
 
 static const vkrdma_cost_t vkrdma_tune_memcpy = {100e-9, 8e9};
@@ -35,7 +39,7 @@ static vkrdma_tuning_t vkrdma_tuning_guess = {
 /* The size above which the queue is faster than the window. */
 static size_t vkrdma_tune_crossover(vkrdma_cost_t window, vkrdma_cost_t queue)
 {
-    double lead = queue.latency - window.latency;
+    double lead = (queue.latency - window.latency) * VKRDMA_TUNE_WINDOW_SHARE;
     double loss = (1 / window.bandwidth) - (1 / queue.bandwidth);
 
     if (lead <= 0) {
@@ -155,6 +159,9 @@ static void vkrdma_tune_engines(vkrdma_block_t *block, vkrdma_block_t *pinned,
         tuning->window_read = tuning->window_write = tuning->queue_host;
     }
 
+    /* A large source is not in the CPU's cache, as this one was. */
+    tuning->window_write.bandwidth = ucs_min(tuning->window_write.bandwidth,
+                                             vkrdma_tune_memcpy.bandwidth);
     vkrdma_copier_cleanup(&copier);
 }
 
