@@ -19,6 +19,7 @@ function skip(text) {
 function case_name(line) {
     sub(/^(not )?ok *[0-9]* *(- )?/, "", line)
     sub(/^# SKIP */, "", line)
+    sub(/ *# SKIP *$/, "", line)
     sub(/ *# SKIP */, ": ", line)
     return line
 }
