@@ -71,12 +71,13 @@ static void exchange(const test_memory_t *first, const test_memory_t *second,
 
 int main(int argc, char **argv)
 {
+    const char *early_rank = getenv("OMPI_COMM_WORLD_RANK");
     const test_layout_t *const *layout;
     const test_kind_t *const *kind;
     unsigned direct;
 
     /* CUDA starts before MPI on one rank, and after it on the other. */
-    if (strcmp(getenv("OMPI_COMM_WORLD_RANK"), "0") == 0) {
+    if ((early_rank != NULL) && (strcmp(early_rank, "0") == 0)) {
         test_cuda_start();
     }
 

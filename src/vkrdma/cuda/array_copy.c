@@ -153,7 +153,7 @@ static ucs_status_t vkrdma_cuda_copy_piece(const vkrdma_cuda_cursor_t *dst,
 
 static size_t vkrdma_cuda_element(const vkrdma_cuda_cursor_t *cursor)
 {
-    return (cursor->array != NULL) ? cursor->box->element : 1;
+    return (cursor->array != NULL) ? ucs_max(cursor->box->element, 1) : 1;
 }
 
 /* How far into its element a cursor is. */

@@ -13,13 +13,20 @@
 /* Smaller loads say little about bandwidth. */
 #define VKRDMA_CUDA_DETOUR_SAMPLE (512 * UCS_KBYTE)
 
-/* Trying the direct way again costs two waits, spread over this many. */
-#define VKRDMA_CUDA_DETOUR_CREDIT 1024
+/* One loss may be to a process that has since left the GPU alone. */
+#define VKRDMA_CUDA_PATIENCE_TRYING  2
+#define VKRDMA_CUDA_PATIENCE_WINNING 4
+
+#define VKRDMA_CUDA_BACKOFF_MIN 8u
+#define VKRDMA_CUDA_BACKOFF_MAX 1024u
 
 void vkrdma_cuda_detour_init(vkrdma_cuda_detour_t *detour)
 {
     *detour = (vkrdma_cuda_detour_t){
-            .cost = {VKRDMA_CUDA_DETOUR_LATENCY, VKRDMA_CUDA_DETOUR_BANDWIDTH}};
+            .cost = {VKRDMA_CUDA_DETOUR_LATENCY, VKRDMA_CUDA_DETOUR_BANDWIDTH},
+            .patience = VKRDMA_CUDA_PATIENCE_TRYING,
+            .backoff  = VKRDMA_CUDA_BACKOFF_MIN,
+    };
 }
 
 static double vkrdma_cuda_detour_time(const vkrdma_cuda_detour_t *detour,
@@ -37,11 +44,33 @@ int vkrdma_cuda_detour_choose(vkrdma_cuda_detour_t *detour,
         return 0;
     }
 
-    if (--detour->credit == 0) {
-        detour->wait = 0;
+    --detour->credit;
+    return 1;
+}
+
+static void
+vkrdma_cuda_detour_lose(vkrdma_cuda_detour_t *detour, double seconds)
+{
+    unsigned noise = (unsigned)(seconds * 1e9);
+
+    detour->wait = (detour->losses == 0) ? seconds :
+                                           ucs_min(seconds, detour->wait);
+    if (++detour->losses < detour->patience) {
+        return;
     }
 
-    return 1;
+    detour->credit   = detour->backoff + (noise % (2 * detour->backoff));
+    detour->backoff  = ucs_min(4 * detour->backoff, VKRDMA_CUDA_BACKOFF_MAX);
+    detour->patience = VKRDMA_CUDA_PATIENCE_TRYING;
+    detour->losses   = 0;
+}
+
+static void vkrdma_cuda_detour_win(vkrdma_cuda_detour_t *detour)
+{
+    detour->backoff  = ucs_max(detour->backoff / 2, VKRDMA_CUDA_BACKOFF_MIN);
+    detour->patience = VKRDMA_CUDA_PATIENCE_WINNING;
+    detour->credit   = 0;
+    detour->losses   = 0;
 }
 
 void vkrdma_cuda_detour_learn(vkrdma_cuda_detour_t *detour,
@@ -56,15 +85,8 @@ void vkrdma_cuda_detour_learn(vkrdma_cuda_detour_t *detour,
             detour->cost.bandwidth *= (seconds > expected) ? 0.95 : 1.01;
         }
     } else if (seconds > (expected + detour->cost.latency)) {
-        /* One wait may be for a process that has since left the GPU alone. */
-        if (detour->wait > 0) {
-            detour->credit = VKRDMA_CUDA_DETOUR_CREDIT;
-            seconds        = ucs_min(seconds, detour->wait);
-        }
-
-        detour->wait = seconds;
+        vkrdma_cuda_detour_lose(detour, seconds);
     } else if (seconds < (detour->wait / 2)) {
-        detour->wait   = 0;
-        detour->credit = 0;
+        vkrdma_cuda_detour_win(detour);
     }
 }

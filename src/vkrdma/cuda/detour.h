@@ -6,6 +6,10 @@
  * slice. Copies to and from the host do not. Nothing reports who holds the GPU,
  * so each channel times its own copies.
  *
+ * Two processes do best if just one takes the detour, since the other then has
+ * the compute engine to itself. So they try the direct way again at different
+ * times, and the one that has been winning is the slower to give up.
+ *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
@@ -19,8 +23,11 @@
 
 typedef struct vkrdma_cuda_detour {
     vkrdma_cost_t cost; /* Of one copy down and up again */
-    double wait;        /* What the latest direct batch took, if it lost */
-    unsigned credit;    /* Batches until the direct way is tried again */
+    double wait;       /* The quickest of the latest direct batches that lost */
+    unsigned losses;   /* How many have lost in a row */
+    unsigned patience; /* How many may */
+    unsigned credit;   /* Detours until the direct way is tried again */
+    unsigned backoff;  /* The least that the next credit will be */
 } vkrdma_cuda_detour_t;
 
 /* What a channel starts at one time. */

@@ -1,5 +1,5 @@
 /*
- * Page-locked host memory, which the GPU's copy engines reach directly.
+ * Host memory that the stream engine copies to and from.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
