@@ -1,9 +1,8 @@
 /*
  * Windows, and their atomic calls. Open MPI gives MPI_Fetch_and_op and
  * MPI_Compare_and_swap to UCX's atomics, which touch the target with the CPU.
- * The origin cannot know what memory a target has exposed, so on any window
- * that may hold GPU memory both become MPI_Get_accumulate, which locks the
- * target and uses get and put.
+ * So on a window that may hold GPU memory both become MPI_Get_accumulate, which
+ * locks the target and uses get and put.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -23,14 +22,24 @@
     vkrdma_mpi_examine(_call, _base, &(vkrdma_mpi_layout_t){1, 1, _type}, \
                        VKRDMA_MPI_##_role, VKRDMA_MPI_ALWAYS, NULL)
 
-/* A window with VKRDMA_MPI_INTRINSIC, which is kept free of GPU memory. */
-typedef struct vkrdma_mpi_intrinsic {
+/* What a window holds. In this order, the largest of any rank decides. */
+typedef enum {
+    VKRDMA_MPI_WINDOW_HOST,      /* Host memory, so it is left to Open MPI */
+    VKRDMA_MPI_WINDOW_INTRINSIC, /* Likewise, as GPU memory may not attach */
+    VKRDMA_MPI_WINDOW_GPU,       /* GPU memory, now or after MPI_Win_attach */
+    VKRDMA_MPI_WINDOW_REFUSED
+} vkrdma_mpi_window_kind_t;
+
+/* Only a window of another kind than HOST has one. */
+typedef struct vkrdma_mpi_window {
     MPI_Win win;
+    vkrdma_mpi_window_kind_t kind;
     ucs_list_link_t link;
-} vkrdma_mpi_intrinsic_t;
+} vkrdma_mpi_window_t;
 
 static pthread_mutex_t vkrdma_mpi_window_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(vkrdma_mpi_intrinsics);
+static UCS_LIST_HEAD(vkrdma_mpi_windows);
+static atomic_uint vkrdma_mpi_window_count;
 
 static int vkrdma_mpi_wants_intrinsic(MPI_Info info)
 {
@@ -53,33 +62,39 @@ static int vkrdma_mpi_wants_intrinsic(MPI_Info info)
     return (value != NULL) && *value;
 }
 
-static int vkrdma_mpi_is_intrinsic(MPI_Win win, int forget)
+static vkrdma_mpi_window_kind_t vkrdma_mpi_window_kind(MPI_Win win, int forget)
 {
-    vkrdma_mpi_intrinsic_t *entry;
-    int found = 0;
+    vkrdma_mpi_window_kind_t kind = VKRDMA_MPI_WINDOW_HOST;
+    vkrdma_mpi_window_t *entry;
+
+    if (vkrdma_mpi_window_count == 0) {
+        return kind;
+    }
 
     pthread_mutex_lock(&vkrdma_mpi_window_lock);
-    ucs_list_for_each (entry, &vkrdma_mpi_intrinsics, link) {
-        found = (entry->win == win);
-        if (found) {
+    ucs_list_for_each (entry, &vkrdma_mpi_windows, link) {
+        if (entry->win == win) {
+            kind = entry->kind;
             break;
         }
     }
-    if (found && forget) {
+    if ((kind != VKRDMA_MPI_WINDOW_HOST) && forget) {
         ucs_list_del(&entry->link);
         free(entry);
+        vkrdma_mpi_window_count--;
     }
     pthread_mutex_unlock(&vkrdma_mpi_window_lock);
-    return found;
+    return kind;
 }
 
-/* Note a window that MPI has just created, if it is of that kind. */
+/* Note a window for whose creation MPI has returned "result". */
 static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
-                              MPI_Info info, const MPI_Win *win_p)
+                              vkrdma_mpi_window_kind_t kind,
+                              const MPI_Win *win_p)
 {
-    vkrdma_mpi_intrinsic_t *entry;
+    vkrdma_mpi_window_t *entry;
 
-    if ((result != MPI_SUCCESS) || !vkrdma_mpi_wants_intrinsic(info)) {
+    if ((result != MPI_SUCCESS) || (kind == VKRDMA_MPI_WINDOW_HOST)) {
         return result;
     }
 
@@ -88,9 +103,10 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
         return vkrdma_mpi_raise(site, MPI_ERR_NO_MEM, "out of memory");
     }
 
-    entry->win = *win_p;
+    *entry = (vkrdma_mpi_window_t){*win_p, kind};
     pthread_mutex_lock(&vkrdma_mpi_window_lock);
-    ucs_list_add_head(&vkrdma_mpi_intrinsics, &entry->link);
+    ucs_list_add_head(&vkrdma_mpi_windows, &entry->link);
+    vkrdma_mpi_window_count++;
     pthread_mutex_unlock(&vkrdma_mpi_window_lock);
     return MPI_SUCCESS;
 }
@@ -110,31 +126,61 @@ static int vkrdma_mpi_expose(vkrdma_mpi_call_t *call, void *base, MPI_Aint size,
     return vkrdma_mpi_call_begin(call, 0);
 }
 
+/* Turn this rank's kind into the window's. A communicator that can have no
+ * window is left for MPI_Win_create to report. */
+static int vkrdma_mpi_agree(MPI_Comm comm, int *kind)
+{
+    int is_inter = 1;
+
+    if ((comm != NULL) && (comm != MPI_COMM_NULL)) {
+        PMPI_Comm_test_inter(comm, &is_inter);
+    }
+    return is_inter ? MPI_SUCCESS :
+                      vkrdma_mpi_real.Allreduce(MPI_IN_PLACE, kind, 1, MPI_INT,
+                                                MPI_MAX, comm);
+}
+
 int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,
                           MPI_Comm comm, MPI_Win *win_p)
 {
     vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(Win_create, comm)};
-    int result             = MPI_SUCCESS;
+    int kind               = VKRDMA_MPI_WINDOW_HOST;
+    int refusal            = MPI_SUCCESS;
+    int result;
 
     if ((size > 0) && vkrdma_mpi_is_device(base)) {
-        result = vkrdma_mpi_expose(&call, base, size,
-                                   vkrdma_mpi_wants_intrinsic(info));
+        refusal = vkrdma_mpi_expose(&call, base, size,
+                                    vkrdma_mpi_wants_intrinsic(info));
+        kind    = (refusal == MPI_SUCCESS) ? VKRDMA_MPI_WINDOW_GPU :
+                                             VKRDMA_MPI_WINDOW_REFUSED;
     }
-    if (result == MPI_SUCCESS) {
-        result = vkrdma_mpi_real.Win_create(base, size, unit, info, comm,
-                                            win_p);
+
+    result = vkrdma_mpi_agree(comm, &kind);
+    if (refusal != MPI_SUCCESS) {
+        return refusal;
+    } else if (result != MPI_SUCCESS) {
+        return result;
+    } else if (kind == VKRDMA_MPI_WINDOW_REFUSED) {
+        return vkrdma_mpi_raise(&call.site, MPI_ERR_BUFFER,
+                                "the GPU memory of another rank was refused: "
+                                "see that rank's error");
     }
-    return vkrdma_mpi_created(&call.site, result, info, win_p);
+
+    result = vkrdma_mpi_real.Win_create(base, size, unit, info, comm, win_p);
+    return vkrdma_mpi_created(&call.site, result, kind, win_p);
 }
 
+/* MPI_Win_attach is local, so an origin never learns what a target holds. */
 int vkrdma_mpi_Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *win_p)
 {
     vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(Win_create_dynamic, comm);
+    int result    = vkrdma_mpi_real.Win_create_dynamic(info, comm, win_p);
+    int intrinsic = (result == MPI_SUCCESS) && vkrdma_mpi_wants_intrinsic(info);
 
-    return vkrdma_mpi_created(&site,
-                              vkrdma_mpi_real.Win_create_dynamic(info, comm,
-                                                                 win_p),
-                              info, win_p);
+    return vkrdma_mpi_created(&site, result,
+                              intrinsic ? VKRDMA_MPI_WINDOW_INTRINSIC :
+                                          VKRDMA_MPI_WINDOW_GPU,
+                              win_p);
 }
 
 int vkrdma_mpi_Win_attach(MPI_Win win, void *base, MPI_Aint size)
@@ -144,7 +190,8 @@ int vkrdma_mpi_Win_attach(MPI_Win win, void *base, MPI_Aint size)
 
     if ((size > 0) && vkrdma_mpi_is_device(base)) {
         result = vkrdma_mpi_expose(&call, base, size,
-                                   vkrdma_mpi_is_intrinsic(win, 0));
+                                   vkrdma_mpi_window_kind(win, 0) ==
+                                           VKRDMA_MPI_WINDOW_INTRINSIC);
     }
     return (result == MPI_SUCCESS) ?
                    vkrdma_mpi_real.Win_attach(win, base, size) :
@@ -156,26 +203,15 @@ int vkrdma_mpi_Win_free(MPI_Win *win_p)
     MPI_Win win             = (win_p != NULL) ? *win_p : NULL;
     vkrdma_mpi_work_t *list = vkrdma_mpi_pending_take(win, MPI_ANY_SOURCE);
 
-    vkrdma_mpi_is_intrinsic(win, 1);
+    vkrdma_mpi_window_kind(win, 1);
     return vkrdma_mpi_close(list, vkrdma_mpi_real.Win_free(win_p));
 }
 
-/* Bad arguments count as "no", so that MPI reports them under the right name.
- */
+/* A bad type counts as "no", so that MPI reports it under the right name. */
 static int vkrdma_mpi_may_hold_gpu_memory(MPI_Win win, MPI_Datatype type)
 {
-    int *flavor, found = 0;
-
-    if ((win == NULL) || (win == MPI_WIN_NULL) ||
-        !vkrdma_mpi_type_is_usable(type)) {
-        return 0;
-    }
-
-    PMPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, &flavor, &found);
-    return found &&
-           ((*flavor == MPI_WIN_FLAVOR_CREATE) ||
-            (*flavor == MPI_WIN_FLAVOR_DYNAMIC)) &&
-           !vkrdma_mpi_is_intrinsic(win, 0);
+    return (vkrdma_mpi_window_kind(win, 0) == VKRDMA_MPI_WINDOW_GPU) &&
+           vkrdma_mpi_type_is_usable(type);
 }
 
 int vkrdma_mpi_Fetch_and_op(const void *buf, void *rbuf, MPI_Datatype type,
@@ -273,10 +309,11 @@ int vkrdma_mpi_Compare_and_swap(const void *buf, const void *compare,
 
 void vkrdma_mpi_window_cleanup(void)
 {
-    vkrdma_mpi_intrinsic_t *entry, *next;
+    vkrdma_mpi_window_t *entry, *next;
 
-    ucs_list_for_each_safe (entry, next, &vkrdma_mpi_intrinsics, link) {
+    ucs_list_for_each_safe (entry, next, &vkrdma_mpi_windows, link) {
         free(entry);
     }
-    ucs_list_head_init(&vkrdma_mpi_intrinsics);
+    ucs_list_head_init(&vkrdma_mpi_windows);
+    vkrdma_mpi_window_count = 0;
 }

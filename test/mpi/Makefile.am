@@ -24,6 +24,8 @@ test_send_SOURCES    = test_send.c $(job_sources)
 test_threads_SOURCES = test_threads.c $(job_sources)
 halo_SOURCES         = halo.c $(job_sources)
 test_edges_SOURCES   = test_edges.c objects.c objects.h $(job_sources)
+test_edges_LDFLAGS   = $(AM_LDFLAGS) -export-dynamic
+test_edges_LDADD     = $(LDADD) -ldl
 test_calls_SOURCES   = test_calls.c objects.c objects.h trial.c trial.h \
                        rows_collective.c rows_file.c rows_point.c \
                        rows_window.c $(job_sources)

@@ -7,6 +7,9 @@
 
 #include "objects.h"
 
+#include <ucp/api/ucp.h>
+
+#include <dlfcn.h>
 #include <limits.h>
 #include <string.h>
 
@@ -21,6 +24,18 @@
 
 static char *device, *host;
 static MPI_Datatype halo; /* Every other block */
+
+static unsigned get_count; /* That Open MPI has asked of UCX */
+
+ucs_status_t ucp_get_nbi(ucp_ep_h ep, void *buffer, size_t length,
+                         uint64_t remote_addr, ucp_rkey_h rkey)
+{
+    __typeof__(ucp_get_nbi) *real = dlsym(RTLD_NEXT, "ucp_get_nbi");
+
+    job_require(real != NULL);
+    get_count++;
+    return real(ep, buffer, length, remote_addr, rkey);
+}
 
 static void refused(int code, int expected, const char *name, const char *cause)
 {
@@ -283,6 +298,45 @@ static void one_type_spans_host_and_device(void)
     MPI_Type_free(&both);
 }
 
+/* Add to the other rank's counter, and swap it. Returns the gets that took. */
+static unsigned run_atomics(void *base)
+{
+    int one = 1, five = 5, value = 0, old[2];
+    unsigned before = get_count;
+    MPI_Win win;
+
+    job_require(vkrdma_memcpy(base, &value, sizeof(value)) == UCS_OK);
+    MPI_Win_create(base, BLOCK, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Fetch_and_op(&one, &old[0], MPI_INT, !job_rank, 0, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    MPI_Compare_and_swap(&five, &one, &old[1], MPI_INT, !job_rank, 0, win);
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+
+    job_require(vkrdma_memcpy(&value, base, sizeof(value)) == UCS_OK);
+    job_check((old[0] == 0) && (old[1] == 1) && (value == 5));
+    return get_count - before;
+}
+
+static void only_a_window_with_gpu_memory_loses_the_atomics(void)
+{
+    job_check(run_atomics(host) == 0);
+    job_check(run_atomics((job_rank == 0) ? device : host) > 0);
+    job_check(run_atomics(host) == 0);
+}
+
+static void one_refused_rank_fails_the_window_on_all(void)
+{
+    MPI_Win win;
+
+    REFUSED(MPI_ERR_BUFFER, (job_rank == 0) ? "past the end" : "another rank",
+            Win_create, (job_rank == 0) ? device : host, SIZE + !job_rank, 1,
+            MPI_INFO_NULL, WORLD, &win);
+    REFUSED(MPI_ERR_COMM, NULL, Win_create, host, SIZE, 1, MPI_INFO_NULL,
+            MPI_COMM_NULL, &win);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
@@ -297,7 +351,9 @@ int main(int argc, char **argv)
             TEST_CASE(a_receive_without_data_writes_nothing),
             TEST_CASE(a_freed_send_still_arrives),
             TEST_CASE(get_status_shows_the_data),
-            TEST_CASE(one_type_spans_host_and_device)};
+            TEST_CASE(one_type_spans_host_and_device),
+            TEST_CASE(only_a_window_with_gpu_memory_loses_the_atomics),
+            TEST_CASE(one_refused_rank_fails_the_window_on_all)};
 
     job_init(argc, argv, MPI_THREAD_SINGLE);
     job_require(job_size == 2);
