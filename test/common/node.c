@@ -84,12 +84,6 @@ static void test_node_set_env(const test_node_t *node)
     if (node->flags & TEST_NODE_NO_PLUGIN) {
         unsetenv("UCX_PLUGIN_PATH");
     } else {
-        /* The layers know an exported fd by its number, even once it is closed,
-         * and so take a peer's fd for an old one of this process. */
-        setenv("VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER",
-               "VUID-VkMemoryAllocateInfo-allocationSize-01742,"
-               "VUID-VkMemoryDedicatedAllocateInfo-buffer-01879",
-               1);
     }
 
     if (node->flags & TEST_NODE_VALIDATE) {

@@ -14,6 +14,8 @@
 #ifndef CUDA_DOUBLE_H_
 #define CUDA_DOUBLE_H_
 
+#include "../faults/faults.h"
+
 #include <cuda.h>
 
 #include <pthread.h>
@@ -32,9 +34,13 @@
 #define DOUBLE_LOCK() \
     __attribute__((cleanup(double_unlock), unused)) int _held = double_lock()
 
+/* Each check is also a place where a test can make the call fail. Asking about
+ * a pointer is spared: only a driver that has not started fails that. */
 #define DOUBLE_NEED(_condition, _error) \
     do { \
-        if (!(_condition)) { \
+        if (((strcmp(__func__, "cuPointerGetAttributes") != 0) && \
+             faults_strike(__func__)) || \
+            !(_condition)) { \
             return CUDA_ERROR_##_error; \
         } \
     } while (0)

@@ -76,10 +76,7 @@ FAULTS_ALL(FAULTS_DECLARE)
 
 /* clang-format on */
 
-__attribute__((visibility("default"))) extern faults_t faults;
 extern faults_calls_t faults_below;
 
-/* Whether this call is the one that is to fail. */
-int faults_strike(const char *call);
 
 #endif

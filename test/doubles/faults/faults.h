@@ -33,4 +33,9 @@ typedef struct faults {
     atomic_int objects; /* Memory, buffers, pools, semaphores */
 } faults_t;
 
+__attribute__((visibility("default"))) extern faults_t faults;
+
+/* Whether this call is the one that is to fail. */
+int faults_strike(const char *call);
+
 #endif

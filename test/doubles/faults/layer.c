@@ -8,7 +8,6 @@
 
 #include <string.h>
 
-faults_t faults;
 faults_calls_t faults_below;
 
 static _Atomic(PFN_vkGetInstanceProcAddr) faults_instance_lookup;
