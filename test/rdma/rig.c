@@ -17,7 +17,7 @@
     { \
         .name = #_name, .env = \
         { RIG_TLS, \
-          "UCX_NET_DEVICES=" _nic ":1", \
+          _nic, \
           "UCX_VK_RDMA_PEER=n", \
           "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES=ze-device", \
           "UCX_RNDV_FRAG_ALLOC_COUNT=host:4", \
@@ -28,8 +28,8 @@ typedef struct rig_registrations {
     unsigned live, total;
 } rig_registrations_t;
 
-test_node_t alice = RIG_NODE(alice, "rxe0");
-test_node_t bob   = RIG_NODE(bob, "rxe1");
+test_node_t alice = RIG_NODE(alice, "UCX_NET_DEVICES=rxe0:1");
+test_node_t bob   = RIG_NODE(bob, "UCX_NET_DEVICES=rxe1:1");
 
 static const test_op_t rig_ops[] = {TEST_OP_TAG, TEST_OP_PUT, TEST_OP_GET};
 

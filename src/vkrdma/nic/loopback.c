@@ -110,13 +110,14 @@ int vkrdma_loopback_open(vkrdma_loopback_t *loopback,
                                               VKRDMA_LOOPBACK_DEPTH, NULL, NULL,
                                               0);
     if (loopback->cq == NULL) {
-        return errno;
+        return vkrdma_verbs_errno();
     }
 
     attr.send_cq = loopback->cq;
     attr.recv_cq = loopback->cq;
     loopback->qp = vkrdma_verbs.ibv_create_qp(device->pd, &attr);
-    error = (loopback->qp == NULL) ? errno : vkrdma_loopback_connect(loopback);
+    error        = (loopback->qp == NULL) ? vkrdma_verbs_errno() :
+                                            vkrdma_loopback_connect(loopback);
     if (error != 0) {
         vkrdma_loopback_close(loopback);
     }
@@ -223,12 +224,12 @@ int vkrdma_loopback_copy(const vkrdma_nic_t *nic, const vkrdma_offer_t *dst,
 
     dst_mr = vkrdma_verbs_register(device, dst);
     if (dst_mr == NULL) {
-        return errno;
+        return vkrdma_verbs_errno();
     }
 
     src_mr = vkrdma_verbs_register(device, src);
     if (src_mr == NULL) {
-        error = errno;
+        error = vkrdma_verbs_errno();
         goto out_dereg_dst;
     }
 

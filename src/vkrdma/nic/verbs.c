@@ -79,7 +79,7 @@ vkrdma_verbs_try_register(const vkrdma_nic_t *nic, const vkrdma_offer_t *offer)
             ucs_derived_of(nic, const vkrdma_verbs_device_t), offer);
 
     if (mr == NULL) {
-        return (errno != 0) ? errno : EIO;
+        return vkrdma_verbs_errno();
     }
 
     vkrdma_verbs.ibv_dereg_mr(mr);

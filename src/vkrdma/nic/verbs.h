@@ -9,6 +9,7 @@
 
 #include "core/nic.h"
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 
 /* The header wraps these in macros that call the library directly. */
@@ -50,6 +51,14 @@ const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index);
 /* NULL, with errno, on failure. */
 struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
                                      const vkrdma_offer_t *offer);
+
+/* Why a call returned NULL. Not every provider sets errno. */
+static inline int vkrdma_verbs_errno(void)
+{
+    int error = errno;
+
+    return (error != 0) ? error : EIO;
+}
 
 /* Where work requests find the first byte of a registered offer. */
 static inline uint64_t vkrdma_verbs_iova(const vkrdma_offer_t *offer)
