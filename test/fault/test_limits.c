@@ -8,6 +8,7 @@
 #include "common/domain.h"
 #include "fault/layer.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -29,6 +30,8 @@ static test_node_t user   = {.name        = "user",
                              .env         = {"UCX_VK_RDMA_IMPORT_CACHE=8"}};
 static test_node_t narrow = {.name = "narrow",
                              .env  = {"UCX_VK_RDMA_WINDOW_SIZE=8M"}};
+static test_node_t queued = {.name = "queued",
+                             .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
 
 static test_buffer_t *block_in(test_node_t *node)
 {
@@ -250,6 +253,23 @@ static void a_full_window_evicts_or_yields_to_the_queue(void)
     layer()->map_limit = 0;
 }
 
+static void a_pin_goes_when_other_pages_move_over_it(void)
+{
+    const size_t half = 128 * TEST_KIB;
+    void *gpu         = block_in(NULL)->address;
+    char *pages       = mmap(NULL, 2 * half, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int objects;
+
+    test_check(pages != MAP_FAILED);
+    test_ok(vkrdma_memcpy(gpu, pages, half));
+    objects = layer()->objects;
+    test_check(mremap(pages + half, half, half, MREMAP_MAYMOVE | MREMAP_FIXED,
+                      pages) == pages);
+    test_eventually(layer()->objects < objects, 5);
+    munmap(pages, half);
+}
+
 TEST_MAIN(TEST_CASE(an_idle_peer_gives_freed_memory_back),
           TEST_CASE(an_idle_peer_gives_a_dead_owners_memory_back),
           TEST_CASE(the_import_cache_keeps_its_bound),
@@ -259,5 +279,6 @@ TEST_MAIN(TEST_CASE(an_idle_peer_gives_freed_memory_back),
           TEST_CASE_IN(a_full_gpu_is_named, owner),
           TEST_CASE_WITH(with_no_fd_left_a_transfer_is_staged, user),
           TEST_CASE_WITH(with_no_fd_left_a_transfer_is_staged, owner),
+          TEST_CASE_IN(a_pin_goes_when_other_pages_move_over_it, queued),
           TEST_CASE_IN(the_window_keeps_its_configured_size, narrow),
           TEST_CASE_IN(a_full_window_evicts_or_yields_to_the_queue, owner))

@@ -59,6 +59,15 @@ vkrdma_pin_unmapped(ucm_event_type_t type, ucm_event_t *event, void *arg)
     vkrdma_pin_mark_stale(start, start + event->vm_unmapped.size);
 }
 
+/* UCM does not report the pages that mremap() replaces as unmapped. */
+static void
+vkrdma_pin_mapped(ucm_event_type_t type, ucm_event_t *event, void *arg)
+{
+    uintptr_t start = (uintptr_t)event->vm_mapped.address;
+
+    vkrdma_pin_mark_stale(start, start + event->vm_mapped.size);
+}
+
 /* After a fork, the first write to a page may move it away from its pin. */
 static void vkrdma_pin_forked(void)
 {
@@ -94,11 +103,14 @@ static void vkrdma_pin_init(void)
 {
     static vkrdma_service_task_t sweep = {.run = vkrdma_pin_sweep};
 
-    vkrdma_pins.works = (vkrdma_service_repeat(&sweep) == UCS_OK) &&
-                        (pthread_atfork(NULL, vkrdma_pin_forked, NULL) == 0) &&
-                        (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 1000,
-                                               vkrdma_pin_unmapped,
-                                               NULL) == UCS_OK);
+    vkrdma_pins.works =
+            (vkrdma_service_repeat(&sweep) == UCS_OK) &&
+            (pthread_atfork(NULL, vkrdma_pin_forked, NULL) == 0) &&
+            (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 1000,
+                                   vkrdma_pin_unmapped, NULL) == UCS_OK) &&
+            (ucm_set_event_handler(UCM_EVENT_VM_MAPPED |
+                                           UCM_EVENT_FLAG_NO_INSTALL,
+                                   1000, vkrdma_pin_mapped, NULL) == UCS_OK);
     if (!vkrdma_pins.works) {
         vkrdma_diag("UCX's memory events are off, so copies to and from host "
                     "memory go through a bounce buffer");
