@@ -121,8 +121,7 @@ const char *vkrdma_vk_cure(ucs_status_t status)
                "raise ulimit -n, or use fewer and larger allocations";
     case UCS_ERR_UNSUPPORTED:
         return "the driver refuses it; check that the GPU, driver, size, "
-               "memory "
-               "type and dedication are the exporter's";
+               "memory type and dedication are the exporter's";
     default:
         return "the driver failed or the device is lost; UCX_LOG_LEVEL=diag "
                "names the call";

@@ -144,9 +144,10 @@ ucs_status_t vkrdma_vk_instance_create(vkrdma_vk_instance_t *instance)
 void vkrdma_vk_functions_load(const vkrdma_vk_instance_t *instance,
                               VkDevice device, vkrdma_vk_functions_t *vk)
 {
+    PFN_vkGetDeviceProcAddr get_proc = instance->GetDeviceProcAddr;
+
 #define VKRDMA_VK_LOAD(_name) \
-    vk->_name = (PFN_vk##_name)instance->GetDeviceProcAddr(device, "v" \
-                                                                   "k" #_name);
+    vk->_name = (PFN_vk##_name)get_proc(device, "vk" #_name);
     VKRDMA_VK_DEVICE_FUNCTIONS(VKRDMA_VK_LOAD)
 #undef VKRDMA_VK_LOAD
 }
