@@ -5,8 +5,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "core/copier.h"
 #include "rig.h"
 
+#include <sched.h>
 #include <string.h>
 
 const vkrdma_route_t rig_route = VKRDMA_ROUTE_RDMA_ADDRESS;
@@ -58,6 +60,47 @@ static void the_nic_copies_to_other_gpu_memory(void)
     test_verify(only, seed);
 }
 
+static void note_status(void *cookie, ucs_status_t status)
+{
+    *(ucs_status_t *)cookie = status;
+}
+
+/* Such a buffer's memory is on the application's device, not the library's. */
+static void a_copy_outlasts_its_buffer(void)
+{
+    vkrdma_vk_buffer_params_t params = {VKRDMA_VK_BUFFER_FIELD_ROUTES,
+                                        RIG_LENGTH, TEST_VK_USAGE,
+                                        VKRDMA_BIT(VKRDMA_ROUTE_RDMA_ADDRESS)};
+    static char data[RIG_LENGTH], back[RIG_LENGTH];
+    ucs_status_t status = UCS_INPROGRESS;
+    vkrdma_vk_device_h device;
+    vkrdma_copier_t copier;
+    VkBuffer buffer;
+    void *address;
+
+    test_ok(vkrdma_vk_device_attach(&test_device()->params, &device));
+    test_ok(vkrdma_vk_buffer_create(device, &params, &buffer, &address));
+    test_pattern(data, sizeof(data), test_seed());
+    test_ok(vkrdma_memcpy(address, data, sizeof(data)));
+
+    vkrdma_copier_init(&copier, note_status);
+    test_compare(vkrdma_copier_start(&copier, vkrdma_place_local(back),
+                                     vkrdma_place_local(address), sizeof(back),
+                                     &status),
+                 ==, UCS_INPROGRESS);
+    test_ok(vkrdma_vk_buffer_destroy(device, buffer));
+    test_refused(vkrdma_vk_device_detach(device), UCS_ERR_BUSY, "copies");
+    while (status == UCS_INPROGRESS) {
+        (void)vkrdma_copier_progress(&copier);
+        sched_yield();
+    }
+
+    vkrdma_copier_cleanup(&copier);
+    test_ok(status);
+    test_check(!memcmp(back, data, sizeof(data)));
+    test_ok(vkrdma_vk_device_detach(device));
+}
+
 TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing,
                          test_memory_address_only),
           TEST_CASE_WITH(large_transfers_copy_nothing,
@@ -67,5 +110,6 @@ TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing,
           TEST_CASE_WITH(small_messages_arrive, test_memory_vk_buffer),
           TEST_CASE_WITH(a_reused_address_brings_no_old_data,
                          test_memory_address_only),
+          TEST_CASE_IN(a_copy_outlasts_its_buffer, alice),
           TEST_CASE_IN(the_nic_copies_in_and_out, alice),
           TEST_CASE_IN(the_nic_copies_to_other_gpu_memory, alice))

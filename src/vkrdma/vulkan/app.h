@@ -14,6 +14,7 @@ struct vkrdma_vk_device {
     vkrdma_vk_context_t super;
     pthread_mutex_t lock;
     ucs_list_link_t buffers; /* Those made by the library */
+    atomic_uint adopted;     /* Its allocations that blocks have yet to free */
 
     /* For vkrdma_vk_pool_query() */
     VkExternalMemoryBufferCreateInfo buffer_next;
@@ -40,6 +41,10 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
                                    const vkrdma_vk_context_t *context,
                                    const vkrdma_vk_app_memory_t *memory,
                                    vkrdma_region_t **region_p);
+
+/* Leave it to such a block to free its memory, which no fd keeps alive. */
+void vkrdma_vk_app_block_adopt(vkrdma_block_t *block, vkrdma_vk_device_h device,
+                               VkDeviceMemory memory);
 
 /* A new fd of the dma-buf of such a block. */
 ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p);

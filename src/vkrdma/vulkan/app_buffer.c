@@ -223,8 +223,15 @@ vkrdma_vk_buffer_allocate(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
     described.size   = memory->size;
     described.type   = memory->type;
     described.length = size;
-    return vkrdma_vk_app_publish(physical, &device->super, &described,
-                                 &buffer->region);
+    status = vkrdma_vk_app_publish(physical, &device->super, &described,
+                                   &buffer->region);
+    if (status == UCS_OK) {
+        /* A copy in flight may outlast the buffer. */
+        vkrdma_vk_app_block_adopt(buffer->region->block, device,
+                                  memory->handle);
+        memory->handle = VK_NULL_HANDLE;
+    }
+    return status;
 }
 
 static ucs_status_t

@@ -174,6 +174,12 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
                            count);
     }
 
+    if (device->adopted != 0) {
+        return vkrdma_fail(UCS_ERR_BUSY,
+                           "cannot detach a device while copies use the memory "
+                           "of its destroyed buffers: complete them first");
+    }
+
     pthread_mutex_destroy(&device->lock);
     free(device);
     return UCS_OK;

@@ -1,6 +1,7 @@
 /*
  * Registering memory that the application allocated. The library keeps only
- * fds of it, so the application's device is never touched afterwards.
+ * fds of it, so the application's device is never touched afterwards, except to
+ * free memory that a block has adopted.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -24,6 +25,8 @@ typedef struct {
     vkrdma_block_t super;
     int opaque_fd, dmabuf_fd; /* Or -1 */
     void *mapped;
+    vkrdma_vk_device_h device; /* NULL unless it has adopted "memory" */
+    VkDeviceMemory memory;
 } vkrdma_vk_app_block_t;
 
 static ucs_status_t vkrdma_vk_app_block_export(vkrdma_block_t *block, int *fd_p)
@@ -39,6 +42,12 @@ static void vkrdma_vk_app_block_destroy(vkrdma_block_t *block)
 {
     vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
 
+    if (self->device != NULL) {
+        self->device->super.vk.FreeMemory(self->device->super.handle,
+                                          self->memory, NULL);
+        --self->device->adopted;
+    }
+
     ucs_close_fd(&self->opaque_fd);
     ucs_close_fd(&self->dmabuf_fd);
     free(self);
@@ -48,6 +57,16 @@ static const vkrdma_block_ops_t vkrdma_vk_app_block_ops = {
         .export_fd = vkrdma_vk_app_block_export,
         .destroy   = vkrdma_vk_app_block_destroy,
 };
+
+void vkrdma_vk_app_block_adopt(vkrdma_block_t *block, vkrdma_vk_device_h device,
+                               VkDeviceMemory memory)
+{
+    vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
+
+    self->device = device;
+    self->memory = memory;
+    ++device->adopted;
+}
 
 ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p)
 {
