@@ -1,4 +1,4 @@
-# The examples, installed as vkrdma-heat and so on.
+# The examples and the benchmark, installed as vkrdma-heat and so on.
 # SPDX-License-Identifier: BSD-3-Clause
 
 AM_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) $(VMA_CPPFLAGS) \
@@ -9,10 +9,10 @@ AM_LDFLAGS  = $(BIN_RPATH) $(BASE_LDFLAGS)
 LDADD       = $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) $(UCS_LIBS)
 
 bin_PROGRAMS =
-EXTRA_DIST   =
+EXTRA_DIST   = bench/plot.py
 
 shaders = heat/heat.comp render/composite.comp render/scene.frag \
-          render/scene.vert
+          render/scene.vert bench/busy.comp
 include $(top_srcdir)/config/shader.am
 
 if HAVE_MPI
@@ -31,3 +31,22 @@ common = common/gpu.c common/gpu.h common/output.c common/output.h
 vkrdma_heat_SOURCES   = heat/heat.c $(common)
 vkrdma_render_SOURCES = render/render.c render/pool.c render/pool.h \
                         render/scene.c render/scene.h render/vma.cc $(common)
+
+if HAVE_GLSLANG
+bin_PROGRAMS += vkrdma-bench
+endif
+
+vkrdma_bench_SOURCES = \
+    bench/bench.c bench/bench.h \
+    bench/driver.h bench/footprint.c bench/main.c bench/options.c bench/pair.c \
+    bench/report.c bench/targets.c ../src/tools/run/env.c \
+    bench/worker.h bench/host.c bench/link.c bench/measure.c bench/staged.c \
+    bench/traffic.c bench/vulkan.c bench/worker.c common/gpu.c
+if HAVE_CUDA
+vkrdma_bench_SOURCES += bench/cuda.c
+else
+vkrdma_bench_SOURCES += bench/no_cuda.c
+endif
+vkrdma_bench_CPPFLAGS = $(BASE_CPPFLAGS) -Ibench $(VULKAN_CPPFLAGS) \
+                        $(CUDA_CPPFLAGS)
+vkrdma_bench_LDADD    = $(LIBVKRDMA) $(VULKAN_LIBS) $(UCP_LIBS) $(UCS_LIBS) -ldl

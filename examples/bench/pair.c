@@ -5,7 +5,7 @@
  */
 
 #include "driver.h"
-#include "../run/env.h"
+#include "tools/run/env.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_BENCH_WORKER_H_
 #define VKRDMA_BENCH_WORKER_H_
 
-#include "../../../examples/common/gpu.h"
+#include "../common/gpu.h"
 #include "bench.h"
 
 #define BUFFER_SCRATCH (4 * MIB)
