@@ -5,7 +5,8 @@ include $(top_srcdir)/test/common/fixture.am
 
 suitedir = $(testdir)/rdma
 
-dist_suite_SCRIPTS = in-guest test_guest.sh test_info.sh test_programs.sh
+dist_suite_SCRIPTS = in-guest side-by-side test_guest.sh test_info.sh \
+                     test_programs.sh
 suite_PROGRAMS     = test_address test_address_only test_dmabuf test_export \
                      test_plain
 
