@@ -83,7 +83,6 @@ static void test_node_set_env(const test_node_t *node)
 
     if (node->flags & TEST_NODE_NO_PLUGIN) {
         unsetenv("UCX_PLUGIN_PATH");
-    } else {
     }
 
     if (node->flags & TEST_NODE_VALIDATE) {

@@ -82,6 +82,24 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
     return cost;
 }
 
+/* Correct the cost of staging for CUDA's two types. */
+static void
+uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
+{
+    /* Managed stands for all memory with no handle, and so with no window. */
+    static const vkrdma_cost_t managed = {9e-6, 20e9};
+    const uint64_t host                = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+
+    if (types == (host | UCS_BIT(UCS_MEMORY_TYPE_CUDA))) {
+        cost->bandwidth = ucs_min(cost->bandwidth,
+                                  is_short ? UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH :
+                                             UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
+    } else if ((types == (host | UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))) &&
+               !vkrdma_route_have_nic()) {
+        *cost = managed;
+    }
+}
+
 vkrdma_cost_t uct_vk_rdma_iface_cost(const uct_vk_rdma_iface_t *iface)
 {
     const vkrdma_tuning_t *tuning = vkrdma_tune_guess();
@@ -176,11 +194,8 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
         cost = uct_vk_rdma_cost_short(op == UCT_EP_OP_GET_SHORT);
     }
 
-    if (!iface->addr.is_peer && (types & UCS_BIT(UCS_MEMORY_TYPE_HOST)) &&
-        (types & UCS_BIT(UCS_MEMORY_TYPE_CUDA))) {
-        cost.bandwidth = ucs_min(cost.bandwidth,
-                                 is_short ? UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH :
-                                            UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
+    if (!iface->addr.is_peer) {
+        uct_vk_rdma_cost_cuda(types, is_short, &cost);
     }
 
     uct_vk_rdma_perf_steer(iface, op, types, &cost);

@@ -9,6 +9,7 @@
 
 #include "core/config.h"
 #include "core/driver.h"
+#include "core/route.h"
 #include "vk_rdma_events.h"
 
 #include <ucs/debug/memtrack_int.h>
@@ -179,7 +180,11 @@ ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region)
         return vkrdma_config.mem_type;
     }
 
-    return (block->kind == VKRDMA_KIND_CUDA_MANAGED) ?
+    /* UCP stages well only a type that it knows no peer can reach. cuda_copy
+     * does the same for pools. A NIC, though, registers only the plain type. */
+    return ((block->kind == VKRDMA_KIND_CUDA_MANAGED) ||
+            ((block->handle.type == VKRDMA_HANDLE_NONE) &&
+             !vkrdma_route_have_nic())) ?
                    UCS_MEMORY_TYPE_CUDA_MANAGED :
                    UCS_MEMORY_TYPE_CUDA;
 }
