@@ -173,7 +173,8 @@ static void it_reaches_vulkan(void)
     test_counters_t moved   = send_all(b, a);
 
     test_expect_zero_copy(&moved, LARGE);
-    expect_route(kind, send_all(a, b));
+    moved = send_all(a, b);
+    test_expect_zero_copy(&moved, LARGE);
 }
 
 /* They are blind without libucm's hooks, which need UCX's own CUDA runtime. */

@@ -91,9 +91,8 @@ int main(int argc, char **argv)
         exchange(&(*kind)->memory, &(*kind)->memory, SIZE, direct);
         exchange(&(*kind)->memory, &test_memory_host, SIZE, direct);
 
-        /* What the CPU reaches can be written straight into Vulkan's memory. */
-        exchange(&(*kind)->memory, &test_memory_vulkan, SIZE,
-                 (*kind)->recorded.has_host_pointer ? 3 : (direct | 2));
+        /* One side that can share its memory is enough. */
+        exchange(&(*kind)->memory, &test_memory_vulkan, SIZE, 3);
     }
 
     for (layout = test_layouts; *layout != NULL; ++layout) {

@@ -52,7 +52,7 @@ static vkrdma_cost_t uct_vk_rdma_cost_short(int is_get)
     return cost;
 }
 
-static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
+static vkrdma_cost_t uct_vk_rdma_cost_zcopy(int is_peer)
 {
     const vkrdma_tuning_t *tuning = vkrdma_tune_current();
     vkrdma_cost_t read, cost = tuning->queue_device;
@@ -60,7 +60,7 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(const uct_vk_rdma_iface_t *iface)
     if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) &&
         (tuning->window_read_max == SIZE_MAX)) {
         return tuning->window_read;
-    } else if (!iface->addr.is_peer) {
+    } else if (!is_peer) {
         return tuning->queue_host;
     }
 
@@ -96,7 +96,10 @@ uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
                                              UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
     } else if ((types == (host | UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))) &&
                !vkrdma_route_have_nic()) {
-        *cost = managed;
+        /* A direct copy from a peer must still win, on a slow GPU too. */
+        cost->latency   = managed.latency;
+        cost->bandwidth = ucs_min(managed.bandwidth,
+                                  uct_vk_rdma_cost_zcopy(1).bandwidth / 2);
     }
 }
 
@@ -189,7 +192,7 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
     }
 
     if (!is_short) {
-        cost = uct_vk_rdma_cost_zcopy(iface);
+        cost = uct_vk_rdma_cost_zcopy(iface->addr.is_peer);
     } else {
         cost = uct_vk_rdma_cost_short(op == UCT_EP_OP_GET_SHORT);
     }

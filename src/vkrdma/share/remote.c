@@ -81,6 +81,28 @@ static ucs_status_t vkrdma_remote_find(const vkrdma_remote_t *remote,
     return UCS_OK;
 }
 
+/* The address may get a new owner while it is looked up. A key is revoked
+ * before that, so it is checked once more. */
+static ucs_status_t vkrdma_remote_resolve_own(const vkrdma_remote_t *remote,
+                                              uint64_t address, size_t length,
+                                              vkrdma_span_t *span)
+{
+    vkrdma_chunk_t chunk;
+    ucs_status_t status;
+
+    status = vkrdma_place_resolve(vkrdma_place_local((void *)address), 0,
+                                  length, span);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = vkrdma_remote_find(remote, address, length, &chunk);
+    if (status != UCS_OK) {
+        vkrdma_block_put(span->block);
+    }
+    return status;
+}
+
 static ucs_status_t vkrdma_remote_resolve(const vkrdma_space_t *space,
                                           uint64_t address, size_t length,
                                           vkrdma_span_t *span)
@@ -97,8 +119,7 @@ static ucs_status_t vkrdma_remote_resolve(const vkrdma_space_t *space,
 
     length = ucs_min(length, chunk.address + chunk.length - address);
     if (remote->peer == NULL) {
-        return vkrdma_space_local.resolve(&vkrdma_space_local, address, length,
-                                          span);
+        return vkrdma_remote_resolve_own(remote, address, length, span);
     }
 
     fault = vkrdma_remote_block(remote, &chunk, &span->block);
