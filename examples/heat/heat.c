@@ -208,11 +208,38 @@ static int check_and_draw(const char *path)
     return wrong;
 }
 
+/* Returns whether --staged is given. */
+static int parse(int argc, char **argv, int ranks, const char **path_p)
+{
+    int staged = 0, bad = (ranks > HEIGHT);
+    char *end;
+
+    for (int i = 1; i < argc; ++i) {
+        if (strcmp(argv[i], "--staged") == 0) {
+            staged = 1;
+        } else if (strncmp(argv[i], "--steps=", 8) == 0) {
+            steps = strtol(argv[i] + 8, &end, 10);
+            bad |= (*end != '\0') || (steps < 1) || (steps > INT_MAX);
+        } else {
+            *path_p = argv[i];
+            bad |= (argv[i][0] == '-') || (i != argc - 1);
+        }
+    }
+
+    if (bad) {
+        errx(2,
+             "usage: heat [--staged] [--steps=N] [PICTURE.ppm], on 1 to %d "
+             "ranks",
+             HEIGHT);
+    }
+    return staged;
+}
+
 int main(int argc, char **argv)
 {
     const char *path   = "heat.ppm";
     int counts[HEIGHT] = {0}, offsets[HEIGHT] = {0};
-    int rank, ranks, staged = 0, wrong = 0;
+    int rank, ranks, staged, wrong = 0;
     double seconds;
     band_t band;
     gpu_t gpu;
@@ -220,25 +247,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    for (int i = 1; i < argc; ++i) {
-        if (strcmp(argv[i], "--staged") == 0) {
-            staged = 1;
-        } else if (strncmp(argv[i], "--steps=", 8) == 0) {
-            steps = strtol(argv[i] + 8, NULL, 10);
-        } else if ((argv[i][0] != '-') && (i == argc - 1)) {
-            path = argv[i];
-        } else {
-            steps = 0;
-            break;
-        }
-    }
-
-    if ((steps < 1) || (steps > INT_MAX) || (ranks > HEIGHT)) {
-        errx(2,
-             "usage: heat [--staged] [--steps=N] [PICTURE.ppm], on 1 to %d "
-             "ranks",
-             HEIGHT);
-    }
+    staged = parse(argc, argv, ranks, &path);
 
     for (int i = 0; i < ranks; ++i) {
         offsets[i] = i * HEIGHT / ranks * WIDTH;
