@@ -326,6 +326,26 @@ static void only_a_window_with_gpu_memory_loses_the_atomics(void)
     job_check(run_atomics(host) == 0);
 }
 
+/* There MPI_Get_accumulate is one of UCX's atomics, which writes the result. */
+static void an_intrinsic_window_fetches_into_gpu_memory(void)
+{
+    int counter = 7, one = 1;
+    MPI_Info info;
+    MPI_Win win;
+
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "acc_single_intrinsic", "true");
+    MPI_Win_create(&counter, sizeof(counter), 1, info, WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Get_accumulate(&one, 1, MPI_INT, device, 1, MPI_INT, !job_rank, 0, 1,
+                       MPI_INT, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+    MPI_Info_free(&info);
+    job_expect(device, &(int){7}, sizeof(int));
+    job_check(counter == 8);
+}
+
 static void one_refused_rank_fails_the_window_on_all(void)
 {
     MPI_Win win;
@@ -353,6 +373,7 @@ int main(int argc, char **argv)
             TEST_CASE(get_status_shows_the_data),
             TEST_CASE(one_type_spans_host_and_device),
             TEST_CASE(only_a_window_with_gpu_memory_loses_the_atomics),
+            TEST_CASE(an_intrinsic_window_fetches_into_gpu_memory),
             TEST_CASE(one_refused_rank_fails_the_window_on_all)};
 
     job_init(argc, argv, MPI_THREAD_SINGLE);
