@@ -22,7 +22,7 @@ static int vkrdma_accel_result(ucs_status_t status)
 static int
 vkrdma_accel_check_addr(const void *address, int *dev_id, uint64_t *flags)
 {
-    int on_device = vkrdma_mpi_is_device(address);
+    int on_device = !vkrdma_mpi_is_host_only() && vkrdma_mpi_is_device(address);
 
     *dev_id = on_device ? 0 : MCA_ACCELERATOR_NO_DEVICE_ID;
     *flags  = 0;

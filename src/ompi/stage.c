@@ -7,8 +7,6 @@
 
 #include "stage.h"
 
-#include "core/region.h"
-
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -20,6 +18,8 @@
 #define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
 #define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
 
+atomic_int vkrdma_mpi_watching;
+
 int vkrdma_mpi_is_device(const void *address)
 {
     vkrdma_region_t *region;
@@ -28,6 +28,8 @@ int vkrdma_mpi_is_device(const void *address)
     status = vkrdma_region_get(address, &region);
     if (status == UCS_OK) {
         vkrdma_region_put(region);
+    } else if (ucs_unlikely(!vkrdma_mpi_watching)) {
+        vkrdma_mpi_watching = 1;
     }
     return status != UCS_ERR_NO_ELEM;
 }

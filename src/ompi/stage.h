@@ -10,6 +10,8 @@
 #include "layout.h"
 #include "scratch.h"
 
+#include "core/region.h"
+
 /* What a call does with a buffer. */
 typedef enum {
     VKRDMA_MPI_READ,
@@ -40,6 +42,15 @@ typedef struct vkrdma_mpi_stage {
     size_t mapped;                 /* from mmap if this is not 0, */
     vkrdma_mpi_scratch_t *scratch; /* or this, or the caller's own */
 } vkrdma_mpi_stage_t;
+
+/* Set by the first look-up; see vkrdma_region_possible. */
+extern atomic_int vkrdma_mpi_watching;
+
+/* Whether it is known that the process has never had GPU memory. */
+static inline int vkrdma_mpi_is_host_only(void)
+{
+    return vkrdma_mpi_watching && !vkrdma_region_possible;
+}
 
 /* Whether the CPU must keep off an address; true of a freed one too. */
 int vkrdma_mpi_is_device(const void *address);

@@ -151,7 +151,7 @@ static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
 
 /* A wrapper that examines buffers. _end is evaluated once it has begun. */
 #define WRAP(_name, _object, _params, _args, _buffers, _load, _end) \
-    int vkrdma_mpi_##_name _params \
+    static UCS_F_NOINLINE int vkrdma_mpi_examined_##_name _params \
     { \
         vkrdma_mpi_call_t call = {VKRDMA_MPI_SITE(_name, _object)}; \
         int result; \
@@ -163,6 +163,12 @@ static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
 \
         result = vkrdma_mpi_call_begin(&call, _load); \
         return (result == MPI_SUCCESS) ? (_end) : result; \
+    } \
+\
+    int vkrdma_mpi_##_name _params \
+    { \
+        return vkrdma_mpi_is_host_only() ? vkrdma_mpi_real._name _args : \
+                                           vkrdma_mpi_examined_##_name _args; \
     }
 
 #define FORM_blocking(_name, _object, _target, _params, _args, _buffers) \

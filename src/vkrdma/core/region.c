@@ -18,6 +18,8 @@ static struct {
     vkrdma_region_listener_t *_Atomic listeners;
 } vkrdma_regions;
 
+atomic_int vkrdma_region_possible;
+
 static ucs_pgt_dir_t *vkrdma_region_dir_alloc(const ucs_pgtable_t *pages)
 {
     return malloc(sizeof(ucs_pgt_dir_t));
@@ -149,6 +151,7 @@ ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
         return status;
     }
 
+    vkrdma_region_possible     = 1;
     region->block->gpu->in_use = 1;
     if (region->block->kind == VKRDMA_KIND_VULKAN) {
         /* Now, since UCP asks for the costs before the first copy. */

@@ -77,6 +77,10 @@ vkrdma_region_foreach(const void *address, size_t length,
 /* Retire the DETECTED regions that overlap a range, whose memory is gone. */
 void vkrdma_region_retire_detected(const void *address, size_t length);
 
+/* 0 while every address is the host's; then 1 for good. It counts only after a
+ * first vkrdma_region_get(), from which on the drivers watch. */
+VKRDMA_PRIVATE extern atomic_int vkrdma_region_possible;
+
 /* Whether an address was given out by the library, not found by a driver. */
 VKRDMA_PRIVATE int vkrdma_region_is_ours(const void *address);
 

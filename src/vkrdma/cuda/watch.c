@@ -11,6 +11,7 @@
 
 #include "cuda/watch.h"
 
+#include "core/region.h"
 #include "cuda/loader.h"
 
 #include <dlfcn.h>
@@ -36,8 +37,9 @@ static void vkrdma_cuda_trigger(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     void (*notify)(void);
 
-    vkrdma_cuda_used = 1;
-    notify           = vkrdma_cuda_notify;
+    vkrdma_cuda_used       = 1;
+    vkrdma_region_possible = 1;
+    notify                 = vkrdma_cuda_notify;
     if (notify != NULL) {
         pthread_once(&once, notify);
     }
