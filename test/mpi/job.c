@@ -47,15 +47,21 @@ static int job_open_cuda(void)
 
 void job_init(int argc, char **argv, int thread_level)
 {
-    int skip, provided;
+    int cuda, late, skip, provided;
 
     job_arguments = argv + 1;
-    skip          = (job_option("--cuda") != NULL) && !job_open_cuda();
+    cuda          = job_option("--cuda") != NULL;
+    late          = job_option("--late") != NULL;
+    skip          = cuda && !late && !job_open_cuda();
     setvbuf(stdout, NULL, _IOLBF, 0);
     MPI_Init_thread(&argc, &argv, thread_level, &provided);
     job_require(provided >= thread_level);
     MPI_Comm_rank(MPI_COMM_WORLD, &job_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job_size);
+    if (late) {
+        MPI_Bcast(&provided, 1, MPI_INT, 0, MPI_COMM_WORLD);
+        skip = cuda && !job_open_cuda();
+    }
     if (skip) {
         if (job_rank == 0) {
             puts("1..0 # SKIP no CUDA device");

@@ -25,7 +25,8 @@
 extern int job_rank, job_size;
 
 /* Start MPI. With --cuda among the arguments, device buffers come from
- * cuMemAlloc, and the test is skipped if there is no such device. */
+ * cuMemAlloc, and the test is skipped if there is no such device. With --late,
+ * MPI moves a host buffer before the process has touched a GPU. */
 void job_init(int argc, char **argv, int thread_level);
 
 /* The rest of the first argument that starts with this text, or NULL. */
