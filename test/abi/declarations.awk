@@ -6,6 +6,7 @@
 function trim(text) {
     gsub(/[ \t]+/, " ", text)
     gsub(/^ | $/, "", text)
+    gsub(/\( /, "(", text)
     return text
 }
 
