@@ -357,6 +357,14 @@ static void one_refused_rank_fails_the_window_on_all(void)
             MPI_COMM_NULL, &win);
 }
 
+/* Before any case has filled it, and so has shown it to the library. */
+static void the_first_gpu_buffer_is_noticed(void)
+{
+    MPI_Allreduce(&(int){1}, device, 1, MPI_INT, MPI_SUM, WORLD);
+    job_expect(device, &job_size, sizeof(job_size));
+    job_report("%s", __func__);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
@@ -385,6 +393,7 @@ int main(int argc, char **argv)
     device = job_alloc(SIZE, 1);
     host   = job_alloc(SIZE, 0);
 
+    the_first_gpu_buffer_is_noticed();
     for (size_t i = 0; i < TEST_COUNT(cases); i++) {
         job_fill(device, SIZE, 10 + job_rank);
         cases[i].run();
