@@ -86,7 +86,7 @@ enum vkrdma_alloc_field {
 
 typedef struct vkrdma_alloc_params {
     uint64_t field_mask; /**< Bits of enum vkrdma_alloc_field */
-    size_t   length;     /**< Required; above 0 */
+    size_t length;       /**< Required; above 0 */
     unsigned gpu;        /**< Index, as for vkrdma_gpu_query() */
     uint64_t routes;     /**< VKRDMA_BIT(route) of each acceptable route */
 } vkrdma_alloc_params_t;
@@ -102,18 +102,18 @@ enum vkrdma_mem_attr_field {
 
 /** Strings stay valid until the process ends. */
 typedef struct vkrdma_mem_attr {
-    uint64_t            field_mask; /**< Bits of enum vkrdma_mem_attr_field */
-    vkrdma_kind_t       kind;
-    void                *base;  /**< Start of the region; NULL for the host */
-    size_t              length; /**< Of the region; 0 for the host */
-    uint8_t             gpu_uuid[VKRDMA_UUID_SIZE];
-    const char          *gpu_name;
-    vkrdma_route_t      route; /**< On a node with no NIC: what one would get */
+    uint64_t field_mask; /**< Bits of enum vkrdma_mem_attr_field */
+    vkrdma_kind_t kind;
+    void *base;    /**< Start of the region; NULL for the host */
+    size_t length; /**< Of the region; 0 for the host */
+    uint8_t gpu_uuid[VKRDMA_UUID_SIZE];
+    const char *gpu_name;
+    vkrdma_route_t route; /**< On a node with no NIC: what one would get */
     /** Cause and cure for each route better than "route", otherwise NULL */
-    const char          *refusals[VKRDMA_ROUTE_MAX];
+    const char *refusals[VKRDMA_ROUTE_MAX];
     vkrdma_peer_route_t peer_route;
     /** VKRDMA_BIT(engine) of those that work. Asking tries each: it is slow. */
-    uint64_t            engines;
+    uint64_t engines;
 } vkrdma_mem_attr_t;
 
 enum vkrdma_gpu_attr_field {
@@ -125,18 +125,18 @@ enum vkrdma_gpu_attr_field {
 
 /** Strings stay valid until the process ends. */
 typedef struct vkrdma_gpu_attr {
-    uint64_t   field_mask; /**< Bits of enum vkrdma_gpu_attr_field */
+    uint64_t field_mask; /**< Bits of enum vkrdma_gpu_attr_field */
     const char *name;
-    uint8_t    uuid[VKRDMA_UUID_SIZE];
-    const char *pci;       /**< "0000:3b:00.0", or "" if it has no address */
-    int        is_default; /**< vkrdma_alloc() uses this one */
+    uint8_t uuid[VKRDMA_UUID_SIZE];
+    const char *pci; /**< "0000:3b:00.0", or "" if it has no address */
+    int is_default;  /**< vkrdma_alloc() uses this one */
 } vkrdma_gpu_attr_t;
 
 /** One entry for vkrdma_memcpy_list(). */
 typedef struct vkrdma_copy {
-    void       *dst;
+    void *dst;
     const void *src;
-    size_t     length;
+    size_t length;
 } vkrdma_copy_t;
 
 /**
@@ -155,8 +155,8 @@ VKRDMA_API ucs_status_t vkrdma_alloc(size_t length, void **address_p);
  *
  * @return UCS_ERR_UNSUPPORTED if none of the acceptable routes works.
  */
-VKRDMA_API ucs_status_t
-vkrdma_alloc_with(const vkrdma_alloc_params_t *params, void **address_p);
+VKRDMA_API ucs_status_t vkrdma_alloc_with(const vkrdma_alloc_params_t *params,
+                                          void **address_p);
 
 /**
  * Free memory from vkrdma_alloc(); NULL is ignored. Keys to it stop working at
@@ -180,15 +180,15 @@ VKRDMA_API ucs_status_t vkrdma_deregister(void *address);
  * (UCS_ERR_INVALID_PARAM). A lost device gives UCS_ERR_IO_ERROR. Memory that
  * is not host-coherent is never copied through a mapping, so it needs no flush.
  */
-VKRDMA_API ucs_status_t
-vkrdma_memcpy(void *dst, const void *src, size_t length);
+VKRDMA_API ucs_status_t vkrdma_memcpy(void *dst, const void *src,
+                                      size_t length);
 
 /**
  * Many copies for the price of one: they run in any order, in as few GPU
  * submissions as possible. All ranges are checked before any is written.
  */
-VKRDMA_API ucs_status_t
-vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count);
+VKRDMA_API ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies,
+                                           size_t count);
 
 /**
  * Describe the memory at any address. An address that the library does not
@@ -196,15 +196,15 @@ vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count);
  *
  * @return UCS_ERR_INVALID_ADDR for an address that has been freed.
  */
-VKRDMA_API ucs_status_t
-vkrdma_query(const void *address, vkrdma_mem_attr_t *attr);
+VKRDMA_API ucs_status_t vkrdma_query(const void *address,
+                                     vkrdma_mem_attr_t *attr);
 
 /** Count the GPUs that Vulkan offers; 0 without a driver. */
 VKRDMA_API ucs_status_t vkrdma_gpu_count(unsigned *count_p);
 
 /** Describe the GPU at an index below vkrdma_gpu_count(). */
-VKRDMA_API ucs_status_t
-vkrdma_gpu_query(unsigned index, vkrdma_gpu_attr_t *attr);
+VKRDMA_API ucs_status_t vkrdma_gpu_query(unsigned index,
+                                         vkrdma_gpu_attr_t *attr);
 
 /** Read a counter. Either output may be NULL. */
 VKRDMA_API ucs_status_t vkrdma_counter_read(vkrdma_counter_t counter,

@@ -30,17 +30,17 @@ enum vkrdma_vk_requirements_field {
 
 /** What to put in VkDeviceCreateInfo. It stays valid until the process ends. */
 typedef struct vkrdma_vk_requirements {
-    uint64_t          field_mask; /**< enum vkrdma_vk_requirements_field */
-    uint32_t          extension_count;
+    uint64_t field_mask; /**< enum vkrdma_vk_requirements_field */
+    uint32_t extension_count;
     const char *const *extensions;
-    const void        *features; /**< The end of the pNext chain, or NULL */
+    const void *features; /**< The end of the pNext chain, or NULL */
 } vkrdma_vk_requirements_t;
 
 typedef struct vkrdma_vk_device_params {
-    uint64_t                 field_mask; /**< 0: every field is required */
-    VkInstance               instance;
-    VkPhysicalDevice         physical_device;
-    VkDevice                 device;
+    uint64_t field_mask; /**< 0: every field is required */
+    VkInstance instance;
+    VkPhysicalDevice physical_device;
+    VkDevice device;
     const VkDeviceCreateInfo *create_info; /**< As given to vkCreateDevice */
 } vkrdma_vk_device_params_t;
 
@@ -49,28 +49,28 @@ enum vkrdma_vk_buffer_field {
 };
 
 typedef struct vkrdma_vk_buffer_params {
-    uint64_t           field_mask; /**< Bits of enum vkrdma_vk_buffer_field */
-    VkDeviceSize       size;       /**< Required */
-    VkBufferUsageFlags usage;      /**< Required; transfer usage is added */
-    uint64_t           routes; /**< VKRDMA_BIT(route) of each acceptable one */
+    uint64_t field_mask;      /**< Bits of enum vkrdma_vk_buffer_field */
+    VkDeviceSize size;        /**< Required */
+    VkBufferUsageFlags usage; /**< Required; transfer usage is added */
+    uint64_t routes;          /**< VKRDMA_BIT(route) of each acceptable one */
 } vkrdma_vk_buffer_params_t;
 
 enum vkrdma_vk_pool_attr_field {
     VKRDMA_VK_POOL_ATTR_FIELD_MEMORY_TYPE = 1u << 0,
     /** buffer_next, allocate_next */
-    VKRDMA_VK_POOL_ATTR_FIELD_CHAINS      = 1u << 1,
+    VKRDMA_VK_POOL_ATTR_FIELD_CHAINS = 1u << 1,
     /** granularity, dedicated */
-    VKRDMA_VK_POOL_ATTR_FIELD_NIC_RULES   = 1u << 2
+    VKRDMA_VK_POOL_ATTR_FIELD_NIC_RULES = 1u << 2
 };
 
 /** How to allocate for the best routes. Valid until the device is detached. */
 typedef struct vkrdma_vk_pool_attr {
-    uint64_t     field_mask; /**< Bits of enum vkrdma_vk_pool_attr_field */
-    uint32_t     memory_type_index;
-    const void   *buffer_next;   /**< For VkBufferCreateInfo.pNext */
-    void         *allocate_next; /**< For VkMemoryAllocateInfo.pNext */
-    VkDeviceSize granularity;    /**< The NIC needs sizes in such multiples */
-    VkBool32     dedicated;      /**< The NIC needs dedicated allocations */
+    uint64_t field_mask; /**< Bits of enum vkrdma_vk_pool_attr_field */
+    uint32_t memory_type_index;
+    const void *buffer_next;  /**< For VkBufferCreateInfo.pNext */
+    void *allocate_next;      /**< For VkMemoryAllocateInfo.pNext */
+    VkDeviceSize granularity; /**< The NIC needs sizes in such multiples */
+    VkBool32 dedicated;       /**< The NIC needs dedicated allocations */
 } vkrdma_vk_pool_attr_t;
 
 enum vkrdma_vk_memory_field {
@@ -79,15 +79,15 @@ enum vkrdma_vk_memory_field {
 };
 
 typedef struct vkrdma_vk_memory_params {
-    uint64_t                   field_mask; /**< enum vkrdma_vk_memory_field */
-    VkDeviceMemory             memory;     /**< Required */
+    uint64_t field_mask;   /**< enum vkrdma_vk_memory_field */
+    VkDeviceMemory memory; /**< Required */
     /** Required: as given to vkAllocateMemory, with its pNext chain */
     const VkMemoryAllocateInfo *allocate_info;
     /** Required for a dedicated allocation: as given to vkCreateBuffer */
-    const VkBufferCreateInfo   *dedicated_buffer;
+    const VkBufferCreateInfo *dedicated_buffer;
     /** The application's mapping of the whole memory, kept until it
      *  deregisters. Used only for coherent memory that exports no fd. */
-    void                       *mapped;
+    void *mapped;
 } vkrdma_vk_memory_params_t;
 
 enum vkrdma_vk_fd_field {
@@ -97,32 +97,29 @@ enum vkrdma_vk_fd_field {
 };
 
 typedef struct vkrdma_vk_fd_params {
-    uint64_t     field_mask;        /**< Bits of enum vkrdma_vk_fd_field */
-    int          fd;                /**< Required; from vkGetMemoryFdKHR */
-    VkDeviceSize size;              /**< Required; the allocationSize */
-    uint32_t     memory_type_index; /**< Required; the exporter's */
-    uint8_t      device_uuid[VKRDMA_UUID_SIZE]; /**< Else the default GPU */
+    uint64_t field_mask;        /**< Bits of enum vkrdma_vk_fd_field */
+    int fd;                     /**< Required; from vkGetMemoryFdKHR */
+    VkDeviceSize size;          /**< Required; the allocationSize */
+    uint32_t memory_type_index; /**< Required; the exporter's */
+    uint8_t device_uuid[VKRDMA_UUID_SIZE]; /**< Else the default GPU */
     /** OPAQUE_FD, the default, or DMA_BUF */
     VkExternalMemoryHandleTypeFlagBits handle_type;
     /** Required for a dedicated allocation: as given to vkCreateBuffer */
-    const VkBufferCreateInfo           *dedicated_buffer;
+    const VkBufferCreateInfo *dedicated_buffer;
 } vkrdma_vk_fd_params_t;
 
 /** Find the default GPU (UCX_VK_RDMA_DEVICE) among an instance's devices. */
-VKRDMA_API ucs_status_t
-vkrdma_vk_default_device(VkInstance instance,
-                         VkPhysicalDevice *physical_device_p);
+VKRDMA_API ucs_status_t vkrdma_vk_default_device(
+        VkInstance instance, VkPhysicalDevice *physical_device_p);
 
 /** List the extensions and features that open every route this GPU has. */
-VKRDMA_API ucs_status_t
-vkrdma_vk_requirements_query(VkInstance instance,
-                             VkPhysicalDevice physical_device,
-                             vkrdma_vk_requirements_t *requirements);
+VKRDMA_API ucs_status_t vkrdma_vk_requirements_query(
+        VkInstance instance, VkPhysicalDevice physical_device,
+        vkrdma_vk_requirements_t *requirements);
 
 /** Introduce a VkDevice to the library. It needs VK_KHR_external_memory_fd. */
-VKRDMA_API ucs_status_t
-vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
-                        vkrdma_vk_device_h *device_p);
+VKRDMA_API ucs_status_t vkrdma_vk_device_attach(
+        const vkrdma_vk_device_params_t *params, vkrdma_vk_device_h *device_p);
 
 /**
  * Forget a device, before vkDestroyDevice.
@@ -138,10 +135,9 @@ VKRDMA_API ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device);
  *
  * @return As vkrdma_alloc_with().
  */
-VKRDMA_API ucs_status_t
-vkrdma_vk_buffer_create(vkrdma_vk_device_h device,
-                        const vkrdma_vk_buffer_params_t *params,
-                        VkBuffer *buffer_p, void **address_p);
+VKRDMA_API ucs_status_t vkrdma_vk_buffer_create(
+        vkrdma_vk_device_h device, const vkrdma_vk_buffer_params_t *params,
+        VkBuffer *buffer_p, void **address_p);
 
 /**
  * Open params->size bytes at an address as a VkBuffer: Vulkan memory on the
@@ -149,18 +145,17 @@ vkrdma_vk_buffer_create(vkrdma_vk_device_h device,
  * the buffer's alignment. The buffer keeps the memory alive, also after the
  * address is freed.
  */
-VKRDMA_API ucs_status_t
-vkrdma_vk_buffer_open(vkrdma_vk_device_h device, void *address,
-                      const vkrdma_vk_buffer_params_t *params,
-                      VkBuffer *buffer_p);
+VKRDMA_API ucs_status_t vkrdma_vk_buffer_open(
+        vkrdma_vk_device_h device, void *address,
+        const vkrdma_vk_buffer_params_t *params, VkBuffer *buffer_p);
 
 /**
  * Destroy a buffer that was created or opened, once the application's queues
  * have finished with it. A created buffer's address is freed as by
  * vkrdma_free().
  */
-VKRDMA_API ucs_status_t
-vkrdma_vk_buffer_destroy(vkrdma_vk_device_h device, VkBuffer buffer);
+VKRDMA_API ucs_status_t vkrdma_vk_buffer_destroy(vkrdma_vk_device_h device,
+                                                 VkBuffer buffer);
 
 /**
  * Tell how to allocate memory, or set up a Vulkan Memory Allocator pool, for

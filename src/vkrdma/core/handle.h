@@ -11,11 +11,11 @@
 #include "vkrdma.h"
 
 typedef enum {
-    VKRDMA_HANDLE_NONE,       /* The block cannot be shared */
-    VKRDMA_HANDLE_VULKAN_FD,  /* From vkGetMemoryFdKHR */
-    VKRDMA_HANDLE_CUDA_FD,    /* From cuMemExportToShareableHandle */
-    VKRDMA_HANDLE_CUDA_IPC,   /* A CUipcMemHandle in "cuda"; no fd */
-    VKRDMA_HANDLE_CUDA_POOL,  /* The pool's fd, and export data in "cuda" */
+    VKRDMA_HANDLE_NONE,      /* The block cannot be shared */
+    VKRDMA_HANDLE_VULKAN_FD, /* From vkGetMemoryFdKHR */
+    VKRDMA_HANDLE_CUDA_FD,   /* From cuMemExportToShareableHandle */
+    VKRDMA_HANDLE_CUDA_IPC,  /* A CUipcMemHandle in "cuda"; no fd */
+    VKRDMA_HANDLE_CUDA_POOL, /* The pool's fd, and export data in "cuda" */
     VKRDMA_HANDLE_LAST
 } vkrdma_handle_type_t;
 
@@ -24,7 +24,7 @@ typedef enum {
 #define VKRDMA_HANDLE_VULKAN_DMA_BUF   0x200u
 
 typedef struct vkrdma_handle_vulkan {
-    uint8_t  driver_uuid[VKRDMA_UUID_SIZE];
+    uint8_t driver_uuid[VKRDMA_UUID_SIZE];
     uint32_t fd_type;         /* The handle type of the fd */
     uint32_t handle_types;    /* All that it was allocated for */
     uint32_t memory_type;     /* The exporter's index */
@@ -33,12 +33,12 @@ typedef struct vkrdma_handle_vulkan {
 } vkrdma_handle_vulkan_t;
 
 typedef struct vkrdma_handle {
-    uint8_t  gpu_uuid[VKRDMA_UUID_SIZE];
+    uint8_t gpu_uuid[VKRDMA_UUID_SIZE];
     uint64_t size;
     uint32_t type; /* vkrdma_handle_type_t */
     uint32_t kind; /* vkrdma_kind_t */
     union {
-        uint8_t                cuda[128]; /* Laid out by cuda/ */
+        uint8_t cuda[128]; /* Laid out by cuda/ */
         vkrdma_handle_vulkan_t vulkan;
     };
 } vkrdma_handle_t;

@@ -14,7 +14,7 @@
 typedef struct vkrdma_service_task {
     void (*run)(struct vkrdma_service_task *task);
     /* Private; start as 0 */
-    int                        repeats;
+    int repeats;
     struct vkrdma_service_task *next;
 } vkrdma_service_task_t;
 
