@@ -54,6 +54,9 @@ void pool_open(pool_t *pool, const gpu_t *gpu, VkBufferUsageFlags usage)
                                           .vulkanApiVersion = VK_API_VERSION_1_1};
     VmaPoolCreateInfo info             = {0};
 
+    /* Dedicated memory can be copied only as its buffer allows */
+    usage |= VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+             VK_BUFFER_USAGE_TRANSFER_DST_BIT;
     *pool                 = (pool_t){.device = gpu->rdma, .usage = usage};
     pool->attr.field_mask = VKRDMA_VK_POOL_ATTR_FIELD_MEMORY_TYPE |
                             VKRDMA_VK_POOL_ATTR_FIELD_CHAINS |

@@ -35,7 +35,8 @@ static test_node_t parent = {.name = "parent",
 static test_node_t other  = {.name = "other"};
 static test_node_t tidy   = {.name = "tidy",
                              .env  = {"TMPDIR=scratch", "XDG_RUNTIME_DIR=scratch",
-                                      "MESA_SHADER_CACHE_DISABLE=true"},
+                                      "MESA_SHADER_CACHE_DISABLE=true",
+                                      "__GL_SHADER_DISK_CACHE=0"},
                              .before_exec = start_clean};
 
 static pid_t sleeper;
@@ -79,7 +80,12 @@ static void have_a_child_that_exits(void)
         exit(EXIT_SUCCESS);
     }
 
-    expect_success(child);
+    /* NVIDIA's driver has exit handlers too, and they crash in any child. */
+    if (access("/dev/nvidiactl", F_OK) == 0) {
+        test_eventually(waitpid(child, NULL, WNOHANG) == child, test_timeout());
+    } else {
+        expect_success(child);
+    }
 }
 
 static void children_do_not_disturb_traffic(void)

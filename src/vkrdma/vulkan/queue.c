@@ -12,12 +12,16 @@
 
 #define VKRDMA_VK_BATCHES 16
 
+/* How far back in a batch a copy looks for others that it overlaps */
+#define VKRDMA_VK_LOOK_BACK 64
+
 #define VKRDMA_VK_ACCESS \
     (VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT)
 
 typedef struct {
     VkBuffer dst, src;
     VkBufferCopy region;
+    int waits; /* For the copies before it, which share bytes with it */
 } vkrdma_vk_copy_t;
 
 typedef struct {
@@ -179,11 +183,43 @@ static void vkrdma_vk_channel_add_range(vkrdma_vk_channel_t *channel,
     }
 }
 
+static int vkrdma_vk_copy_writes(const vkrdma_vk_copy_t *copy, VkBuffer buffer,
+                                 VkDeviceSize offset, VkDeviceSize size)
+{
+    return (copy->dst == buffer) &&
+           (offset < (copy->region.dstOffset + copy->region.size)) &&
+           (copy->region.dstOffset < (offset + size));
+}
+
+/* UCT leaves the order of such copies open, and benchmarks make them all the
+ * time, but to Vulkan they are a data race. */
+static int
+vkrdma_vk_copy_must_wait(const vkrdma_vk_copy_t *copy, unsigned earlier)
+{
+    const vkrdma_vk_copy_t *other = copy;
+    unsigned i;
+
+    for (i = ucs_min(earlier, VKRDMA_VK_LOOK_BACK); (i > 0) && !other->waits;
+         --i) {
+        --other;
+        if (vkrdma_vk_copy_writes(other, copy->dst, copy->region.dstOffset,
+                                  copy->region.size) ||
+            vkrdma_vk_copy_writes(other, copy->src, copy->region.srcOffset,
+                                  copy->region.size) ||
+            vkrdma_vk_copy_writes(copy, other->src, other->region.srcOffset,
+                                  other->region.size)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static ucs_status_t
 vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
 {
     const vkrdma_vk_memory_t *dst = move->dst_view, *src = move->src_view;
     vkrdma_vk_channel_t *channel = arg;
+    vkrdma_vk_copy_t *copy       = &channel->copies[channel->copy_count];
 
     if (ucs_unlikely(((move->dst_offset + move->length) > dst->buffer_size) ||
                      ((move->src_offset + move->length) > src->buffer_size))) {
@@ -192,10 +228,11 @@ vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
                            "allocate the size in its VkMemoryRequirements");
     }
 
-    channel->copies[channel->copy_count++] = (vkrdma_vk_copy_t){
-            dst->buffer,
-            src->buffer,
-            {move->src_offset, move->dst_offset, move->length}};
+    *copy       = (vkrdma_vk_copy_t){dst->buffer,
+                                     src->buffer,
+                                     {move->src_offset, move->dst_offset,
+                                      move->length}};
+    copy->waits = vkrdma_vk_copy_must_wait(copy, channel->copy_count++);
     vkrdma_vk_channel_add_range(channel, dst, move->dst_offset, move->length);
     vkrdma_vk_channel_add_range(channel, src, move->src_offset, move->length);
     return UCS_OK;
@@ -236,7 +273,10 @@ vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
             .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
             .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
     };
-    const vkrdma_vk_functions_t *vk = &channel->own->super.vk;
+    static const VkMemoryBarrier between = {VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                                            NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
+                                            VKRDMA_VK_ACCESS};
+    const vkrdma_vk_functions_t *vk      = &channel->own->super.vk;
     const vkrdma_vk_copy_t *copy;
     ucs_status_t status;
 
@@ -249,6 +289,11 @@ vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
     vkrdma_vk_channel_barrier(channel, commands, 0);
     for (copy = channel->copies; copy < (channel->copies + channel->copy_count);
          ++copy) {
+        if (copy->waits) {
+            vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                                   VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 1,
+                                   &between, 0, NULL, 0, NULL);
+        }
         vk->CmdCopyBuffer(commands, copy->src, copy->dst, 1, &copy->region);
     }
     vkrdma_vk_channel_barrier(channel, commands, 1);
