@@ -77,6 +77,7 @@
     _each(cuPointerSetAttribute) \
     _each(cuStreamCreate) \
     _each(cuStreamDestroy) \
+    _each(cuStreamIsCapturing) \
     _each(cuStreamQuery) \
     _each(cuStreamSynchronize) \
     _each(cuThreadExchangeStreamCaptureMode)

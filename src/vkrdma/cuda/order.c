@@ -74,6 +74,14 @@ static void vkrdma_cuda_flag_context_later(void)
 static void vkrdma_cuda_drain(void)
 {
     double deadline = vkrdma_now() + VKRDMA_CUDA_DRAIN_SECONDS;
+    CUstreamCaptureStatus capture;
+
+    /* This fails while a blocking stream is captured into a graph, which any
+     * other use of the default stream may break. */
+    if (VKRDMA_CUDA_TRY(cuStreamIsCapturing, CU_STREAM_LEGACY, &capture) !=
+        UCS_OK) {
+        return;
+    }
 
     while ((vkrdma_cuda.cuStreamQuery(CU_STREAM_LEGACY) ==
             CUDA_ERROR_NOT_READY) &&

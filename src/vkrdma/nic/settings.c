@@ -96,13 +96,28 @@ int vkrdma_nic_settings_allow_verbs(const vkrdma_nic_settings_t *settings)
     return 0;
 }
 
+/* From UCX 1.22 a name may stand for several, as in mlx5_[0-3]:1. */
+static int vkrdma_nic_has_range(const ucs_config_allow_list_t *list)
+{
+    unsigned i;
+
+    for (i = 0; i < list->array.count; ++i) {
+        if (strchr(list->array.names[i], '[') != NULL) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
 int vkrdma_nic_settings_allow_port(const vkrdma_nic_settings_t *settings,
                                    const char *device, unsigned port)
 {
     const ucs_config_allow_list_t *list = &settings->devices;
     char name[128];
 
-    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) {
+    if ((list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) ||
+        vkrdma_nic_has_range(list)) {
         return 1;
     }
 

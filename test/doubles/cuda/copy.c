@@ -208,6 +208,12 @@ CUresult cuStreamDestroy(CUstream stream)
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status_p)
+{
+    *status_p = CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamQuery(CUstream stream)
 {
     int busy;
