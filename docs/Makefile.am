@@ -10,9 +10,20 @@ dist_doc_DATA = \
 	guarantees.md \
 	install.md \
 	mpi.md \
+	performance.md \
 	python.md \
 	render.png \
 	routes.md \
 	testing.md \
 	troubleshooting.md \
 	vulkan.md
+
+resultsdir = $(docdir)/results
+
+dist_results_DATA = \
+	results/bandwidth.svg \
+	results/h100.csv \
+	results/headline.svg \
+	results/host.svg \
+	results/latency-cuda.svg \
+	results/latency-vulkan.svg
