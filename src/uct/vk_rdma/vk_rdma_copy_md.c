@@ -54,7 +54,9 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
 
     if (flags & UCT_MD_MEM_FLAG_FIXED) {
         return UCS_ERR_UNSUPPORTED;
-    } else if (mem_type == vkrdma_config.mem_type) {
+    }
+
+    if (mem_type == vkrdma_config.mem_type) {
         kind = VKRDMA_KIND_VULKAN;
     } else if (((mem_type == UCS_MEMORY_TYPE_CUDA) ||
                 (mem_type == UCS_MEMORY_TYPE_CUDA_MANAGED)) &&

@@ -31,10 +31,9 @@ typedef struct uct_vk_rdma_iface {
     long nap; /* Nanoseconds to the next wake-up */
 } uct_vk_rdma_iface_t;
 
-ucs_status_t uct_vk_rdma_iface_open(uct_md_h md, uct_worker_h worker,
-                                    const uct_iface_params_t *params,
-                                    const uct_iface_config_t *config,
-                                    uct_iface_h *iface_p);
+UCS_CLASS_DECLARE_NAMED_NEW_FUNC(uct_vk_rdma_iface_open, uct_iface_t, uct_md_h,
+                                 uct_worker_h, const uct_iface_params_t *,
+                                 const uct_iface_config_t *);
 
 /* Flush all of the interface's operations. */
 ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface, unsigned flags,

@@ -94,6 +94,7 @@ static void uct_vk_rdma_rkey_give(uct_vk_rdma_rkey_t *rkey)
         sizeof(uct_vk_rdma_rkeys)) {
         rkey->taken = 0;
     } else {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it is not in the pool */
         free(rkey);
     }
 }

@@ -340,6 +340,7 @@ void vkrdma_region_foreach(const void *address, size_t length,
 
     for (i = 0; i < set.count; ++i) {
         visit(set.regions[i], arg);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the set holds it */
         vkrdma_region_put(set.regions[i]);
     }
     free(set.regions);

@@ -297,7 +297,7 @@ vkrdma_vk_buffer_add(vkrdma_vk_device_h device,
     if (status == UCS_OK) {
         ucs_list_add_head(&device->buffers, &buffer->link);
         *buffer_p = buffer->handle;
-        if (region == NULL) {
+        if (buffer->region != NULL) {
             *address_p = buffer->region->address;
         }
     } else {
