@@ -6,6 +6,8 @@
 
 #include "common/fixture.h"
 
+#include <ucs/memory/memtype_cache.h>
+
 #include <pthread.h>
 
 #define THREADS 8
@@ -98,6 +100,11 @@ static void run_threads(void *arg)
     const shape_t *shape = test_arg();
     const order_t *order = arg;
     pthread_t threads[THREADS];
+    ucs_memory_info_t info;
+
+    /* UCX makes this cache on first use, and publishes it by a plain store that
+     * ThreadSanitizer takes for a race. */
+    (void)ucs_memtype_cache_lookup(threads, sizeof(threads), &info);
 
     side = order->side;
     for (unsigned i = 0; i < shape->workers; ++i) {
