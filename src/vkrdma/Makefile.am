@@ -59,6 +59,8 @@ libvkrdma_internal_la_SOURCES = \
 	core/shard_lock.h \
 	core/space.c \
 	core/space.h \
+	core/tls.c \
+	core/tls.h \
 	core/tune.c \
 	core/tune.h \
 	core/wc.c \

@@ -10,56 +10,24 @@
 #include "core/config.h"
 #include "core/driver.h"
 #include "core/route.h"
+#include "core/tls.h"
 #include "vk_rdma_events.h"
 
 #include <ucs/debug/memtrack_int.h>
 #include <uct/base/uct_component.h>
 
+#include <stdio.h>
 #include <string.h>
-
-typedef struct {
-    ucs_config_allow_list_t tls;
-} uct_vk_rdma_ucp_config_t;
-
-/* UCP's setting, read again because UCT is not told of it. */
-static ucs_config_field_t uct_vk_rdma_ucp_config_table[] = {
-        {"TLS", "all", "", 0, UCS_CONFIG_TYPE_ALLOW_LIST},
-        {NULL},
-};
-
-UCS_CONFIG_DECLARE_TABLE(uct_vk_rdma_ucp_config_table, "UCP", NULL,
-                         uct_vk_rdma_ucp_config_t)
 
 uct_vk_rdma_types_t uct_vk_rdma_types;
 
 /* Whether UCX_TLS lets in the copy transport of a family such as "cuda". */
 static int uct_vk_rdma_tls_allows(const char *family)
 {
-    size_t length = strlen(family);
-    uct_vk_rdma_ucp_config_t config;
-    int listed = 0, allowed;
-    const char *name;
-    unsigned i;
+    char names[32];
 
-    if (ucs_config_parser_fill_opts(
-                &config, UCS_CONFIG_GET_TABLE(uct_vk_rdma_ucp_config_table),
-                UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK) {
-        return 1;
-    }
-
-    for (i = 0; (config.tls.mode != UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) &&
-                (i < config.tls.array.count);
-         ++i) {
-        name = config.tls.array.names[i];
-        name += (name[0] == '\\');
-        listed |= !strncmp(name, family, length) &&
-                  ((name[length] == '\0') || !strcmp(name + length, "_copy"));
-    }
-
-    allowed = (config.tls.mode == UCS_CONFIG_ALLOW_LIST_ALLOW) ? listed :
-                                                                 !listed;
-    ucs_config_parser_release_opts(&config, uct_vk_rdma_ucp_config_table);
-    return allowed;
+    snprintf(names, sizeof(names), "%s?(_copy)", family);
+    return vkrdma_tls_allows(names, names);
 }
 
 /* Whether UCX's own support for a family of GPUs is loaded, allowed, and has
@@ -168,23 +136,22 @@ void uct_vk_rdma_types_init(void)
 ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region)
 {
     const vkrdma_block_t *block = region->block;
+    ucs_memory_type_t type      = vkrdma_route_mem_type(block);
 
-    /* An address of our own making must never reach a stock CUDA transport. */
     if (block->nic.settled && block->nic.hidden) {
         return vkrdma_config.staged_mem_type;
-    } else if ((block->kind == VKRDMA_KIND_CUDA_ARRAY) &&
-               uct_vk_rdma_types.cuda_alone) {
-        /* Only for this type does UCP stage through device memory. */
-        return UCS_MEMORY_TYPE_CUDA;
-    } else if (region->reserved || (block->kind == VKRDMA_KIND_VULKAN)) {
-        return vkrdma_config.mem_type;
+    } else if (type != UCS_MEMORY_TYPE_CUDA) {
+        return type;
+    } else if (block->kind == VKRDMA_KIND_CUDA_ARRAY) {
+        /* Only for this type does UCP stage through device memory, but an
+         * address of our own making must never reach a stock transport. */
+        return uct_vk_rdma_types.cuda_alone ? type : vkrdma_config.mem_type;
     }
 
     /* UCP stages well only a type that it knows no peer can reach. cuda_copy
      * does the same for pools. A NIC, though, registers only the plain type. */
-    return ((block->kind == VKRDMA_KIND_CUDA_MANAGED) ||
-            ((block->handle.type == VKRDMA_HANDLE_NONE) &&
-             !vkrdma_route_have_nic())) ?
+    return ((block->handle.type == VKRDMA_HANDLE_NONE) &&
+            !vkrdma_route_have_nic()) ?
                    UCS_MEMORY_TYPE_CUDA_MANAGED :
-                   UCS_MEMORY_TYPE_CUDA;
+                   type;
 }

@@ -79,19 +79,6 @@ static UCS_F_PRINTF(1, 2) const char *vkrdma_route_reason(const char *fmt, ...)
     return (reason != NULL) ? reason->text : "out of host memory";
 }
 
-/* The type under which UCP sees a block that is not hidden. */
-static ucs_memory_type_t vkrdma_route_mem_type(const vkrdma_block_t *block)
-{
-    switch (block->kind) {
-    case VKRDMA_KIND_VULKAN:
-        return vkrdma_config.mem_type;
-    case VKRDMA_KIND_CUDA_MANAGED:
-        return UCS_MEMORY_TYPE_CUDA_MANAGED;
-    default:
-        return UCS_MEMORY_TYPE_CUDA;
-    }
-}
-
 /* Whether UCP would register the block on this NIC. */
 static int
 vkrdma_route_is_asked(const vkrdma_block_t *block, const vkrdma_nic_t *nic)

@@ -8,6 +8,21 @@
 #define VKRDMA_ROUTE_H_
 
 #include "core/block.h"
+#include "core/config.h"
+
+/* The UCX type of a kind of memory, by which UCP decides what NICs it asks. */
+static inline ucs_memory_type_t
+vkrdma_route_mem_type(const vkrdma_block_t *block)
+{
+    switch (block->kind) {
+    case VKRDMA_KIND_VULKAN:
+        return vkrdma_config.mem_type;
+    case VKRDMA_KIND_CUDA_MANAGED:
+        return UCS_MEMORY_TYPE_CUDA_MANAGED;
+    default:
+        return UCS_MEMORY_TYPE_CUDA;
+    }
+}
 
 /* Whether the node has an RDMA NIC that UCX could use. Quick after once. */
 VKRDMA_PRIVATE int vkrdma_route_have_nic(void);

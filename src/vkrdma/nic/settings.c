@@ -7,6 +7,8 @@
 
 #include "nic/settings.h"
 
+#include "core/tls.h"
+
 #include <ucs/config/parser.h>
 #include <ucs/memory/memory_type.h>
 
@@ -16,8 +18,6 @@
 
 /* The table is not registered: UCX lists these settings itself. */
 static ucs_config_field_t vkrdma_nic_ucp_table[] = {
-        {"TLS", "all", "", ucs_offsetof(vkrdma_nic_settings_t, transports),
-         UCS_CONFIG_TYPE_ALLOW_LIST},
         {"NET_DEVICES", "all", "", ucs_offsetof(vkrdma_nic_settings_t, devices),
          UCS_CONFIG_TYPE_ALLOW_LIST},
         {"IB_GPU_DIRECT_RDMA", "try", "",
@@ -59,41 +59,9 @@ vkrdma_nic_is_listed(const ucs_config_allow_list_t *list, const char *name)
 }
 
 /* Names and aliases are a family and then, at most, '_' or ':' and more. */
-static int vkrdma_nic_is_verbs_transport(const char *name)
+int vkrdma_nic_settings_allow_verbs(void)
 {
-    static const char *families[] = {"ib", "rc", "dc", "ud", "srd", "gga"};
-    size_t i, length;
-
-    name += (name[0] == '\\');
-    length = strcspn(name, "_:");
-    for (i = 0; i < ucs_static_array_size(families); ++i) {
-        if ((strlen(families[i]) == length) &&
-            (strncmp(name, families[i], length) == 0)) {
-            return 1;
-        }
-    }
-
-    return 0;
-}
-
-int vkrdma_nic_settings_allow_verbs(const vkrdma_nic_settings_t *settings)
-{
-    const ucs_config_allow_list_t *list = &settings->transports;
-    unsigned i;
-
-    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) {
-        return 1;
-    } else if (list->mode == UCS_CONFIG_ALLOW_LIST_NEGATE) {
-        return !vkrdma_nic_is_listed(list, "ib");
-    }
-
-    for (i = 0; i < list->array.count; ++i) {
-        if (vkrdma_nic_is_verbs_transport(list->array.names[i])) {
-            return 1;
-        }
-    }
-
-    return 0;
+    return vkrdma_tls_allows("@(ib|rc|dc|ud|srd|gga)?([_:]*)", "ib");
 }
 
 /* From UCX 1.22 a name may stand for several, as in mlx5_[0-3]:1. */

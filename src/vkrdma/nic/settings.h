@@ -12,7 +12,6 @@
 #include <ucs/config/types.h>
 
 typedef struct vkrdma_nic_settings {
-    ucs_config_allow_list_t transports;
     ucs_config_allow_list_t devices;
     ucs_ternary_auto_value_t gpu_direct;
     ucs_ternary_auto_value_t fork_init;
@@ -23,7 +22,7 @@ ucs_status_t vkrdma_nic_settings_read(vkrdma_nic_settings_t *settings);
 void vkrdma_nic_settings_release(vkrdma_nic_settings_t *settings);
 
 /* Whether UCX_TLS leaves in any transport that runs on verbs. */
-int vkrdma_nic_settings_allow_verbs(const vkrdma_nic_settings_t *settings);
+int vkrdma_nic_settings_allow_verbs(void);
 
 /* Whether UCX_NET_DEVICES leaves in a port. */
 int vkrdma_nic_settings_allow_port(const vkrdma_nic_settings_t *settings,

@@ -180,9 +180,8 @@ static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
     nic->native_types = vkrdma_nic_settings_native_types(settings);
     unused = vkrdma_verbs_find_port(device, attr.phys_port_cnt, settings);
 
-    return vkrdma_nic_settings_allow_verbs(settings) ?
-                   unused :
-                   "UCX_TLS has no RDMA transport";
+    return vkrdma_nic_settings_allow_verbs() ? unused :
+                                               "UCX_TLS has no RDMA transport";
 }
 
 static void vkrdma_verbs_open_all(void)
