@@ -23,6 +23,7 @@ libvkrdma_mpi_la_LIBADD  = -ldl
 mca_accelerator_vkrdma_la_SOURCES = \
 	accelerator.c accelerator.h \
 	call.c call.h \
+	close.c \
 	component.c \
 	error.c error.h \
 	fallback/ompi/mpi/fortran/base/fint_2_int.h \

@@ -5,7 +5,6 @@
  */
 
 #include "call.h"
-#include "pending.h"
 
 #include <stdlib.h>
 
@@ -57,14 +56,14 @@ void *vkrdma_mpi_examine(vkrdma_mpi_call_t *call, const void *base,
     return stage.stand_in;
 }
 
-int vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work)
+ucs_status_t vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work)
 {
     ucs_status_t status = UCS_OK;
 
     for (unsigned i = 0; (i < work->count) && (status == UCS_OK); i++) {
         status = vkrdma_mpi_stage_load(&work->stages[i]);
     }
-    return vkrdma_mpi_raise_status(&work->site, status);
+    return status;
 }
 
 static size_t vkrdma_mpi_received(const MPI_Status *status)
@@ -79,21 +78,21 @@ static size_t vkrdma_mpi_received(const MPI_Status *status)
     return (bytes < 0) ? 0 : bytes;
 }
 
-int vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
-                          const MPI_Status *mpi_status)
+ucs_status_t vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
+                                   const MPI_Status *mpi_status)
 {
     ucs_status_t status = UCS_OK;
     const vkrdma_mpi_stage_t *stage;
+    size_t length;
 
     for (unsigned i = 0; (i < work->count) && (status == UCS_OK); i++) {
         stage  = &work->stages[i];
-        status = vkrdma_mpi_stage_store(stage,
-                                        (stage->role == VKRDMA_MPI_RECEIVE) ?
-                                                vkrdma_mpi_received(
-                                                        mpi_status) :
-                                                0);
+        length = (stage->role == VKRDMA_MPI_RECEIVE) ?
+                         vkrdma_mpi_received(mpi_status) :
+                         SIZE_MAX;
+        status = vkrdma_mpi_stage_store(stage, length);
     }
-    return vkrdma_mpi_raise_status(&work->site, status);
+    return status;
 }
 
 void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work)
@@ -106,56 +105,23 @@ void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work)
 
 int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load)
 {
-    int result = vkrdma_mpi_raise_status(&call->site, call->status);
-
-    if ((result == MPI_SUCCESS) && load && (call->work != NULL)) {
-        result = vkrdma_mpi_work_load(call->work);
+    if ((call->status == UCS_OK) && load && (call->work != NULL)) {
+        call->status = vkrdma_mpi_work_load(call->work);
     }
-    if (result != MPI_SUCCESS) {
+    if (call->status != UCS_OK) {
         vkrdma_mpi_work_free(call->work);
     }
-    return result;
+    return vkrdma_mpi_raise_status(&call->site, call->status);
 }
 
 int vkrdma_mpi_call_end(vkrdma_mpi_call_t *call, int result,
                         const MPI_Status *status)
 {
     if ((result == MPI_SUCCESS) && (call->work != NULL)) {
-        result = vkrdma_mpi_work_store(call->work, status);
+        result = vkrdma_mpi_raise_status(&call->site,
+                                         vkrdma_mpi_work_store(call->work,
+                                                               status));
     }
     vkrdma_mpi_work_free(call->work);
-    return result;
-}
-
-int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target)
-{
-    if ((result != MPI_SUCCESS) || (call->work == NULL)) {
-        return vkrdma_mpi_call_end(call, result, NULL);
-    }
-
-    call->work->key    = call->site.object;
-    call->work->target = target;
-    vkrdma_mpi_pending_add(call->work);
-    return MPI_SUCCESS;
-}
-
-int vkrdma_mpi_close(vkrdma_mpi_work_t *list, int result)
-{
-    int completed = (result == MPI_SUCCESS);
-    vkrdma_mpi_work_t *work;
-
-    while (list != NULL) {
-        work = list;
-        list = work->next;
-        if (!completed) {
-            vkrdma_mpi_pending_add(work);
-            continue;
-        }
-
-        if (result == MPI_SUCCESS) {
-            result = vkrdma_mpi_work_store(work, NULL);
-        }
-        vkrdma_mpi_work_free(work);
-    }
     return result;
 }

@@ -22,6 +22,7 @@ typedef struct vkrdma_mpi_work {
     uint64_t operands[2]; /* Of a compare-and-swap */
     const void *key;      /* The request, window or file that completes it */
     int target;           /* The rank whose flush does, or MPI_ANY_SOURCE */
+    uint64_t serial;      /* Its place among held work; 0 with a request */
     int persistent;
     int active;
     struct vkrdma_mpi_work *next;
@@ -68,21 +69,25 @@ int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load);
 int vkrdma_mpi_call_end(vkrdma_mpi_call_t *call, int result,
                         const MPI_Status *status);
 
-/* Leave a call that MPI has begun to a vkrdma_mpi_close() of its object. */
+/* Leave a call that MPI has begun to a call that closes its object. */
 int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target);
+
+/* These two stand around such a call, which has returned "result". It completes
+ * only the work that was held before it, up to the serial number that the first
+ * returns. All three are in close.c. */
+uint64_t vkrdma_mpi_close_begin(void);
+int vkrdma_mpi_close_end(const void *object, int target, uint64_t serial,
+                         int result);
 
 /* Leave a call that MPI has begun to its request; in request.c. */
 int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
                           const MPI_Request *request, int persistent);
 
-/* End the work that was taken before a call that completes it, and that has
- * returned "result". */
-int vkrdma_mpi_close(vkrdma_mpi_work_t *list, int result);
+ucs_status_t vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work);
 
-/* These return an MPI error, which has been raised. */
-int vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work);
-int vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
-                          const MPI_Status *status);
+/* Only a receive needs its status. */
+ucs_status_t vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
+                                   const MPI_Status *mpi_status);
 
 void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work);
 

@@ -13,7 +13,7 @@
 #include <opal/datatype/opal_convertor.h>
 
 #include <dlfcn.h>
-#include <stdio.h>
+#include <string.h>
 
 #define VKRDMA_ACCEL_SERIES \
     UCS_PP_MAKE_STRING(OPAL_MAJOR_VERSION) \

@@ -84,6 +84,10 @@ int vkrdma_mpi_raise_status(const vkrdma_mpi_site_t *site, ucs_status_t status)
                                 "host memory, or for a partitioned call an "
                                 "address in the one allocation that holds the "
                                 "data");
+    case UCS_ERR_UNREACHABLE:
+        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
+                                "a GPU buffer needs UCX, and this job runs on "
+                                "another pml: set OMPI_MCA_pml=ucx");
     case UCS_ERR_NO_MEMORY:
         return vkrdma_mpi_raise(site, MPI_ERR_NO_MEM,
                                 "out of memory for a copy of the GPU buffer: "

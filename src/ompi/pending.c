@@ -43,18 +43,15 @@ vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key)
     return work;
 }
 
-vkrdma_mpi_work_t *vkrdma_mpi_pending_take(const void *key, int target)
+vkrdma_mpi_work_t *
+vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial)
 {
     vkrdma_mpi_work_t **link = vkrdma_mpi_bucket(key);
     vkrdma_mpi_work_t *work, *list = NULL;
 
-    if (vkrdma_mpi_pending_is_empty()) {
-        return NULL;
-    }
-
     pthread_mutex_lock(&vkrdma_mpi_pending_lock);
     while ((work = *link) != NULL) {
-        if ((work->key != key) ||
+        if ((work->key != key) || (work->serial > serial) ||
             ((target != MPI_ANY_SOURCE) && (work->target != target))) {
             link = &work->next;
             continue;

@@ -22,9 +22,10 @@ void vkrdma_mpi_pending_add(vkrdma_mpi_work_t *work);
 /* The work of a request, or NULL. */
 vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key);
 
-/* Remove a key's work for one target, or for MPI_ANY_SOURCE all of it. Returns
- * it as a list, oldest first. */
-vkrdma_mpi_work_t *vkrdma_mpi_pending_take(const void *key, int target);
+/* Remove a key's work up to a serial number, for one target or MPI_ANY_SOURCE.
+ * Returns it as a list, oldest first. */
+vkrdma_mpi_work_t *
+vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial);
 
 /* Free the work that the program never completed. */
 void vkrdma_mpi_pending_cleanup(void);

@@ -9,6 +9,7 @@
 #include "pending.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Test "count" requests by an expression, which takes them as "masked". */
 #define VKRDMA_MPI_TEST(_count, _requests, _test) \
@@ -100,6 +101,11 @@ static vkrdma_mpi_work_t *vkrdma_mpi_request_work(const MPI_Request *request)
                    vkrdma_mpi_pending_find(*request);
 }
 
+static void vkrdma_mpi_untrack(const vkrdma_mpi_work_t *work)
+{
+    vkrdma_mpi_pending_take(work->key, MPI_ANY_SOURCE, work->serial);
+}
+
 /* Store a request's stand-ins if MPI has completed it. *busy_p tells whether
  * that is still to come. */
 static int vkrdma_mpi_settle(const MPI_Request *request, int *busy_p)
@@ -120,9 +126,11 @@ static int vkrdma_mpi_settle(const MPI_Request *request, int *busy_p)
     }
 
     work->active = 0;
-    result       = vkrdma_mpi_work_store(work, &status);
+    result       = vkrdma_mpi_raise_status(&work->site,
+                                           vkrdma_mpi_work_store(work, &status));
     if (!work->persistent) {
-        vkrdma_mpi_work_free(vkrdma_mpi_pending_take(*request, MPI_ANY_SOURCE));
+        vkrdma_mpi_untrack(work);
+        vkrdma_mpi_work_free(work);
     }
     return result;
 }
@@ -319,7 +327,8 @@ static int vkrdma_mpi_prepare_start(int count, const MPI_Request *requests)
     for (int i = 0; i < count; i++) {
         work = vkrdma_mpi_pending_find(requests[i]);
         if ((work != NULL) && !work->active) {
-            result = vkrdma_mpi_work_load(work);
+            result = vkrdma_mpi_raise_status(&work->site,
+                                             vkrdma_mpi_work_load(work));
             if (result != MPI_SUCCESS) {
                 return result;
             }
@@ -394,7 +403,7 @@ int vkrdma_mpi_Request_free(MPI_Request *request)
                                 "through a copy: wait for it instead");
     }
 
-    work = vkrdma_mpi_pending_take(*request, MPI_ANY_SOURCE);
+    vkrdma_mpi_untrack(work);
     if (!busy) {
         vkrdma_mpi_work_free(work);
         return vkrdma_mpi_real.Request_free(request);

@@ -7,8 +7,11 @@
 
 #include "stage.h"
 
+#include <opal/mca/mca.h>
+
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define VKRDMA_MPI_BATCH       4096 /* Copies in one submission */
@@ -17,6 +20,10 @@
 #define VKRDMA_MPI_SCRATCH_MIN (16 * UCS_KBYTE) /* UCX stages what is less */
 #define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
 #define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
+
+/* The first member of Open MPI's variable: packages leave out files that its
+ * own header needs. */
+extern const mca_base_component_t mca_pml_base_selected_component;
 
 atomic_int vkrdma_mpi_watching;
 
@@ -72,6 +79,11 @@ static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
                                       vkrdma_mpi_policy_t policy)
 {
     int packed = (layout->type == MPI_PACKED);
+
+    if (!stage->one_region ||
+        ((stage->span.start != 0) && !vkrdma_mpi_is_device(stage->base))) {
+        return 0;
+    }
 
     for (int i = 0; (layout->types != NULL) && (i < layout->pieces); i++) {
         packed |= (layout->types[i] == MPI_PACKED);
@@ -172,18 +184,24 @@ static ucs_status_t vkrdma_mpi_stage_locate(vkrdma_mpi_stage_t *stage,
     return (status == UCS_OK) ? vkrdma_mpi_check_blocks(stage) : status;
 }
 
+/* Open MPI's own transports copy large messages with the CPU. */
+static int vkrdma_mpi_runs_on_ucx(void)
+{
+    return !strcmp(mca_pml_base_selected_component.mca_component_name, "ucx");
+}
+
 static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
                                             const vkrdma_mpi_layout_t *layout,
                                             vkrdma_mpi_policy_t policy)
 {
     ucs_status_t status = vkrdma_mpi_stage_locate(stage, layout);
 
-    if ((status != UCS_OK) || (policy == VKRDMA_MPI_CHECK)) {
+    if (status != UCS_OK) {
         return (status == UCS_ERR_NO_ELEM) ? UCS_OK : status;
-    } else if (stage->one_region &&
-               vkrdma_mpi_stage_is_direct(stage, layout, policy) &&
-               ((stage->span.start == 0) ||
-                vkrdma_mpi_is_device(stage->base))) {
+    } else if (!vkrdma_mpi_runs_on_ucx()) {
+        return UCS_ERR_UNREACHABLE;
+    } else if ((policy == VKRDMA_MPI_CHECK) ||
+               vkrdma_mpi_stage_is_direct(stage, layout, policy)) {
         return UCS_OK;
     } else if ((policy == VKRDMA_MPI_NEVER) || (policy == VKRDMA_MPI_REFUSE)) {
         return UCS_ERR_UNSUPPORTED;
@@ -278,15 +296,12 @@ ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage)
 }
 
 ucs_status_t
-vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t received)
+vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t limit)
 {
     if (stage->role == VKRDMA_MPI_READ) {
         return UCS_OK;
     }
-    return vkrdma_mpi_stage_copy(stage, 0,
-                                 (stage->role == VKRDMA_MPI_RECEIVE) ?
-                                         ucs_min(received, stage->span.size) :
-                                         stage->span.size);
+    return vkrdma_mpi_stage_copy(stage, 0, ucs_min(limit, stage->span.size));
 }
 
 void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)

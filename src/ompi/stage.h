@@ -62,7 +62,8 @@ static inline int vkrdma_mpi_stage_has_copy(const vkrdma_mpi_stage_t *stage)
 
 /*
  * Decide on a buffer. Only a stage that has a copy needs the calls below.
- * UCS_ERR_UNSUPPORTED is the policy's refusal. A bad range has been logged.
+ * UCS_ERR_UNSUPPORTED is the policy's refusal, and UCS_ERR_UNREACHABLE that of
+ * a job which does not run on UCX. A bad range has been logged.
  */
 ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
                                    const vkrdma_mpi_layout_t *layout,
@@ -72,9 +73,9 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
 /* Fill the stand-in, if the role needs that. */
 ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage);
 
-/* Copy the stand-in back, if the role needs that; never its gaps. */
+/* Copy back at most "limit" bytes, if the role needs that; never the gaps. */
 ucs_status_t
-vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t received);
+vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t limit);
 
 void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage);
 

@@ -7,12 +7,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "pending.h"
+#include "call.h"
 
 #include <ompi/op/op.h>
 #include <opal/mca/base/mca_base_var.h>
 
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 /* With this info key or parameter, Open MPI uses atomics without the lock. */
@@ -200,11 +201,12 @@ int vkrdma_mpi_Win_attach(MPI_Win win, void *base, MPI_Aint size)
 
 int vkrdma_mpi_Win_free(MPI_Win *win_p)
 {
-    MPI_Win win             = (win_p != NULL) ? *win_p : NULL;
-    vkrdma_mpi_work_t *list = vkrdma_mpi_pending_take(win, MPI_ANY_SOURCE);
+    MPI_Win win     = (win_p != NULL) ? *win_p : NULL;
+    uint64_t serial = vkrdma_mpi_close_begin();
 
     vkrdma_mpi_window_kind(win, 1);
-    return vkrdma_mpi_close(list, vkrdma_mpi_real.Win_free(win_p));
+    return vkrdma_mpi_close_end(win, MPI_ANY_SOURCE, serial,
+                                vkrdma_mpi_real.Win_free(win_p));
 }
 
 /* A bad type counts as "no", so that MPI reports it under the right name. */

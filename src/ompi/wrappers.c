@@ -6,7 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "pending.h"
+#include "call.h"
 
 /* Layouts: _n blocks side by side, and those of the v and w calls. */
 #define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
@@ -198,13 +198,13 @@ static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
     WRAP(_name, _object, _params, _args, _buffers, 1, \
          vkrdma_mpi_call_hold(&call, vkrdma_mpi_real._name _args, _target))
 
-/* Work that another thread adds during the call is not complete after it. */
 #define FORM_close(_name, _object, _target, _params, _args, _buffers) \
     int vkrdma_mpi_##_name _params \
     { \
-        vkrdma_mpi_work_t *list = vkrdma_mpi_pending_take(_object, _target); \
+        uint64_t serial = vkrdma_mpi_close_begin(); \
 \
-        return vkrdma_mpi_close(list, vkrdma_mpi_real._name _args); \
+        return vkrdma_mpi_close_end(_object, _target, serial, \
+                                    vkrdma_mpi_real._name _args); \
     }
 
 #define FORM_custom(...)

@@ -22,6 +22,8 @@ endif
 job_sources          = job.c job.h
 test_send_SOURCES    = test_send.c $(job_sources)
 test_threads_SOURCES = test_threads.c $(job_sources)
+test_threads_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+test_threads_LDADD   = $(LDADD) -ldl
 halo_SOURCES         = halo.c $(job_sources)
 test_edges_SOURCES   = test_edges.c objects.c objects.h $(job_sources)
 test_edges_LDFLAGS   = $(AM_LDFLAGS) -export-dynamic

@@ -1,6 +1,6 @@
 /*
  * The edges of the wrappers, on two ranks: refusals, unusual requests, and the
- * routes that datatypes take.
+ * routes that datatypes take. With --no-ucx, the job must run on another pml.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -365,7 +365,17 @@ static void the_first_gpu_buffer_is_noticed(void)
     job_report("%s", __func__);
 }
 
-int main(int argc, char **argv)
+static void another_pml_takes_only_host_buffers(void)
+{
+    REFUSED(MPI_ERR_BUFFER, "OMPI_MCA_pml=ucx", Allgather, device + (SIZE / 2),
+            SIZE / 4, MPI_BYTE, device, SIZE / 4, MPI_BYTE, WORLD);
+    job_fill(host, SIZE, job_rank);
+    job_check(MPI_Bcast(host, SIZE, MPI_BYTE, 1, WORLD) == MPI_SUCCESS);
+    job_verify(host, SIZE, 1);
+    job_report("%s", __func__);
+}
+
+static void run_cases(void)
 {
     static const test_case_t cases[] = {
             TEST_CASE(a_range_past_the_end_is_refused),
@@ -384,6 +394,16 @@ int main(int argc, char **argv)
             TEST_CASE(an_intrinsic_window_fetches_into_gpu_memory),
             TEST_CASE(one_refused_rank_fails_the_window_on_all)};
 
+    the_first_gpu_buffer_is_noticed();
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        job_fill(device, SIZE, 10 + job_rank);
+        cases[i].run();
+        job_report("%s", cases[i].name);
+    }
+}
+
+int main(int argc, char **argv)
+{
     job_init(argc, argv, MPI_THREAD_SINGLE);
     job_require(job_size == 2);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -393,11 +413,10 @@ int main(int argc, char **argv)
     device = job_alloc(SIZE, 1);
     host   = job_alloc(SIZE, 0);
 
-    the_first_gpu_buffer_is_noticed();
-    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
-        job_fill(device, SIZE, 10 + job_rank);
-        cases[i].run();
-        job_report("%s", cases[i].name);
+    if (job_option("--no-ucx") != NULL) {
+        another_pml_takes_only_host_buffers();
+    } else {
+        run_cases();
     }
 
     job_free(device, 1);

@@ -1,18 +1,23 @@
 /*
  * MPI_THREAD_MULTIPLE: eight threads of each rank allocate, transfer and free,
- * so that addresses are reused while other transfers are in flight.
+ * so that addresses are reused while other transfers are in flight; and two
+ * threads flush one window.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "job.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <string.h>
+#include <unistd.h>
 
 #define THREADS 8
 #define ROUNDS  24
-#define BLOCK   1024 /* Ints */
+#define BLOCK   1024   /* Ints */
+#define DELAY   200000 /* Microseconds */
 
 typedef struct round {
     MPI_Comm comm;
@@ -27,6 +32,26 @@ typedef struct thread {
     uint64_t random; /* The same on both ranks */
     void (*transfer)(const round_t *round, int *expected, const int *theirs);
 } thread_t;
+
+typedef struct flush {
+    MPI_Win win;
+    sem_t copy_begun;
+} flush_t;
+
+static __thread sem_t *copy_begun;
+
+/* The wrappers' copies: a thread that has set copy_begun is slow at them. */
+ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
+{
+    __typeof__(vkrdma_memcpy_list) *real = dlsym(RTLD_NEXT, __func__);
+
+    job_require(real != NULL);
+    if (copy_begun != NULL) {
+        sem_post(copy_begun);
+        usleep(DELAY);
+    }
+    return real(copies, count);
+}
 
 static void exchange(const round_t *round, int count, MPI_Datatype type)
 {
@@ -131,6 +156,42 @@ run(const char *name, void (*transfer)(const round_t *, int *, const int *))
     job_report("%s on %d threads", name, THREADS);
 }
 
+static void *flush_slowly(void *arg)
+{
+    flush_t *flush = arg;
+
+    copy_begun = &flush->copy_begun;
+    MPI_Win_flush(!job_rank, flush->win);
+    return NULL;
+}
+
+/* Another thread's flush completes the fetch, and has yet to copy it back. */
+static void a_flush_waits_for_the_copy_of_another(void)
+{
+    int counter = 7, one = 1, *result = job_alloc(sizeof(int), 1);
+    pthread_t thread;
+    flush_t flush;
+
+    job_fill(result, sizeof(int), 1);
+    sem_init(&flush.copy_begun, 0, 0);
+    MPI_Win_create(&counter, sizeof(counter), 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                   &flush.win);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, flush.win);
+    MPI_Fetch_and_op(&one, result, MPI_INT, !job_rank, 0, MPI_SUM, flush.win);
+
+    job_require(!pthread_create(&thread, NULL, flush_slowly, &flush));
+    sem_wait(&flush.copy_begun);
+    MPI_Win_flush(!job_rank, flush.win);
+    job_expect(result, &(int){7}, sizeof(int));
+    pthread_join(thread, NULL);
+
+    MPI_Win_unlock_all(flush.win);
+    MPI_Win_free(&flush.win);
+    sem_destroy(&flush.copy_begun);
+    job_free(result, 1);
+    job_report("%s", __func__);
+}
+
 int main(int argc, char **argv)
 {
     job_init(argc, argv, MPI_THREAD_MULTIPLE);
@@ -138,5 +199,6 @@ int main(int argc, char **argv)
     run("contiguous messages", contiguous);
     run("strided messages", strided);
     run("non-blocking reductions", reduction);
+    a_flush_waits_for_the_copy_of_another();
     return job_finish();
 }

@@ -1,0 +1,62 @@
+/*
+ * Work that a later call on its window or file completes: a flush, the end of
+ * an epoch or of a split collective. Several threads may make such calls at
+ * once, and none may return before all that it has completed is stored.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "pending.h"
+
+static pthread_mutex_t vkrdma_mpi_close_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(uint64_t) vkrdma_mpi_held_serial;
+static atomic_size_t vkrdma_mpi_held_count; /* Until it has been stored */
+
+int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target)
+{
+    if ((result != MPI_SUCCESS) || (call->work == NULL)) {
+        return vkrdma_mpi_call_end(call, result, NULL);
+    }
+
+    call->work->key    = call->site.object;
+    call->work->target = target;
+    call->work->serial = ++vkrdma_mpi_held_serial;
+    vkrdma_mpi_held_count++;
+    vkrdma_mpi_pending_add(call->work);
+    return MPI_SUCCESS;
+}
+
+uint64_t vkrdma_mpi_close_begin(void)
+{
+    return (vkrdma_mpi_held_count == 0) ? 0 : vkrdma_mpi_held_serial;
+}
+
+int vkrdma_mpi_close_end(const void *object, int target, uint64_t serial,
+                         int result)
+{
+    ucs_status_t failure = UCS_OK, status;
+    vkrdma_mpi_work_t *work, *next;
+    vkrdma_mpi_site_t site;
+
+    if ((serial == 0) || (result != MPI_SUCCESS)) {
+        return result;
+    }
+
+    pthread_mutex_lock(&vkrdma_mpi_close_lock);
+    for (work = vkrdma_mpi_pending_take(object, target, serial); work != NULL;
+         work = next) {
+        status = vkrdma_mpi_work_store(work, NULL);
+        if (failure == UCS_OK) {
+            failure = status;
+            site    = work->site;
+        }
+
+        next = work->next;
+        vkrdma_mpi_work_free(work);
+        vkrdma_mpi_held_count--;
+    }
+    pthread_mutex_unlock(&vkrdma_mpi_close_lock);
+
+    /* Without the lock, since an error handler may call MPI */
+    return vkrdma_mpi_raise_status(&site, failure);
+}
