@@ -6,6 +6,9 @@
 
 #include "cuda/arrays.h"
 
+#include <stdlib.h>
+#include <time.h>
+
 static test_node_t alice = {.name = "alice"};
 static test_node_t bob   = {.name = "bob"};
 
@@ -111,6 +114,59 @@ static void later_entries_undo_earlier_ones(void)
                  "\\[2\\] covers part");
 }
 
+static CUarrayMapInfo
+tiles_at(CUarrayMapInfo info, unsigned x, unsigned y, unsigned side)
+{
+    info.subresource.sparseLevel.offsetX      = 128 * x;
+    info.subresource.sparseLevel.offsetY      = 128 * y;
+    info.subresource.sparseLevel.extentWidth  = 128 * side;
+    info.subresource.sparseLevel.extentHeight = 128 * side;
+    return info;
+}
+
+/* Nothing is copied, so nothing needs to be mapped. */
+static void an_entry_for_each_tile_is_read_quickly(void)
+{
+    const unsigned side = 256, count = side * side;
+    const test_array_t *model     = alloc_layout(NULL, &test_flat)->state;
+    CUarrayMapInfo *list          = calloc(count + 2, sizeof(*list));
+    CUDA_ARRAY3D_DESCRIPTOR shape = {.Width       = 128ul * side,
+                                     .Height      = 128ul * side,
+                                     .Format      = CU_AD_FORMAT_UNSIGNED_INT32,
+                                     .NumChannels = 1,
+                                     .Flags       = CUDA_ARRAY3D_SPARSE};
+    CUarrayMapInfo info           = model->list[0];
+    clock_t start, few;
+    size_t length;
+    unsigned i;
+
+    test_cu(cuArray3DCreate(&info.resource.array, &shape));
+    for (i = 0; i < count; ++i) {
+        list[i] = tiles_at(info, i % side, i / side, 1);
+    }
+
+    /* A search of all earlier entries would take 256 times as long. */
+    start = clock();
+    test_ok(try_list(list, count / 16, &length));
+    few = clock() - start;
+    test_ok(try_list(list, count, &length));
+    test_compare(clock() - start, <, 100 * few);
+    test_compare(length, ==, 64 * TEST_KIB * count);
+
+    list[count]                     = tiles_at(info, 7, 9, 3);
+    list[count].memOperationType    = CU_MEM_OPERATION_TYPE_UNMAP;
+    list[count].memHandle.memHandle = 0;
+    list[count + 1]                 = tiles_at(info, 9, 11, 2);
+    test_ok(try_list(list, count + 2, &length));
+    test_compare(length, ==, 64 * TEST_KIB * (count - 9 + 1));
+
+    list[count] = tiles_at(info, 7, 9, 3);
+    test_refused(try_list(list, count + 2, &length), UCS_ERR_UNSUPPORTED,
+                 "\\[65537\\] covers part");
+    test_cu(cuArrayDestroy(info.resource.array));
+    free(list);
+}
+
 #define EXPECT_REFUSED(_entry, _field, _value, _status, _pattern) \
     do { \
         test_array_t copy = *array; \
@@ -156,4 +212,5 @@ TEST_MAIN(EVERY_LAYOUT(test_flat), EVERY_LAYOUT(test_layered),
           EVERY_LAYOUT(test_volume), EVERY_LAYOUT(test_pyramid),
           EVERY_LAYOUT(test_mipmapped), EVERY_LAYOUT(test_deferred),
           TEST_CASE_IN(later_entries_undo_earlier_ones, alice),
+          TEST_CASE_IN(an_entry_for_each_tile_is_read_quickly, alice),
           TEST_CASE_IN(bad_entries_are_refused_by_name, alice))

@@ -8,9 +8,12 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/array.h \
 	cuda/array_copy.c \
 	cuda/array_map.c \
+	cuda/boxes.c \
+	cuda/boxes.h \
 	cuda/copy.c \
 	cuda/copy.h \
 	cuda/detect.c \
+	cuda/detect.h \
 	cuda/detour.c \
 	cuda/detour.h \
 	cuda/device.c \

@@ -6,8 +6,6 @@
 
 #include "cuda/array.h"
 
-#include "core/config.h"
-
 #include <stdlib.h>
 
 static void vkrdma_cuda_array_destroy(vkrdma_block_t *block)
@@ -15,7 +13,7 @@ static void vkrdma_cuda_array_destroy(vkrdma_block_t *block)
     vkrdma_cuda_array_t *array = (vkrdma_cuda_array_t *)block;
 
     pthread_mutex_destroy(&array->lock);
-    free(array->boxes.list);
+    vkrdma_cuda_boxes_cleanup(&array->boxes);
     free(array);
 }
 
@@ -74,12 +72,6 @@ vkrdma_cuda_read_list(const vkrdma_cuda_array_params_t *params,
         }
     }
 
-    if (boxes->count == 0) {
-        return vkrdma_fail(UCS_ERR_INVALID_PARAM,
-                           "vkrdma_cuda_array_register: the list leaves "
-                           "nothing mapped: include the entries that map");
-    }
-
     return UCS_OK;
 }
 
@@ -92,7 +84,7 @@ vkrdma_cuda_array_create(const vkrdma_cuda_array_params_t *params,
     vkrdma_cuda_array_t *array   = calloc(1, sizeof(*array));
     vkrdma_cuda_device_t *device = NULL;
     ucs_status_t status;
-    size_t i, size = 0;
+    size_t size;
 
     if (array == NULL) {
         return vkrdma_fail(UCS_ERR_NO_MEMORY,
@@ -102,19 +94,25 @@ vkrdma_cuda_array_create(const vkrdma_cuda_array_params_t *params,
     pthread_mutex_init(&array->lock, NULL);
     status = vkrdma_cuda_read_list(params, &array->boxes, &device);
     if (status != UCS_OK) {
-        vkrdma_cuda_array_destroy(&array->super.super);
-        return status;
+        goto err_destroy;
     }
 
-    for (i = 0; i < array->boxes.count; ++i) {
-        array->boxes.list[i].offset = size;
-        size += vkrdma_cuda_box_size(&array->boxes.list[i]);
+    size = vkrdma_cuda_boxes_finish(&array->boxes);
+    if (size == 0) {
+        status = vkrdma_fail(UCS_ERR_INVALID_PARAM,
+                             "vkrdma_cuda_array_register: the list leaves "
+                             "nothing mapped: include the entries that map");
+        goto err_destroy;
     }
 
     vkrdma_cuda_block_init(&array->super, &ops, device, VKRDMA_KIND_CUDA_ARRAY,
                            0, size);
     *block_p = &array->super.super;
     return UCS_OK;
+
+err_destroy:
+    vkrdma_cuda_array_destroy(&array->super.super);
+    return status;
 }
 
 ucs_status_t
@@ -130,13 +128,9 @@ vkrdma_cuda_array_register(const vkrdma_cuda_array_params_t *params,
     VKRDMA_CHECK_ARG(params->count);
     VKRDMA_CHECK_ARG(address_p);
     VKRDMA_CHECK_ARG(length_p);
-    status = vkrdma_config_load();
+    status = vkrdma_cuda_start(__func__);
     if (status != UCS_OK) {
         return status;
-    }
-
-    if (vkrdma_cuda_device_at(0) == NULL) {
-        return vkrdma_cuda_no_driver(__func__);
     }
 
     status = vkrdma_cuda_array_create(params, &region_params.block);

@@ -9,41 +9,14 @@
 #define VKRDMA_CUDA_ARRAY_H_
 
 #include "core/driver.h"
+#include "cuda/boxes.h"
 #include "cuda/view.h"
-
-enum {
-    VKRDMA_CUDA_X,
-    VKRDMA_CUDA_Y,
-    VKRDMA_CUDA_Z, /* Or the layer */
-    VKRDMA_CUDA_AXES
-};
-
-/* Part of an array, or of one level of a mipmapped array. */
-typedef struct vkrdma_cuda_box {
-    CUarray array;
-    size_t element;                  /* Its size in bytes */
-    size_t origin[VKRDMA_CUDA_AXES]; /* In elements */
-    size_t extent[VKRDMA_CUDA_AXES];
-    size_t offset;     /* Of its first byte in the block */
-    int layered_level; /* It is in a mipmapped array that has layers */
-} vkrdma_cuda_box_t;
-
-typedef struct vkrdma_cuda_boxes {
-    vkrdma_cuda_box_t *list;
-    size_t count, capacity;
-} vkrdma_cuda_boxes_t;
 
 typedef struct vkrdma_cuda_array {
     vkrdma_cuda_block_t super;
     vkrdma_cuda_boxes_t boxes;
     pthread_mutex_t lock; /* Held to copy part of an element */
 } vkrdma_cuda_array_t;
-
-static inline size_t vkrdma_cuda_box_size(const vkrdma_cuda_box_t *box)
-{
-    return box->element * box->extent[VKRDMA_CUDA_X] *
-           box->extent[VKRDMA_CUDA_Y] * box->extent[VKRDMA_CUDA_Z];
-}
 
 /* Check an entry of a map list and apply it to the boxes of the entries before
  * it. "index" is for messages. In a scope. */

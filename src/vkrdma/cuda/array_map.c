@@ -6,7 +6,7 @@
 
 #include "cuda/array.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #define vkrdma_cuda_refuse(_entry, _status, _fmt, ...) \
     vkrdma_fail(_status, "vkrdma_cuda_array_register: map_info[%u]" _fmt, \
@@ -22,6 +22,7 @@ typedef struct vkrdma_cuda_entry {
     vkrdma_cuda_boxes_t *boxes;
     unsigned flags; /* CUDA_ARRAY3D_* */
     CUDA_ARRAY_SPARSE_PROPERTIES sparse;
+    size_t tile[VKRDMA_CUDA_AXES];
 } vkrdma_cuda_entry_t;
 
 /* 0 for the formats whose elements have no size of their own. */
@@ -70,70 +71,34 @@ static int vkrdma_cuda_level(vkrdma_cuda_entry_t *entry, unsigned level,
     }
 
     entry->flags = shape.Flags;
-    *box         = (vkrdma_cuda_box_t){
-                    .array         = array,
-                    .element       = vkrdma_cuda_element_size(&shape),
-                    .layered_level = (info->resourceType != CU_RESOURCE_TYPE_ARRAY) &&
-                                     (shape.Flags & CUDA_ARRAY3D_LAYERED),
-                    .extent = {shape.Width, ucs_max(shape.Height, 1),
-                               ucs_max(shape.Depth, 1)}};
+
+    *box = (vkrdma_cuda_box_t){
+            .array         = array,
+            .element       = vkrdma_cuda_element_size(&shape),
+            .extent        = {shape.Width, ucs_max(shape.Height, 1),
+                              ucs_max(shape.Depth, 1)},
+            .layered_level = (info->resourceType != CU_RESOURCE_TYPE_ARRAY) &&
+                             (shape.Flags & CUDA_ARRAY3D_LAYERED),
+    };
     return 1;
-}
-
-/* How many elements two boxes have in common, in bytes. */
-static size_t
-vkrdma_cuda_overlap(const vkrdma_cuda_box_t *a, const vkrdma_cuda_box_t *b)
-{
-    size_t bytes = (a->array == b->array) ? a->element : 0;
-    size_t start, end;
-    unsigned axis;
-
-    for (axis = 0; (axis < VKRDMA_CUDA_AXES) && (bytes > 0); ++axis) {
-        start = ucs_max(a->origin[axis], b->origin[axis]);
-        end   = ucs_min(a->origin[axis] + a->extent[axis],
-                        b->origin[axis] + b->extent[axis]);
-        bytes *= (start < end) ? (end - start) : 0;
-    }
-
-    return bytes;
 }
 
 /* Drop the earlier boxes that one covers, and keep it if the entry maps. */
 static ucs_status_t
 vkrdma_cuda_add_box(vkrdma_cuda_entry_t *entry, const vkrdma_cuda_box_t *box)
 {
-    vkrdma_cuda_boxes_t *boxes = entry->boxes;
-    size_t i, kept = 0, overlap;
-    vkrdma_cuda_box_t *list;
-
-    for (i = 0; i < boxes->count; ++i) {
-        overlap = vkrdma_cuda_overlap(box, &boxes->list[i]);
-        if (overlap == 0) {
-            boxes->list[kept++] = boxes->list[i];
-        } else if (overlap != vkrdma_cuda_box_size(&boxes->list[i])) {
-            return vkrdma_cuda_refuse(entry, UCS_ERR_UNSUPPORTED,
-                                      " covers part of an earlier entry: split "
-                                      "that one, or list only what is mapped");
-        }
+    if (vkrdma_cuda_boxes_clear(entry->boxes, box, entry->tile) != UCS_OK) {
+        return vkrdma_cuda_refuse(entry, UCS_ERR_UNSUPPORTED,
+                                  " covers part of an earlier entry: split "
+                                  "that one, or list only what is mapped");
     }
 
-    boxes->count = kept;
-    if (entry->info->memOperationType == CU_MEM_OPERATION_TYPE_UNMAP) {
-        return UCS_OK;
+    if ((entry->info->memOperationType == CU_MEM_OPERATION_TYPE_MAP) &&
+        (vkrdma_cuda_boxes_add(entry->boxes, box, entry->tile) != UCS_OK)) {
+        return vkrdma_cuda_refuse(entry, UCS_ERR_NO_MEMORY,
+                                  ": out of host memory");
     }
 
-    if (boxes->count == boxes->capacity) {
-        list = reallocarray(boxes->list, (2 * kept) + 1, sizeof(*list));
-        if (list == NULL) {
-            return vkrdma_cuda_refuse(entry, UCS_ERR_NO_MEMORY,
-                                      ": out of host memory");
-        }
-
-        boxes->list     = list;
-        boxes->capacity = (2 * kept) + 1;
-    }
-
-    boxes->list[boxes->count++] = *box;
     return UCS_OK;
 }
 
@@ -158,12 +123,12 @@ static ucs_status_t vkrdma_cuda_pick_layer(const vkrdma_cuda_entry_t *entry,
 }
 
 /* Narrow a box along one axis, to whole tiles or up to the level's edge. */
-static ucs_status_t vkrdma_cuda_pick_tiles(const vkrdma_cuda_entry_t *entry,
-                                           unsigned axis, size_t offset,
-                                           size_t extent, size_t tile,
-                                           vkrdma_cuda_box_t *box)
+static ucs_status_t
+vkrdma_cuda_pick_tiles(const vkrdma_cuda_entry_t *entry, unsigned axis,
+                       size_t offset, size_t extent, vkrdma_cuda_box_t *box)
 {
     static const char *extents[] = {"Width", "Height", "Depth"};
+    size_t tile                  = entry->tile[axis];
     size_t limit                 = box->extent[axis];
 
     if (((offset % tile) != 0) || (offset >= limit)) {
@@ -189,11 +154,9 @@ static ucs_status_t vkrdma_cuda_pick_tiles(const vkrdma_cuda_entry_t *entry,
 static ucs_status_t vkrdma_cuda_add_tiles(vkrdma_cuda_entry_t *entry)
 {
     __auto_type part       = &entry->info->subresource.sparseLevel;
-    __auto_type tile       = &entry->sparse.tileExtent;
     const size_t offsets[] = {part->offsetX, part->offsetY, part->offsetZ};
     const size_t extents[] = {part->extentWidth, part->extentHeight,
                               part->extentDepth};
-    const size_t tiles[]   = {tile->width, tile->height, tile->depth};
     vkrdma_cuda_box_t box;
     ucs_status_t status;
     unsigned axis;
@@ -212,8 +175,7 @@ static ucs_status_t vkrdma_cuda_add_tiles(vkrdma_cuda_entry_t *entry)
                                     part->layer, &box);
     for (axis = 0; (axis < VKRDMA_CUDA_AXES) && (status == UCS_OK); ++axis) {
         status = vkrdma_cuda_pick_tiles(entry, axis, offsets[axis],
-                                        extents[axis], ucs_max(tiles[axis], 1),
-                                        &box);
+                                        extents[axis], &box);
     }
 
     return (status == UCS_OK) ? vkrdma_cuda_add_box(entry, &box) : status;
@@ -282,6 +244,13 @@ static ucs_status_t vkrdma_cuda_add_sparse(vkrdma_cuda_entry_t *entry)
                                           "CUDA_ARRAY3D_DEFERRED_MAPPING");
     }
 
+    entry->tile[VKRDMA_CUDA_X] = ucs_max(entry->sparse.tileExtent.width, 1);
+    entry->tile[VKRDMA_CUDA_Y] = ucs_max(entry->sparse.tileExtent.height, 1);
+    entry->tile[VKRDMA_CUDA_Z] = (entry->flags & CUDA_ARRAY3D_LAYERED) ?
+                                         1 :
+                                         ucs_max(entry->sparse.tileExtent.depth,
+                                                 1);
+
     switch (info->subresourceType) {
     case CU_ARRAY_SPARSE_SUBRESOURCE_TYPE_SPARSE_LEVEL:
         return vkrdma_cuda_add_tiles(entry);
@@ -342,7 +311,11 @@ ucs_status_t vkrdma_cuda_boxes_apply(vkrdma_cuda_boxes_t *boxes,
                                   "or 32 bits a channel");
     }
 
-    return (entry.flags & CUDA_ARRAY3D_DEFERRED_MAPPING) ?
-                   vkrdma_cuda_add_levels(&entry, 0, 0, 0) :
-                   vkrdma_cuda_add_sparse(&entry);
+    if (!(entry.flags & CUDA_ARRAY3D_DEFERRED_MAPPING)) {
+        return vkrdma_cuda_add_sparse(&entry);
+    }
+
+    /* Each level is mapped whole, as if it were one tile. */
+    memcpy(entry.tile, box.extent, sizeof(entry.tile));
+    return vkrdma_cuda_add_levels(&entry, 0, 0, 0);
 }

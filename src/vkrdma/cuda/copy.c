@@ -35,6 +35,15 @@ vkrdma_cuda_side_check(vkrdma_block_t *block, const vkrdma_cuda_view_t *view,
                            "after the last transfer");
     }
 
+    /* A move waits for progress, and nothing holds the application's memory. */
+    if ((memory != NULL) && !memory->owned &&
+        !vkrdma_cuda_memory_is_live(memory)) {
+        return vkrdma_fail(UCS_ERR_INVALID_ADDR,
+                           "CUDA memory 0x%llx was freed before its copy "
+                           "began: keep it until its transfers have ended",
+                           memory->pointer);
+    }
+
     if ((memory != NULL) && (memory->attr.kind == VKRDMA_KIND_CUDA_VMM) &&
         ((memory->attr.access_flags & access) != access)) {
         return vkrdma_fail(UCS_ERR_INVALID_ADDR,
@@ -65,6 +74,18 @@ ucs_status_t vkrdma_cuda_move_check(const vkrdma_move_t *move,
     return vkrdma_cuda_side_check(move->dst, move->dst_view,
                                   CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE,
                                   device, epoch);
+}
+
+int vkrdma_cuda_move_admit(const vkrdma_move_t *move,
+                           const vkrdma_cuda_device_t *device)
+{
+    vkrdma_cuda_view_t *dst = move->dst_view;
+    vkrdma_cuda_view_t *src = move->src_view;
+
+    return ((dst->device == device) ||
+            vkrdma_cuda_view_admit(move->dst, dst, device)) &&
+           ((src->device == device) ||
+            vkrdma_cuda_view_admit(move->src, src, device));
 }
 
 static vkrdma_cuda_side_t vkrdma_cuda_side(const vkrdma_block_t *block,
@@ -179,6 +200,26 @@ vkrdma_cuda_copy_start(const vkrdma_cuda_copy_t *copy, CUstream stream)
                                   copy->dst.pointer + (row * copy->dst.pitch),
                                   copy->src.pointer + (row * copy->src.pitch),
                                   copy->width, stream);
+    }
+
+    return status;
+}
+
+ucs_status_t vkrdma_cuda_copy_start_peer(const vkrdma_cuda_copy_t *copy,
+                                         const vkrdma_move_t *first,
+                                         CUstream stream)
+{
+    const vkrdma_cuda_view_t *dst = first->dst_view;
+    const vkrdma_cuda_view_t *src = first->src_view;
+    ucs_status_t status           = UCS_OK;
+    size_t row;
+
+    for (row = 0; (row < copy->height) && (status == UCS_OK); ++row) {
+        status = VKRDMA_CUDA_CALL(cuMemcpyPeerAsync,
+                                  copy->dst.pointer + (row * copy->dst.pitch),
+                                  dst->device->primary,
+                                  copy->src.pointer + (row * copy->src.pitch),
+                                  src->device->primary, copy->width, stream);
     }
 
     return status;

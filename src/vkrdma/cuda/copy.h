@@ -28,6 +28,10 @@ ucs_status_t vkrdma_cuda_move_check(const vkrdma_move_t *move,
                                     const vkrdma_cuda_device_t *device,
                                     unsigned long long epoch);
 
+/* Whether a device can address both ends; see vkrdma_cuda_view_admit(). */
+int vkrdma_cuda_move_admit(const vkrdma_move_t *move,
+                           const vkrdma_cuda_device_t *device);
+
 /* Describe a move between linear blocks as one row. */
 void vkrdma_cuda_copy_init(vkrdma_cuda_copy_t *copy, const vkrdma_move_t *move);
 
@@ -38,6 +42,12 @@ int vkrdma_cuda_copy_extend(vkrdma_cuda_copy_t *copy,
 
 ucs_status_t
 vkrdma_cuda_copy_start(const vkrdma_cuda_copy_t *copy, CUstream stream);
+
+/* The same between two GPUs, where the stream's cannot address the other's
+ * memory. The driver finds a way, if need be through the host. */
+ucs_status_t vkrdma_cuda_copy_start_peer(const vkrdma_cuda_copy_t *copy,
+                                         const vkrdma_move_t *first,
+                                         CUstream stream);
 
 /* The same by way of page-locked host memory that holds all of its bytes. */
 ucs_status_t vkrdma_cuda_copy_start_via(const vkrdma_cuda_copy_t *copy,

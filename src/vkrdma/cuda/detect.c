@@ -5,6 +5,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "cuda/detect.h"
+
 #include "core/service.h"
 #include "cuda/memory.h"
 #include "cuda/order.h"

@@ -6,6 +6,8 @@
 
 #include "cuda/device.h"
 
+#include "core/config.h"
+
 #include <stdio.h>
 
 static struct {
@@ -74,6 +76,17 @@ static unsigned vkrdma_cuda_device_count(void)
 
     pthread_once(&once, vkrdma_cuda_list_once);
     return vkrdma_cuda_list.count;
+}
+
+ucs_status_t vkrdma_cuda_start(const char *function)
+{
+    ucs_status_t status = vkrdma_config_load();
+
+    if ((status == UCS_OK) && (vkrdma_cuda_device_count() == 0)) {
+        return vkrdma_cuda_no_driver(function);
+    }
+
+    return status;
 }
 
 unsigned vkrdma_cuda_list_gpus(vkrdma_gpu_t *const **gpus_p)

@@ -5,6 +5,7 @@
  */
 
 #include "core/driver.h"
+#include "cuda/detect.h"
 #include "cuda/host.h"
 #include "cuda/memory.h"
 #include "cuda/nic.h"

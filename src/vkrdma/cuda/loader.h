@@ -71,6 +71,7 @@
     _each(cuMemcpy2DAsync) \
     _each(cuMemcpy3DAsync) \
     _each(cuMemcpyAsync) \
+    _each(cuMemcpyPeerAsync) \
     _each(cuMipmappedArrayGetLevel) \
     _each(cuMipmappedArrayGetSparseProperties) \
     _each(cuPointerGetAttributes) \

@@ -6,6 +6,7 @@
 
 #include "cuda/memory.h"
 
+#include "core/region.h"
 #include "cuda/nic.h"
 #include "cuda/order.h"
 #include "cuda/pointer.h"
@@ -13,13 +14,36 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <time.h>
 #include <unistd.h>
 
 #define VKRDMA_CUDA_FD_TYPE CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
+static uint64_t vkrdma_cuda_nonce;
+
+static void vkrdma_cuda_nonce_once(void)
+{
+    if (getrandom(&vkrdma_cuda_nonce, sizeof(vkrdma_cuda_nonce), 0) < 0) {
+        vkrdma_cuda_nonce = (uintptr_t)&vkrdma_cuda_nonce * time(NULL);
+    }
+}
+
+/* Tells this process from every other, in any PID namespace. */
+static uint64_t vkrdma_cuda_process_id(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, vkrdma_cuda_nonce_once);
+    return vkrdma_cuda_nonce + getpid();
+}
+
 int vkrdma_cuda_memory_is_live(const vkrdma_cuda_memory_t *memory)
 {
-    return vkrdma_cuda_pointer_is(memory->pointer, memory->attr.buffer_id);
+    vkrdma_cuda_identity_t id;
+
+    vkrdma_cuda_identify(memory->sample, &id);
+    return (id.memory_type != 0) && (id.buffer_id == memory->attr.buffer_id);
 }
 
 static ucs_status_t
@@ -37,8 +61,7 @@ vkrdma_cuda_export_and_release(CUmemGenericAllocationHandle handle, int *fd_p)
     return status;
 }
 
-/* The handle is not kept, so that the application's release frees the memory.
- */
+/* The handle is not kept, so the application's release frees the memory. */
 static ucs_status_t vkrdma_cuda_export_vmm(CUdeviceptr pointer, int *fd_p)
 {
     CUmemGenericAllocationHandle handle;
@@ -154,8 +177,6 @@ static void vkrdma_cuda_memory_share(vkrdma_cuda_memory_t *memory)
 {
     vkrdma_block_t *block       = &memory->super.super;
     vkrdma_cuda_handle_t handle = {.owner        = vkrdma_cuda_process_id(),
-                                   .pointer      = memory->pointer,
-                                   .buffer_id    = memory->attr.buffer_id,
                                    .mapping_base = memory->attr.mapping_base,
                                    .mapping_size = memory->attr.mapping_size,
                                    .block_id     = memory->attr.block_id};
@@ -202,6 +223,7 @@ vkrdma_cuda_memory_create(CUdeviceptr pointer, vkrdma_cuda_memory_t **memory_p)
     vkrdma_cuda_block_init(&memory->super, &vkrdma_cuda_memory_ops, device,
                            attr.kind, start, size + (base - start));
     memory->pointer = base;
+    memory->sample  = pointer;
     memory->attr    = attr;
     vkrdma_cuda_memory_share(memory);
     *memory_p = memory;

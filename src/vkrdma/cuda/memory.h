@@ -7,14 +7,14 @@
 #ifndef VKRDMA_CUDA_MEMORY_H_
 #define VKRDMA_CUDA_MEMORY_H_
 
-#include "core/region.h"
 #include "cuda/view.h"
 
 /* One allocation, or one mapping of a reserved range. */
 typedef struct vkrdma_cuda_memory {
     vkrdma_cuda_block_t super;
     CUdeviceptr pointer;     /* The block starts up to 15 bytes earlier */
-    vkrdma_cuda_attr_t attr; /* Of that pointer */
+    CUdeviceptr sample;      /* Where it was first met */
+    vkrdma_cuda_attr_t attr; /* Of that address */
     int owned;               /* It is freed with the block */
     atomic_int ordered;      /* See order.h */
 } vkrdma_cuda_memory_t;
@@ -25,8 +25,6 @@ ucs_status_t vkrdma_cuda_alloc_scratch(vkrdma_gpu_t *gpu, size_t size,
 ucs_status_t vkrdma_cuda_alloc(vkrdma_gpu_t *gpu, vkrdma_kind_t kind,
                                size_t size, uint64_t routes,
                                vkrdma_block_t **block_p, void **address_p);
-ucs_status_t vkrdma_cuda_detect(const void *address, vkrdma_region_t *cached,
-                                vkrdma_region_t **region_p);
 
 /* Make the block for the memory at a pointer, in its owner's context. */
 ucs_status_t

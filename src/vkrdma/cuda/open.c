@@ -4,7 +4,6 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/config.h"
 #include "core/region.h"
 #include "cuda/view.h"
 
@@ -73,13 +72,9 @@ ucs_status_t vkrdma_cuda_open(void *address, size_t length,
     VKRDMA_CHECK_ARG(address);
     VKRDMA_CHECK_ARG(length);
     VKRDMA_CHECK_ARG(pointer_p);
-    status = vkrdma_config_load();
+    status = vkrdma_cuda_start(__func__);
     if (status != UCS_OK) {
         return status;
-    }
-
-    if (vkrdma_cuda_device_at(0) == NULL) {
-        return vkrdma_cuda_no_driver(__func__);
     }
 
     status = vkrdma_region_get_range(address, length, &region, &end);

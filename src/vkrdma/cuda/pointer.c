@@ -10,8 +10,6 @@
 
 #include <string.h>
 
-#define VKRDMA_CUDA_COUNT(_array) (sizeof(_array) / sizeof((_array)[0]))
-
 /* The attributes, each with its field and the group that has the field. */
 /* clang-format off */
 #define VKRDMA_CUDA_ATTRIBUTES(_each) \
@@ -41,7 +39,7 @@
 #define VKRDMA_CUDA_ATTR_OUTPUT(_name, _field, _group) &attr->_field,
 #define VKRDMA_CUDA_ATTR_REPORT(_name, _field, _group) \
     if (attr->field_mask & VKRDMA_CUDA_ATTR_FIELD_##_group) { \
-        attr->_field = all->_field; \
+        attr->_field = all._field; \
     }
 
 void vkrdma_cuda_identify(CUdeviceptr pointer, vkrdma_cuda_identity_t *id)
@@ -55,18 +53,10 @@ void vkrdma_cuda_identify(CUdeviceptr pointer, vkrdma_cuda_identity_t *id)
                        &id->buffer_id, &id->block_id};
 
     /* It fails, quickly, until somebody starts the driver. */
-    if (vkrdma_cuda.cuPointerGetAttributes(VKRDMA_CUDA_COUNT(names), names,
+    if (vkrdma_cuda.cuPointerGetAttributes(ucs_static_array_size(names), names,
                                            outputs, pointer) != CUDA_SUCCESS) {
         memset(id, 0, sizeof(*id));
     }
-}
-
-int vkrdma_cuda_pointer_is(CUdeviceptr pointer, uint64_t buffer_id)
-{
-    vkrdma_cuda_identity_t id;
-
-    vkrdma_cuda_identify(pointer, &id);
-    return (id.memory_type != 0) && (id.buffer_id == buffer_id);
 }
 
 ucs_status_t vkrdma_cuda_enter_owner(CUcontext context, int ordinal,
@@ -110,7 +100,7 @@ void vkrdma_cuda_classify(CUdeviceptr pointer, vkrdma_cuda_attr_t *attr)
 
     /* The driver writes some flags as one byte, and nothing if it fails. */
     *attr = (vkrdma_cuda_attr_t){.device = -1};
-    VKRDMA_CUDA_TRY(cuPointerGetAttributes, VKRDMA_CUDA_COUNT(names), names,
+    VKRDMA_CUDA_TRY(cuPointerGetAttributes, ucs_static_array_size(names), names,
                     outputs, pointer);
     attr->kind = vkrdma_cuda_kind_of(attr);
 }
@@ -127,11 +117,6 @@ vkrdma_kind_t vkrdma_cuda_host_kind(const void *address)
     return (id.memory_type == CU_MEMORYTYPE_HOST) ? VKRDMA_KIND_CUDA_PINNED :
                                                     VKRDMA_KIND_HOST;
 }
-
-static void
-vkrdma_cuda_report(const vkrdma_cuda_attr_t *all, vkrdma_cuda_attr_t *attr){
-        VKRDMA_CUDA_ATTR_REPORT(, kind, TYPE)
-                VKRDMA_CUDA_ATTRIBUTES(VKRDMA_CUDA_ATTR_REPORT)}
 
 ucs_status_t vkrdma_cuda_query(const void *pointer, vkrdma_cuda_attr_t *attr)
 {
@@ -154,6 +139,10 @@ ucs_status_t vkrdma_cuda_query(const void *pointer, vkrdma_cuda_attr_t *attr)
         vkrdma_cuda_leave(&scope);
     }
 
-    vkrdma_cuda_report(&all, attr);
+    VKRDMA_CUDA_ATTRIBUTES(VKRDMA_CUDA_ATTR_REPORT)
+    if (attr->field_mask & VKRDMA_CUDA_ATTR_FIELD_TYPE) {
+        attr->kind = all.kind;
+    }
+
     return UCS_OK;
 }

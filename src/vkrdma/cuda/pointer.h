@@ -21,9 +21,6 @@ typedef struct vkrdma_cuda_identity {
 /* The quick look. It starts nothing; the driver must be loaded. */
 void vkrdma_cuda_identify(CUdeviceptr pointer, vkrdma_cuda_identity_t *id);
 
-/* Whether an allocation is still at a pointer. */
-int vkrdma_cuda_pointer_is(CUdeviceptr pointer, uint64_t buffer_id);
-
 /* Enter the context that owns memory, or else its device's primary one. */
 ucs_status_t vkrdma_cuda_enter_owner(CUcontext context, int ordinal,
                                      vkrdma_cuda_scope_t *scope);

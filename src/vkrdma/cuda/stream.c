@@ -282,12 +282,18 @@ static ucs_status_t vkrdma_cuda_start_copy(vkrdma_cuda_channel_t *channel,
     const vkrdma_move_t *move = vkrdma_cuda_move_at(channel,
                                                     channel->moves_started);
     ucs_status_t status;
+    int admitted;
 
     status = vkrdma_cuda_move_check(move, channel->device, channel->epoch);
     if (status != UCS_OK) {
         return status;
-    } else if (vkrdma_cuda_move_has_array(move)) {
+    }
+
+    admitted = vkrdma_cuda_move_admit(move, channel->device);
+    if (vkrdma_cuda_move_has_array(move)) {
         return vkrdma_cuda_array_move(move, stream);
+    } else if (!admitted) {
+        return vkrdma_cuda_copy_start_peer(copy, move, stream);
     } else if (detoured) {
         /* The stream runs the copies in turn, so they can share the memory. */
         return vkrdma_cuda_copy_start_via(copy, channel->detour_block->host,

@@ -7,12 +7,9 @@
 #include "cuda/view.h"
 
 #include "cuda/memory.h"
-#include "cuda/pointer.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
 /* An epoch that no scope has. */
@@ -22,12 +19,21 @@ _Static_assert(sizeof(vkrdma_cuda_handle_t) <=
                        sizeof(((vkrdma_handle_t *)NULL)->cuda),
                "the CUDA handle must fit the wire format");
 
+_Static_assert(VKRDMA_GPU_MAX <= 64, "a mask must have a bit for each device");
+
+/* A shareable handle, imported and mapped. */
+typedef struct vkrdma_cuda_mapping {
+    CUdeviceptr pointer;
+    size_t size;
+} vkrdma_cuda_mapping_t;
+
 typedef struct vkrdma_cuda_import {
     vkrdma_cuda_view_t super;
     vkrdma_cuda_handle_t handle;
     vkrdma_cuda_mapping_t mapping; /* VMM memory, or Vulkan's alias */
     CUexternalMemory external;
     CUmemoryPool pool;
+    _Atomic uint64_t admitted; /* The other devices that it is open to */
     int ipc_open;
     ucs_list_link_t ipc_link;
 } vkrdma_cuda_import_t;
@@ -35,22 +41,6 @@ typedef struct vkrdma_cuda_import {
 /* Guards the list, ipc_open and the making of aliases. */
 static pthread_mutex_t vkrdma_cuda_import_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(vkrdma_cuda_ipc_imports);
-static uint64_t vkrdma_cuda_nonce;
-
-static void vkrdma_cuda_nonce_once(void)
-{
-    if (getrandom(&vkrdma_cuda_nonce, sizeof(vkrdma_cuda_nonce), 0) < 0) {
-        vkrdma_cuda_nonce = (uintptr_t)&vkrdma_cuda_nonce * time(NULL);
-    }
-}
-
-uint64_t vkrdma_cuda_process_id(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, vkrdma_cuda_nonce_once);
-    return vkrdma_cuda_nonce + getpid();
-}
 
 void vkrdma_cuda_block_init(vkrdma_cuda_block_t *block,
                             const vkrdma_block_ops_t *ops,
@@ -63,33 +53,17 @@ void vkrdma_cuda_block_init(vkrdma_cuda_block_t *block,
     block->view.pointer = pointer;
 }
 
-/* Fill in read and write access for each device that reaches one. */
-static size_t vkrdma_cuda_list_access(const vkrdma_cuda_device_t *owner,
-                                      CUmemAccessDesc *access)
+static CUmemAccessDesc vkrdma_cuda_access(const vkrdma_cuda_device_t *device)
 {
-    const vkrdma_cuda_device_t *device;
-    size_t count = 0;
-    int ordinal;
-
-    for (ordinal = 0; (device = vkrdma_cuda_device_at(ordinal)) != NULL;
-         ++ordinal) {
-        if ((device == owner) || (device->gpu->in_use &&
-                                  vkrdma_cuda_device_reaches(device, owner))) {
-            access[count++] = (CUmemAccessDesc){
-                    .location.type = CU_MEM_LOCATION_TYPE_DEVICE,
-                    .location.id   = ordinal,
-                    .flags         = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-        }
-    }
-
-    return count;
+    return (CUmemAccessDesc){{CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal},
+                             CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 }
 
-ucs_status_t vkrdma_cuda_map(vkrdma_block_t *block,
-                             vkrdma_cuda_device_t *device,
-                             vkrdma_cuda_mapping_t *mapping)
+static ucs_status_t vkrdma_cuda_map(vkrdma_block_t *block,
+                                    vkrdma_cuda_device_t *device,
+                                    vkrdma_cuda_mapping_t *mapping)
 {
-    CUmemAccessDesc access[VKRDMA_GPU_MAX];
+    CUmemAccessDesc access = vkrdma_cuda_access(device);
     CUmemGenericAllocationHandle handle;
     CUdeviceptr pointer;
     ucs_status_t status;
@@ -119,8 +93,7 @@ ucs_status_t vkrdma_cuda_map(vkrdma_block_t *block,
         goto err_free;
     }
 
-    status = VKRDMA_CUDA_TRY(cuMemSetAccess, pointer, block->size, access,
-                             vkrdma_cuda_list_access(device, access));
+    status = VKRDMA_CUDA_TRY(cuMemSetAccess, pointer, block->size, &access, 1);
     if (status != UCS_OK) {
         goto err_unmap;
     }
@@ -138,7 +111,7 @@ out_release:
     return status;
 }
 
-void vkrdma_cuda_unmap(vkrdma_cuda_mapping_t *mapping)
+static void vkrdma_cuda_unmap(vkrdma_cuda_mapping_t *mapping)
 {
     if (mapping->pointer != 0) {
         VKRDMA_CUDA_TRY(cuMemUnmap, mapping->pointer, mapping->size);
@@ -254,7 +227,7 @@ static ucs_status_t vkrdma_cuda_open_ipc(vkrdma_cuda_import_t *import)
 static ucs_status_t
 vkrdma_cuda_open_pool(vkrdma_block_t *block, vkrdma_cuda_import_t *import)
 {
-    CUmemAccessDesc access[VKRDMA_GPU_MAX];
+    CUmemAccessDesc access = vkrdma_cuda_access(import->super.device);
     ucs_status_t status;
     int fd;
 
@@ -273,9 +246,7 @@ vkrdma_cuda_open_pool(vkrdma_block_t *block, vkrdma_cuda_import_t *import)
         return status;
     }
 
-    status = VKRDMA_CUDA_TRY(cuMemPoolSetAccess, import->pool, access,
-                             vkrdma_cuda_list_access(import->super.device,
-                                                     access));
+    status = VKRDMA_CUDA_TRY(cuMemPoolSetAccess, import->pool, &access, 1);
     if (status == UCS_OK) {
         status = VKRDMA_CUDA_TRY(cuMemPoolImportPointer, &import->super.pointer,
                                  import->pool, &import->handle.pool);
@@ -297,16 +268,7 @@ vkrdma_cuda_open_handle(vkrdma_block_t *block, vkrdma_cuda_import_t *import)
         return vkrdma_cuda_open_vulkan(block, import);
     }
 
-    /* The driver does not open a process's handles in that process. */
     memcpy(&import->handle, block->handle.cuda, sizeof(import->handle));
-    if (import->handle.owner == vkrdma_cuda_process_id()) {
-        import->super.pointer = import->handle.pointer;
-        return vkrdma_cuda_pointer_is(import->handle.pointer,
-                                      import->handle.buffer_id) ?
-                       UCS_OK :
-                       UCS_ERR_INVALID_ADDR;
-    }
-
     switch (block->handle.type) {
     case VKRDMA_HANDLE_CUDA_FD:
         status = vkrdma_cuda_map(block, import->super.device, &import->mapping);
@@ -367,6 +329,43 @@ ucs_status_t vkrdma_cuda_attach(vkrdma_block_t *block, void **view_p)
 
     *view_p = &import->super;
     return UCS_OK;
+}
+
+int vkrdma_cuda_view_admit(vkrdma_block_t *block, vkrdma_cuda_view_t *view,
+                           const vkrdma_cuda_device_t *device)
+{
+    CUmemAccessDesc access = vkrdma_cuda_access(device);
+    vkrdma_cuda_import_t *import;
+    ucs_status_t status;
+
+    /* Peer access between two contexts opens all but these kinds. */
+    if ((block->kind != VKRDMA_KIND_CUDA_VMM) &&
+        (block->kind != VKRDMA_KIND_CUDA_POOL)) {
+        return 1;
+    }
+
+    /* Who may reach the application's memory is for it to say. */
+    if (vkrdma_cuda_block_is_own(block)) {
+        return 0;
+    }
+
+    import = ucs_derived_of(view, vkrdma_cuda_import_t);
+    if (import->admitted & UCS_BIT(device->ordinal)) {
+        return 1;
+    }
+
+    if (import->pool != NULL) {
+        status = VKRDMA_CUDA_TRY(cuMemPoolSetAccess, import->pool, &access, 1);
+    } else {
+        status = VKRDMA_CUDA_TRY(cuMemSetAccess, import->mapping.pointer,
+                                 import->mapping.size, &access, 1);
+    }
+
+    if (status == UCS_OK) {
+        import->admitted |= UCS_BIT(device->ordinal);
+    }
+
+    return status == UCS_OK;
 }
 
 void vkrdma_cuda_detach(vkrdma_block_t *block, void *view)

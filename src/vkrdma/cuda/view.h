@@ -28,9 +28,7 @@ typedef struct vkrdma_cuda_block {
 
 /* The "cuda" bytes of a handle. */
 typedef struct vkrdma_cuda_handle {
-    uint64_t owner; /* vkrdma_cuda_process_id() */
-    uint64_t pointer;
-    uint64_t buffer_id;
+    uint64_t owner; /* Names its process */
     uint64_t mapping_base;
     uint64_t mapping_size;
     uint64_t block_id;
@@ -39,15 +37,6 @@ typedef struct vkrdma_cuda_handle {
         CUmemPoolPtrExportData pool;
     };
 } vkrdma_cuda_handle_t;
-
-/* A shareable handle, imported and mapped. */
-typedef struct vkrdma_cuda_mapping {
-    CUdeviceptr pointer;
-    size_t size;
-} vkrdma_cuda_mapping_t;
-
-/* Tells this process from every other, in any PID namespace. */
-uint64_t vkrdma_cuda_process_id(void);
 
 /* Start a zeroed block with one reference. */
 void vkrdma_cuda_block_init(vkrdma_cuda_block_t *block,
@@ -59,13 +48,12 @@ void vkrdma_cuda_block_init(vkrdma_cuda_block_t *block,
 ucs_status_t vkrdma_cuda_attach(vkrdma_block_t *block, void **view_p);
 void vkrdma_cuda_detach(vkrdma_block_t *block, void *view);
 
-/* Import a block's fd by cuMemImportFromShareableHandle. Call it in a scope. */
-ucs_status_t vkrdma_cuda_map(vkrdma_block_t *block,
-                             vkrdma_cuda_device_t *device,
-                             vkrdma_cuda_mapping_t *mapping);
-void vkrdma_cuda_unmap(vkrdma_cuda_mapping_t *mapping);
+/* Whether a device other than the view's own can address it, which an import
+ * is made to allow. For devices that have passed vkrdma_cuda_can_cross(). */
+int vkrdma_cuda_view_admit(vkrdma_block_t *block, vkrdma_cuda_view_t *view,
+                           const vkrdma_cuda_device_t *device);
 
-/* That mapping for the view of a Vulkan block, which keeps it. In a scope. */
+/* A Vulkan block mapped as a VMM handle, which its view keeps. In a scope. */
 ucs_status_t vkrdma_cuda_view_alias(vkrdma_block_t *block,
                                     vkrdma_cuda_view_t *view,
                                     CUdeviceptr *pointer_p);

@@ -47,14 +47,15 @@ CUresult cuArray3DCreate(CUarray *array_p, const CUDA_ARRAY3D_DESCRIPTOR *shape)
                 NOT_SUPPORTED);
     array        = malloc(sizeof(*array));
     *array       = (struct CUarray_st){*shape, sizeof(uint32_t)};
-    array->bytes = calloc(1, double_array_size(array));
+    array->bytes = mmap(NULL, double_array_size(array), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     *array_p     = array;
     return CUDA_SUCCESS;
 }
 
 CUresult cuArrayDestroy(CUarray array)
 {
-    free(array->bytes);
+    munmap(array->bytes, double_array_size(array));
     free(array);
     return CUDA_SUCCESS;
 }

@@ -26,6 +26,9 @@ static struct {
 /* How many copies have waited for a context switch. */
 unsigned cuda_double_switches;
 
+/* How many have been left to the driver to route between two GPUs. */
+unsigned cuda_double_peer_copies;
+
 static double double_now(void)
 {
     struct timespec now;
@@ -132,14 +135,30 @@ static int double_on_device(const double_mapping_t *mapping)
     return (mapping != NULL) && (mapping->base != (uintptr_t)mapping->bytes);
 }
 
+/* Peer access between contexts does not extend to VMM memory and pools. */
+static int double_is_open(const double_mapping_t *mapping)
+{
+    int device = double_context()->device;
+
+    if ((mapping != NULL) && (mapping->kind == DOUBLE_VMM)) {
+        return (mapping->devices & (1u << device)) != 0;
+    }
+
+    return (mapping == NULL) || (mapping->pool == NULL) ||
+           ((mapping->owner == 0) && (mapping->device == device)) ||
+           (mapping->pool->devices & (1u << device));
+}
+
 static CUresult
 double_start(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
 {
     const double_mapping_t *to   = double_find(dst);
     const double_mapping_t *from = double_find(src);
     double_timeline_t *timeline  = double_timeline(stream);
-    CUresult result              = double_copy(dst, src, size);
+    CUresult result;
 
+    DOUBLE_VALID(double_is_open(to) && double_is_open(from));
+    result = double_copy(dst, src, size);
     if (!double_on_device(to) || !double_on_device(from)) {
         return result;
     }
@@ -162,6 +181,19 @@ cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
 {
     DOUBLE_ENTER();
     return double_start(dst, src, size, stream);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dst_context,
+                           CUdeviceptr src, CUcontext src_context, size_t size,
+                           CUstream stream)
+{
+    DOUBLE_ENTER();
+    DOUBLE_NEED((dst_context != NULL) && (src_context != NULL) &&
+                        (dst_context != src_context),
+                INVALID_CONTEXT);
+    double_timeline(stream);
+    ++cuda_double_peer_copies;
+    return double_copy(dst, src, size);
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream)

@@ -173,6 +173,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context_p, CUdevice device)
 {
     DOUBLE_LOCK();
     DOUBLE_NEED(started, NOT_INITIALIZED);
+    DOUBLE_NEED(!double_setting_is("CUDA_DOUBLE_TAKEN", device ? "1" : "0"),
+                DEVICE_UNAVAILABLE);
     if (primaries[device].id == 0) {
         double_call_kernel();
         primaries[device] = (struct CUctx_st){device, 0, double_new_id()};

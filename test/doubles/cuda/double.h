@@ -6,6 +6,7 @@
  *   CUDA_DOUBLE_VERSION=12000  lack what came after CUDA 12.0
  *   CUDA_DOUBLE_PEERS=none     the devices have no peer access
  *   CUDA_DOUBLE_PEERS=broken   they claim it, and corrupt what they copy
+ *   CUDA_DOUBLE_TAKEN=N        another process has device N to itself
  *   CUDA_DOUBLE_SWITCH=y       a copy within a GPU waits for a context switch
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -69,6 +70,7 @@ struct CUmemPoolHandle_st {
     int device;
     unsigned handle_types;
     int exported;
+    unsigned devices; /* Those that have been given access */
 };
 
 typedef enum {
@@ -103,6 +105,7 @@ typedef struct double_mapping {
     int device;
     CUmemoryPool pool;
     unsigned access;
+    unsigned devices; /* Those that have been given it */
     int sync_memops;
     pid_t owner; /* With its address there, for DOUBLE_IPC */
     CUdeviceptr owner_base;

@@ -81,8 +81,9 @@ CUresult cuMemSetAccess(CUdeviceptr pointer, size_t size,
     DOUBLE_LOCK();
     for (; pointer < end; pointer += mapping->size) {
         mapping = double_find(pointer);
-        DOUBLE_VALID((mapping != NULL) && (count > 0));
+        DOUBLE_VALID((mapping != NULL) && (count == 1));
         mapping->access = access->flags;
+        mapping->devices |= 1u << access->location.id;
     }
 
     return CUDA_SUCCESS;
@@ -259,8 +260,14 @@ CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool *pool_p,
     return cuMemPoolCreate(pool_p, &properties);
 }
 
-DOUBLE_NOTHING(cuMemPoolSetAccess, CUmemoryPool pool,
-               const CUmemAccessDesc *access, size_t count)
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *access,
+                            size_t count)
+{
+    DOUBLE_LOCK();
+    DOUBLE_VALID(count == 1);
+    pool->devices |= 1u << access->location.id;
+    return CUDA_SUCCESS;
+}
 
 /* A real dma-buf where the kernel can make one; else a file of its size. */
 static int
