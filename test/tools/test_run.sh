@@ -74,6 +74,9 @@ tap_check "the user's settings stay" \
 tap_check "the borrowed type is registered whole" expect 0 '^cuda,rocm$' -- \
     env UCX_VK_RDMA_MEM_TYPE=rocm vkrdma-run \
     printenv UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES
+tap_check "a mistyped type is reported by its own variable" \
+    expect 0 'VK_RDMA_MEM_TYPE' -- \
+    env UCX_VK_RDMA_MEM_TYPE=rocn vkrdma-run ucx_info -p -u t
 tap_check "running it twice changes nothing more" nests
 tap_check "it runs through a link, from a path with spaces" runs_from_spaces
 
@@ -91,6 +94,8 @@ tap_check "--cuda shortens a list" \
     cuda_gives 'cuda,sm,\cuda_ipc,vk_rdma,gdr_copy,cuda_copy' sm,vk_rdma
 
 fake_prefix several 1.18 1.22
+fake_prefix one 1.22
+mkdir "one/$libdir/vkrdma/ucx-1.18"
 fake_prefix empty
 fake_prefix co:lon 1.18
 tap_check "UCX 1.18 gets a preloaded module" \
@@ -101,6 +106,12 @@ tap_check "a UCX with no module is refused" \
     follows_ucx 1.20.1 125 'no module for UCX 1.20'
 tap_check "--ucx chooses the module" expect 0 '/ucx-1.22$' -- \
     several/bin/vkrdma-run --ucx=1.22.0 printenv UCX_PLUGIN_PATH
+for version in '' 1 1.18x ../1.18; do
+    tap_check "--ucx=$version is refused" expect 125 'not a version' -- \
+        vkrdma-run --ucx="$version" true
+done
+tap_check "the directory of a removed module does not count" \
+    expect 0 '/ucx-1.22$' -- one/bin/vkrdma-run printenv UCX_PLUGIN_PATH
 tap_check "several modules and no ucx_info is refused" expect 125 'give --ucx' -- \
     env PATH=/nonexistent several/bin/vkrdma-run true
 tap_check "no module is refused" expect 125 'no UCX module' -- \

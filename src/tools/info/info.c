@@ -20,6 +20,7 @@ static const char info_usage[] =
         "  --json     print JSON\n"
         "  --verify   have each NIC copy GPU memory by each route, and "
         "compare\n"
+        "  --help     print this text\n"
         "  --version  print the version\n";
 
 /* UCX logs to standard output. Send that away, and keep it for the report. */
@@ -68,7 +69,9 @@ int main(int argc, char **argv)
         err(EXIT_FAILURE, "cannot write the report");
     }
 
-    return (survey.verify && ((survey.passed == 0) || (survey.failed > 0))) ?
-                   EXIT_FAILURE :
-                   EXIT_SUCCESS;
+    if (survey.verify && ((survey.passed == 0) || (survey.failed > 0))) {
+        return EXIT_FAILURE;
+    }
+
+    return survey.bad_device ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -13,7 +13,6 @@
 #include <ucp/api/ucp.h>
 #include <ucs/sys/sock.h>
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A sample is large enough for a block of its own. The copy is unaligned. */
@@ -188,19 +187,19 @@ static void info_survey_vulkan(info_survey_t *survey)
     const vkrdma_driver_t *vulkan = vkrdma_drivers[VKRDMA_DRIVER_VULKAN];
     vkrdma_gpu_attr_t attr = {.field_mask = VKRDMA_GPU_ATTR_FIELD_IS_DEFAULT};
     vkrdma_gpu_t *const *gpus;
-    unsigned count      = vulkan->list_gpus(&gpus), i, j;
-    ucs_status_t status = UCS_OK;
+    unsigned count = vulkan->list_gpus(&gpus), i, j;
     info_gpu_t *info;
 
     for (i = 0; i < count; ++i) {
         /* A wrong UCX_VK_RDMA_DEVICE is reported once; the list is its cure */
-        status = (status == UCS_OK) ? vkrdma_gpu_query(i, &attr) : status;
+        survey->bad_device = survey->bad_device ||
+                             (vkrdma_gpu_query(i, &attr) != UCS_OK);
 
         info             = &survey->gpus[survey->gpu_count++];
         info->gpu        = gpus[i];
         info->kind       = VKRDMA_KIND_VULKAN;
         info->index      = i;
-        info->is_default = (status == UCS_OK) && attr.is_default;
+        info->is_default = !survey->bad_device && attr.is_default;
         info->driver     = vulkan->version(gpus[i]);
         for (j = 0; j < INFO_EXTENSION_COUNT; ++j) {
             info->has_extension[j] = vulkan->has_extension(gpus[i],

@@ -45,6 +45,7 @@ typedef struct info_survey {
     struct utsname system;
     const char *ucx_version;
     const char *no_nic; /* Why UCX has no NIC, or NULL */
+    int bad_device;     /* UCX_VK_RDMA_DEVICE names no GPU */
     unsigned gpu_count;
     info_gpu_t gpus[VKRDMA_GPU_MAX + 1];
     unsigned passed, failed; /* Copies of --verify */

@@ -7,17 +7,18 @@
 
 #include "env.h"
 
+#include <dirent.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <glob.h>
 #include <libgen.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@
 #define RUN_EXIT_NOT_FOUND  127
 
 #define RUN_MODULE       "libuct_vkrdma.so.0"
-#define RUN_SERIES_MAX   16
+#define RUN_SERIES_MAX   24
 #define RUN_PLUGIN_SINCE "1.22" /* The first UCX with UCX_PLUGIN_PATH */
 
 static const char run_usage[] =
@@ -43,7 +44,7 @@ static const char run_usage[] =
         "  --ucx=X.Y    use the module for this UCX version (default: the "
         "only\n"
         "               one installed, or the version of ucx_info on PATH)\n"
-        "  --help       print this text\n"
+        "  -h, --help   print this text\n"
         "  --version    print the version\n";
 
 /* The path of "name" in "dir"; valid until the next call. */
@@ -82,13 +83,62 @@ static void run_find_libdir(char *libdir)
     }
 }
 
+/* Write the major and minor number of a version; 0 if it has none. */
+static int run_parse_series(const char *version, char *series)
+{
+    char major[8], minor[8];
+    int end = 0;
+
+    if ((sscanf(version, "%7[0-9].%7[0-9]%n", major, minor, &end) != 2) ||
+        (strchr(".\n", version[end]) == NULL)) {
+        return 0;
+    }
+
+    snprintf(series, RUN_SERIES_MAX, "%s.%s", major, minor);
+    return 1;
+}
+
+static int run_has_module(const char *libdir, const char *series)
+{
+    char *name = env_format("vkrdma/ucx-%s/" RUN_MODULE, series);
+    int found  = run_exists(libdir, name);
+
+    free(name);
+    return found;
+}
+
+/* Count the installed modules, and name the series of one. */
+static unsigned run_list_series(const char *libdir, char *series)
+{
+    static const char prefix[] = "ucx-";
+    DIR *dir                   = opendir(run_path(libdir, "vkrdma"));
+    const struct dirent *entry;
+    const char *version;
+    unsigned count = 0;
+
+    if (dir == NULL) {
+        return 0;
+    }
+
+    while ((entry = readdir(dir)) != NULL) {
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0) {
+            version = entry->d_name + strlen(prefix);
+            count += run_has_module(libdir, version) &&
+                     run_parse_series(version, series);
+        }
+    }
+
+    closedir(dir);
+    return count;
+}
+
 /* Ask the ucx_info on PATH for its major and minor version. */
 static int run_ask_series(char *series)
 {
-    char *argv[] = {"ucx_info", "-v", NULL};
+    static const char prefix[] = "# Library version: ";
+    char *argv[]               = {"ucx_info", "-v", NULL};
     posix_spawn_file_actions_t actions;
     int found = 0;
-    unsigned major, minor;
     char line[256];
     FILE *output;
     int fds[2];
@@ -107,10 +157,8 @@ static int run_ask_series(char *series)
     close(fds[1]);
 
     while (fgets(line, sizeof(line), output) != NULL) {
-        /* NOLINTNEXTLINE(cert-err34-c): the line is UCX's own */
-        if (sscanf(line, "# Library version: %u.%u", &major, &minor) == 2) {
-            snprintf(series, RUN_SERIES_MAX, "%u.%u", major, minor);
-            found = 1;
+        if (strncmp(line, prefix, strlen(prefix)) == 0) {
+            found = run_parse_series(line + strlen(prefix), series);
         }
     }
 
@@ -125,36 +173,20 @@ static int run_ask_series(char *series)
 /* With one module there is nothing to ask: it checks the version itself. */
 static void run_choose_series(const char *libdir, char *series)
 {
-    char pattern[2 * PATH_MAX + sizeof("/vkrdma/ucx-*")];
-    char *end = pattern;
-    const char *p;
-    glob_t dirs;
+    unsigned count = run_list_series(libdir, series);
 
-    for (p = libdir; *p != '\0'; ++p) {
-        if (strchr("\\*?[", *p) != NULL) {
-            *end++ = '\\';
-        }
-        *end++ = *p;
-    }
-    memcpy(end, "/vkrdma/ucx-*", sizeof("/vkrdma/ucx-*"));
-
-    if (glob(pattern, 0, NULL, &dirs) != 0) {
+    if (count == 0) {
         errx(RUN_EXIT_FAILED,
              "no UCX module is installed in %s/vkrdma: run 'make install'",
              libdir);
     }
 
-    if (dirs.gl_pathc == 1) {
-        snprintf(series, RUN_SERIES_MAX, "%s",
-                 strrchr(dirs.gl_pathv[0], '-') + 1);
-    } else if (!run_ask_series(series)) {
+    if ((count > 1) && !run_ask_series(series)) {
         errx(RUN_EXIT_FAILED,
              "%s/vkrdma has modules for several versions of UCX, and no "
              "ucx_info on PATH tells which is in use: give --ucx=X.Y",
              libdir);
     }
-
-    globfree(&dirs);
 }
 
 static void run_preload(const char *dir, const char *name)
@@ -163,8 +195,7 @@ static void run_preload(const char *dir, const char *name)
         return;
     }
 
-    /* LD_PRELOAD splits at spaces and has no quoting; LD_LIBRARY_PATH doesn't
-     */
+    /* Unlike LD_LIBRARY_PATH, LD_PRELOAD splits at spaces */
     if (strchr(dir, ' ') == NULL) {
         env_append("LD_PRELOAD", ": ", run_path(dir, name));
     } else {
@@ -177,7 +208,7 @@ static void run_load_module(const char *libdir, const char *series)
 {
     char *dir = env_format("%s/vkrdma/ucx-%s", libdir, series);
 
-    if (!run_exists(dir, RUN_MODULE)) {
+    if (!run_has_module(libdir, series)) {
         errx(RUN_EXIT_FAILED,
              "there is no module for UCX %s in %s/vkrdma: build vk_rdma "
              "against that UCX and install it in the same prefix",
@@ -235,12 +266,24 @@ static void run_take_cuda(void)
     }
 }
 
+/* A mistyped name is left out, so that the plugin reports it, by its own
+ * variable, and not UCX by one that the user has never set. */
 static void run_register_whole_allocations(void)
 {
-    const char *name = "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES";
+    static const char *const types[] = {"ze-device",    "ze-managed",
+                                        "ze-host",      "rocm",
+                                        "rocm-managed", "rdma",
+                                        "cuda-managed", "gaudi"};
+    const char *name                 = "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES";
+    const char *borrowed = env_get("UCX_VK_RDMA_MEM_TYPE", "ze-device");
+    size_t i;
 
     env_set_default(name, "cuda"); /* UCX's own default */
-    env_append(name, ",", env_get("UCX_VK_RDMA_MEM_TYPE", "ze-device"));
+    for (i = 0; i < sizeof(types) / sizeof(*types); ++i) {
+        if (strcasecmp(borrowed, types[i]) == 0) {
+            env_append(name, ",", types[i]);
+        }
+    }
 }
 
 /* A bias for rendezvous would choose it for peers that have no plugin too. */
@@ -294,9 +337,10 @@ static char **run_parse(int argc, char **argv, int *cuda_p, char *series)
             *cuda_p = 1;
             break;
         case 'u':
-            snprintf(series, RUN_SERIES_MAX, "%s", optarg);
-            if (strchr(series, '.') != strrchr(series, '.')) {
-                *strrchr(series, '.') = '\0'; /* The patch level */
+            if (!run_parse_series(optarg, series)) {
+                errx(RUN_EXIT_FAILED,
+                     "'%s' is not a version of UCX: write one like --ucx=1.18",
+                     optarg);
             }
             break;
         case 'h':
