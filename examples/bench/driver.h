@@ -20,7 +20,7 @@ typedef struct {
     int sizes_given; /* Else each benchmark takes those that suit it */
     double seconds, timeout;
     int gpus[2];
-    int summary; /* Print the targets and cliffs */
+    int quick; /* Smaller defaults, and no targets or cliffs */
     const char *csv;
 } options_t;
 
@@ -45,6 +45,7 @@ void pair_stop(pair_t *pair, const options_t *options);
 /* Bytes in use on all NVIDIA GPUs together, or a negative number. */
 double footprint_read(void);
 
+/* The file keeps what it holds until there is a result to put there. */
 void report_open(const char *csv);
 void report_add(const bench_point_t *point, const bench_result_t *result);
 /* Print the tables; returns the count of rows. */

@@ -288,5 +288,9 @@ int main(int argc, char **argv)
     }
 
     targets_print(&run.options);
+    if ((fflush(stdout) != 0) || ferror(stdout)) {
+        errx(EXIT_FAILURE, "cannot write the tables to standard output");
+    }
+
     return run.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

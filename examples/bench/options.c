@@ -196,13 +196,7 @@ static void options_set(options_t *options, int option, const char *value)
         options->csv = value;
         break;
     case 'q':
-        options->benchmarks = BENCH_BIT(BENCH_LATENCY) |
-                              BENCH_BIT(BENCH_BANDWIDTH);
-        options->memories   = BENCH_BIT(MEMORY_VULKAN);
-        options->contenders = BENCH_BIT(CONTENDER_VK_RDMA) |
-                              BENCH_BIT(CONTENDER_STAGED);
-        options->summary = 0;
-        options_sizes(options, "8,4K,64K,1M,16M");
+        options->quick = 1;
         break;
     case 'h':
         fputs(options_usage, stdout);
@@ -212,6 +206,25 @@ static void options_set(options_t *options, int option, const char *value)
         exit(EXIT_SUCCESS);
     default:
         errx(OPTIONS_EXIT_USAGE, "see 'vkrdma-bench --help'");
+    }
+}
+
+/* Choose what the user has not, wherever --quick stands among the options. */
+static void options_complete(options_t *options)
+{
+    int quick = options->quick;
+
+    if (options->benchmarks == 0) {
+        options_set(options, 'b', quick ? "latency,bandwidth" : "all");
+    }
+    if (options->memories == 0) {
+        options_set(options, 'm', quick ? "vulkan" : "all");
+    }
+    if (options->contenders == 0) {
+        options_set(options, 'c', quick ? "vk_rdma,staged" : "all");
+    }
+    if (!options->sizes_given) {
+        options_sizes(options, quick ? "8,4K,64K,1M,16M" : "8:256M");
     }
 }
 
@@ -232,15 +245,7 @@ void options_parse(int argc, char **argv, options_t *options)
             {NULL}};
     int option;
 
-    *options = (options_t){.seconds = 0.02,
-                           .timeout = 30,
-                           .gpus    = {-1, -1},
-                           .summary = 1};
-    options_set(options, 'b', "all");
-    options_set(options, 'm', "all");
-    options_set(options, 'c', "all");
-    options_sizes(options, "8:256M");
-
+    *options = (options_t){.seconds = 0.02, .timeout = 30, .gpus = {-1, -1}};
     while ((option = getopt_long(argc, argv, "b:m:c:s:t:o:qh", names, NULL)) !=
            -1) {
         options_set(options, option, optarg);
@@ -250,4 +255,6 @@ void options_parse(int argc, char **argv, options_t *options)
         errx(OPTIONS_EXIT_USAGE,
              "'%s' is not an option: see 'vkrdma-bench --help'", argv[optind]);
     }
+
+    options_complete(options);
 }

@@ -22,6 +22,9 @@
 #include <unistd.h>
 #include <vkrdma.h>
 
+/* Twice what the floor takes: three ways of copying, each with a warm-up */
+#define PAIR_POINT_TIMES 8
+
 static void pair_socket(int fds[2])
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) != 0) {
@@ -241,7 +244,8 @@ void pair_run(pair_t *pair, const options_t *options,
         send(pair->fds[rank], point, sizeof(*point), MSG_NOSIGNAL);
     }
 
-    pair_collect(pair, options->timeout + (2 * point->seconds), result);
+    pair_collect(pair, options->timeout + (PAIR_POINT_TIMES * point->seconds),
+                 result);
     if (result->outcome == OUTCOME_OK) {
         pair_name_route(result);
     }

@@ -7,9 +7,11 @@
 #include "driver.h"
 
 #include <err.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
     bench_point_t point;
@@ -44,9 +46,17 @@ void report_open(const char *csv)
     }
 
     report.path = csv;
-    report.csv  = fopen(csv, "we");
+    report.csv  = fopen(csv, "ae");
     if (report.csv == NULL) {
         err(EXIT_FAILURE, "cannot create %s", csv);
+    }
+}
+
+static void report_write_head(void)
+{
+    /* A pipe or a device cannot be truncated, and need not be */
+    if ((ftruncate(fileno(report.csv), 0) != 0) && (errno != EINVAL)) {
+        err(EXIT_FAILURE, "cannot write %s", report.path);
     }
 
     fputs("benchmark,memory,contender,bytes,median,unit,p10,p90,samples,route,"
@@ -59,6 +69,10 @@ static void
 report_write(const bench_point_t *point, const bench_result_t *result)
 {
     const char *p;
+
+    if (report.count == 1) {
+        report_write_head();
+    }
 
     fprintf(report.csv, "%s,%s,%s,%zu,%.6g,%s,%.6g,%.6g,%u,%s,\"",
             bench_names[point->benchmark], memory_names[point->memory],

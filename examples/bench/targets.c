@@ -173,7 +173,7 @@ void targets_print(const options_t *options)
 {
     unsigned i, cliffs = 0;
 
-    if (!options->summary ||
+    if (options->quick ||
         !(options->contenders & BENCH_BIT(CONTENDER_VK_RDMA))) {
         return;
     }

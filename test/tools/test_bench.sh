@@ -52,6 +52,17 @@ measures_cuda() {
             latency,cuda-managed+host,vk_rdma,65536
 }
 
+quick_yields_to_options() {
+    expect 0 -- bench -b latency -s 8 --quick -c staged &&
+        has_rows latency,vulkan,staged,8
+}
+
+keeps_results() {
+    echo earlier >'a run.csv'
+    expect 1 'nothing was measured' -- bench -m host -c staged &&
+        test "$(cat 'a run.csv')" = earlier
+}
+
 outlives_rival() {
     expect 0 'stock FAILED on host, at latency of 1 KiB: a worker died' -- \
         with_bad_sends crash bench -b latency -m host -c stock,floor -s 1K &&
@@ -73,6 +84,11 @@ else
 fi
 tap_check "--quick works under vkrdma-run too" expect 0 '^bandwidth in GB/s' -- \
     vkrdma-run vkrdma-bench --quick -t 0.002 -s 8,4K
+tap_check "--quick yields to options before and after it" quick_yields_to_options
+tap_check "the CSV may be a pipe" expect 0 '^latency,host,floor,8,' -- sh -c \
+    'vkrdma-bench -b latency -m host -c floor -s 8 -o /dev/stdout | cat'
+tap_check "a floor that takes long is waited for" expect 0 -- \
+    vkrdma-bench -b latency -m vulkan -c floor -s 4M -t 1.2 --timeout=1.5
 for contender in vk_rdma staged; do
     tap_check "lost bytes fail $contender" expect 1 'FAILED.*wrong bytes' -- \
         with_bad_sends short bench -b latency -m vulkan -c "$contender" -s 1K
@@ -81,8 +97,9 @@ tap_check "a rival's crash is reported and the run goes on" outlives_rival
 tap_check "an absent driver is reported and the run goes on" \
     expect 0 'skipped.*no Vulkan driver' '^latency in us, host' -- \
     env VK_DRIVER_FILES=/nonexistent vkrdma-bench -b latency -m host,vulkan -s 8
-tap_check "an empty run is an error" expect 1 'nothing was measured' -- \
-    bench -m host -c staged
+tap_check "an empty run is an error, and keeps earlier results" keeps_results
+tap_check "unwritable tables are an error" expect 1 'cannot write' -- sh -c \
+    'vkrdma-bench -b latency -m host -c floor -s 8 >/dev/full'
 tap_check "an unwritable CSV is an error" expect 1 'cannot create' -- \
     vkrdma-bench -o /nonexistent/x.csv
 for option in -bspeed -mgpu '-c,' -s0 -s3G -s8:4 -s8:16:32 -sinf -s8x -t0 -tnan \
