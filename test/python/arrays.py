@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import gc
 import pickle
+from typing import Any
 
 import numpy
 from tap import main, raises
@@ -36,6 +37,15 @@ def test_strided_and_converted_sources_are_copied_by_value() -> None:
     assert numpy.array_equal(array.to_numpy(), host)
 
 
+def test_integers_are_converted_if_they_fit() -> None:
+    array = vkrdma.empty(numpy.array([2]), "u1")
+    array.copy_from([1, 255])
+    for values in [1, 256], [-1, 0], numpy.array([1 << 63, 0], "u8"):
+        with raises(OverflowError, "does not fit uint8"):
+            array.copy_from(values)
+    assert array.to_numpy().tolist() == [1, 255]
+
+
 def test_slices_share_the_memory() -> None:
     host = numpy.arange(40, dtype="i2").reshape(8, 5)
     array = vkrdma.from_numpy(host)
@@ -52,9 +62,10 @@ def test_a_query_names_the_memory_and_its_routes() -> None:
     (default,) = [gpu for gpu in vkrdma.gpus() if gpu.is_default]
     assert info == array.query()
     assert (info.kind, info.base, info.length) == ("vulkan", array.address, 1000)
-    assert (info.gpu, info.peer_route) == (default.name, "fd")
+    assert (info.gpu_name, info.gpu_uuid) == (default.name, default.uuid)
+    assert info.peer_route == "fd"
     assert info.route is not None and info.route not in dict(info.refusals)
-    assert vkrdma.empty(1, gpu=default.index).query().gpu == default.name
+    assert vkrdma.empty(1, gpu=default.index).query().gpu_uuid == default.uuid
     assert vkrdma.query(numpy.empty(1).ctypes.data) == vkrdma.MemoryInfo("host")
 
 
@@ -92,8 +103,15 @@ def test_bad_input_is_refused_and_writes_nothing() -> None:
         array.to_numpy(numpy.empty(12, "i4")[::2])
     with raises(ValueError, "contiguous"):
         array[::2]
-    with raises(IndexError, "range"):
+    with raises(IndexError, r"index 6 .* shape \(6,\)"):
         array[6]
+    wrong: Any
+    for wrong in (0, 1), ..., True, 0.5:
+        with raises(TypeError, "one integer or slice"):
+            array[wrong]
+    for wrong in [0] * 6, array:
+        with raises(TypeError, "must be a NumPy array"):
+            array.to_numpy(wrong)
     with raises(vkrdma.Error, "vkrdma_memcpy"):
         array[1:].copy_from(array[:-1])
     assert numpy.array_equal(array.to_numpy(), host)

@@ -30,7 +30,7 @@ def on_cuda(host: Any) -> vkrdma.Array:
     try:
         array.cuda()
     except vkrdma.Error:
-        raise Skip(f"{array.query().gpu} gives no CUDA pointer") from None
+        raise Skip(f"{array.query().gpu_name} gives no CUDA pointer") from None
     return array
 
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy
@@ -19,6 +19,18 @@ def _release(address: int, opened: list[tuple[int, int]]) -> None:
     _library.free(address)
     for pointer, _ in opened:
         _library.cuda_close(pointer)
+
+
+def _convert(source: ArrayLike, dtype: numpy.dtype[Any]) -> NDArray[Any]:
+    """NumPy's rule for integers goes by their types, and lets values wrap."""
+    host = numpy.asarray(source)
+    if host.dtype.kind not in "iu" or dtype.kind not in "iu":
+        return host.astype(dtype, order="C", casting="same_kind", copy=False)
+    if host.size and not numpy.can_cast(host.dtype, dtype):
+        limits = numpy.iinfo(dtype)
+        if int(host.min()) < limits.min or int(host.max()) > limits.max:
+            raise OverflowError(f"the source has a value that does not fit {dtype}")
+    return host.astype(dtype, order="C", copy=False)
 
 
 class _Memory:
@@ -114,15 +126,14 @@ class Array(_Exporter):
     def copy_from(self, source: Array | ArrayLike) -> None:
         """Overwrite the array from another of the same shape.
 
-        Host data is converted to this dtype if it is of the same kind.
+        Host data is converted to this dtype, unless that would drop a fraction
+        or an imaginary part, or an integer does not fit.
         """
         if isinstance(source, Array):
             self._require_like(source)
             _library.memcpy(self.address, source.address, self.nbytes)
             return
-        host = numpy.asarray(source).astype(
-            self.dtype, order="C", casting="same_kind", copy=False
-        )
+        host = _convert(source, self.dtype)
         self._require_like(host)
         _library.memcpy(self.address, host.ctypes.data, self.nbytes)
 
@@ -130,6 +141,8 @@ class Array(_Exporter):
         """Copy the array to the host, into ``out`` if that is given."""
         if out is None:
             out = numpy.empty(self.shape, self.dtype)
+        elif not isinstance(out, numpy.ndarray):
+            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
         self._require_like(out)
         if not (out.flags.c_contiguous and out.flags.writeable):
             raise ValueError("out must be C-contiguous and writeable")
@@ -167,6 +180,10 @@ class Array(_Exporter):
             if rows.step != 1:
                 raise ValueError("a slice must be contiguous: use an MPI datatype")
             first, shape = rows.start, (len(rows), *inner)
+        elif isinstance(index, bool) or not isinstance(index, (int, numpy.integer)):
+            raise TypeError("index by one integer or slice: a[i], a[i:j] or a[i][j]")
+        elif not -len(rows) <= index < len(rows):
+            raise IndexError(f"index {index} is out of range for shape {self.shape}")
         else:
             first, shape = rows[index], inner
         offset = first * math.prod(inner) * self.dtype.itemsize
@@ -215,10 +232,11 @@ class CudaView(_Exporter):
 
 
 def empty(
-    shape: int | Sequence[int], dtype: DTypeLike = float, *, gpu: int | None = None
+    shape: int | Iterable[int], dtype: DTypeLike = float, *, gpu: int | None = None
 ) -> Array:
     """Allocate an array, with undefined contents, on a GPU of :func:`gpus`."""
-    sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    listed: Any = shape if numpy.iterable(shape) else [shape]
+    sizes = tuple(map(operator.index, listed))
     element = numpy.dtype(dtype)
     if any(size < 0 for size in sizes):
         raise ValueError(f"the shape {sizes} has a negative size")

@@ -6,14 +6,14 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
-import uuid
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint8, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from uuid import UUID
 
 _SONAME = "libvkrdma.so.0"
 _ROUTE_MAX = 8
+_ALLOC_FIELD_GPU = 1
 _UCS_ERR_UNSUPPORTED = -22
 
 
@@ -49,7 +49,8 @@ class MemoryInfo:
     kind: str
     base: int = 0
     length: int = 0
-    gpu: str | None = None
+    gpu_name: str | None = None
+    gpu_uuid: UUID | None = None  #: Tells GPUs of one model apart
     route: str | None = None  #: To an RDMA NIC
     refusals: tuple[tuple[str, str], ...] = ()  #: Each better route, and why not
     peer_route: str | None = None  #: To another process on the node
@@ -61,12 +62,13 @@ class Gpu:
 
     index: int
     name: str
-    uuid: uuid.UUID
+    uuid: UUID
     pci: str
     is_default: bool
 
 
-class Counter(NamedTuple):
+@dataclass(frozen=True)
+class Counter:
     """A total of this process."""
 
     operations: int
@@ -133,7 +135,7 @@ def _unsigned(value: int, ctype: type[c_uint | c_size_t], what: str) -> int:
 def alloc(length: int, gpu: int | None) -> int:
     params = _AllocParams(length=_unsigned(length, c_size_t, "the size"))
     if gpu is not None:
-        params.field_mask = 1
+        params.field_mask = _ALLOC_FIELD_GPU
         params.gpu = _unsigned(gpu, c_uint, "the GPU index")
     address = c_void_p()
     _call("vkrdma_alloc_with", byref(params), byref(address))
@@ -174,7 +176,8 @@ def query(address: int) -> MemoryInfo:
         kind=kind,
         base=attr.base,
         length=attr.length,
-        gpu=attr.gpu_name.decode(errors="replace"),
+        gpu_name=attr.gpu_name.decode(errors="replace"),
+        gpu_uuid=UUID(bytes=bytes(attr.gpu_uuid)),
         route=_text("vkrdma_route_name", attr.route),
         refusals=tuple(
             (_text("vkrdma_route_name", route), why.decode(errors="replace"))
@@ -191,7 +194,7 @@ def _gpu(index: int) -> Gpu:
     return Gpu(
         index=index,
         name=attr.name.decode(errors="replace"),
-        uuid=uuid.UUID(bytes=bytes(attr.uuid)),
+        uuid=UUID(bytes=bytes(attr.uuid)),
         pci=attr.pci.decode(),
         is_default=bool(attr.is_default),
     )
