@@ -10,7 +10,8 @@ AS_IF([test "$with_mpi" != no && test -n "$MPI_LIBS"],
 AS_IF([test "$have_mpi" = yes],
       [AC_DEFINE([VKRDMA_HAVE_MPI], [1], [Open MPI was found])
        VKRDMA_SUMMARY([Open MPI], [$($PKG_CONFIG --modversion ompi-c)])],
-      [VKRDMA_LEFT_OUT([Open MPI], [$with_mpi],
+      [MPI_CPPFLAGS= MPI_LIBS=
+       VKRDMA_LEFT_OUT([Open MPI], [$with_mpi],
                        [ompi-c.pc is not on PKG_CONFIG_PATH])])
 AM_CONDITIONAL([HAVE_MPI], [test "$have_mpi" = yes])
 
@@ -23,8 +24,8 @@ AC_ARG_WITH([ompi-src],
 dnl The headers may name _Float16, which this compiler may lack; it is not used.
 ompi_src_flags="-isystem $OMPI_SRC -D_Float16=short"
 ompi_reason="Open MPI 5's internal headers were not found (--with-ompi-src=DIR)"
-AS_IF([test "$have_mpi" = yes &&
-       test -f "$OMPI_SRC/opal/mca/accelerator/accelerator.h"],
+AS_IF([test "$have_mpi" != yes], [ompi_reason="it needs Open MPI"],
+      [test -f "$OMPI_SRC/opal/mca/accelerator/accelerator.h"],
       [ompi_reason="it needs Open MPI 5.0, and its headers in $OMPI_SRC"
        VKRDMA_CHECK_HEADER([opal/mca/accelerator/accelerator.h],
            [-include opal_config.h -include mpi.h $MPI_CPPFLAGS $ompi_src_flags],
