@@ -6,7 +6,7 @@ context:
 
 package:
   name: vkrdma
-  version: 0.1.0
+  version: ${{ env.get("VKRDMA_VERSION") }}
 
 source:
   path: ${{ env.get("VKRDMA_TARBALL") }}
