@@ -5,7 +5,6 @@ AC_DEFUN([VKRDMA_CHECK_VERBS], [
 AC_ARG_WITH([verbs],
     [AS_HELP_STRING([--without-verbs], [leave out the routes to RDMA NICs])])
 VKRDMA_PKG_FLAGS([VERBS], [libibverbs])
-: "${VERBS_LIBS:=-libverbs}"
 AS_IF([test "$with_verbs" != no],
       [VKRDMA_CHECK_HEADER([infiniband/verbs.h], [$VERBS_CPPFLAGS],
                            [(void)ibv_reg_dmabuf_mr;], [have_verbs=yes])])

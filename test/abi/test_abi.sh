@@ -38,6 +38,15 @@ links_from_cxx() {
         "${CXX:-c++}" -x c++ - -o program "${flags[@]}" && ./program
 }
 
+# check_cxx NAME COMMAND...
+check_cxx() {
+    if type -P "${CXX:-c++}" >/dev/null; then
+        tap_check "$@"
+    else
+        tap_skip "$1" "there is no C++ compiler"
+    fi
+}
+
 needs_no_driver() {
     objdump -p "$VKRDMA_LIBDIR/libvkrdma.so" >headers &&
         ! grep -E 'NEEDED +lib(vulkan|cuda|ibverbs|uct|ucp)\.' headers
@@ -57,8 +66,8 @@ tap_check "the library links no driver and no UCT" needs_no_driver
 for header in "$include"/vkrdma*.h; do
     header=${header##*/}
     tap_check "$header compiles as C99" compiles_alone "$header" "${CC:-cc}" -x c -std=c99
-    tap_check "$header compiles as C++11" \
+    check_cxx "$header compiles as C++11" \
         compiles_alone "$header" "${CXX:-c++}" -x c++ -std=c++11
 done
-tap_check "a C++ program links and runs" links_from_cxx
+check_cxx "a C++ program links and runs" links_from_cxx
 tap_done

@@ -41,17 +41,30 @@ settings_match() {
         "$VKRDMA_SRCDIR/docs/configuration.md" | sort | diff -u real -
 }
 
-# links_lead_somewhere PAGE
+# prose PAGE
 # shellcheck disable=SC2016  # they are Markdown's backticks
+prose() {
+    sed '/^ *```/,/^ *```/d' "$1"
+}
+
+# leads_somewhere PAGE TARGET: to a file, and to a heading of it if one is named.
+leads_somewhere() {
+    local name=${2%%#*} file=$1
+    [ -z "$name" ] || file=${1%/*}/$name
+    [ -e "$file" ] || return
+    [[ $2 != *#* ]] || prose "$file" | sed -nE 's/^#+ (.*)/\L\1/p' |
+        tr -cd 'a-z0-9_ \n-' | tr ' ' - | grep -xF -e "${2#*#}" >/dev/null
+}
+
+# links_lead_somewhere PAGE
 links_lead_somewhere() {
     local target status=0
     while read -r target; do
-        [[ $target == *://* || -e ${1%/*}/${target%%#*} ]] || {
-            echo "no such file: $target"
+        [[ $target == *://* ]] || leads_somewhere "$1" "$target" || {
+            echo "no such file or heading: $target"
             status=1
         }
-    done < <(sed '/^ *```/,/^ *```/d' "$1" | grep -oE '\]\([^) ]+\)' |
-        sed 's/^](//; s/)$//')
+    done < <(prose "$1" | grep -oE '\]\([^) ]+\)' | sed 's/^](//; s/)$//')
     return "$status"
 }
 
@@ -87,7 +100,7 @@ done
 tap_check "wrong code is noticed, at its line" rejects_wrong_code
 tap_check "the table of settings is that of ucx_info -f" settings_match
 tap_check "every call has a man page" calls_have_pages
-for tool in vkrdma-run vkrdma-bench; do
+for tool in vkrdma-run vkrdma-info vkrdma-bench; do
     tap_check "$tool's man page has its options" options_are_in_page "$tool"
 done
 if type -P groff >/dev/null; then
