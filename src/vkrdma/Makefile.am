@@ -45,6 +45,8 @@ libvkrdma_internal_la_SOURCES = \
 	core/lane.h \
 	core/memcpy.c \
 	core/names.c \
+	core/peermem.c \
+	core/peermem.h \
 	core/pin.c \
 	core/pin.h \
 	core/query.c \

@@ -38,6 +38,20 @@ void an_allocation_is_registered_once(void);
 void a_refused_buffer_is_staged_beside_others(void);
 void a_reused_address_brings_no_old_data(void);
 
+/* Those cases, for a route that serves every kind of Vulkan memory. */
+#define RIG_CASES \
+    TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vulkan), \
+            TEST_CASE_WITH(large_transfers_copy_nothing, \
+                           test_memory_vk_buffer), \
+            TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_pool), \
+            TEST_CASE_WITH(small_messages_arrive, test_memory_vulkan), \
+            TEST_CASE_WITH(an_allocation_is_registered_once, \
+                           test_memory_vulkan), \
+            TEST_CASE_WITH(a_refused_buffer_is_staged_beside_others, \
+                           test_memory_vulkan), \
+            TEST_CASE_WITH(a_reused_address_brings_no_old_data, \
+                           test_memory_vulkan)
+
 /* Allocate, transfer and free; fds and registrations must stay flat. */
 void rig_cycle(const test_memory_t *memory, unsigned count);
 

@@ -23,14 +23,5 @@ static void fds_and_registrations_stay_flat(void)
     rig_cycle(&test_memory_pool, 100);
 }
 
-TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vulkan),
-          TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vk_buffer),
-          TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_pool),
-          TEST_CASE_WITH(small_messages_arrive, test_memory_vulkan),
-          TEST_CASE_WITH(an_allocation_is_registered_once, test_memory_vulkan),
-          TEST_CASE_WITH(a_refused_buffer_is_staged_beside_others,
-                         test_memory_vulkan),
-          TEST_CASE(memory_not_allocated_for_it_gets_no_address),
-          TEST_CASE_WITH(a_reused_address_brings_no_old_data,
-                         test_memory_vulkan),
+TEST_MAIN(RIG_CASES, TEST_CASE(memory_not_allocated_for_it_gets_no_address),
           TEST_CASE(fds_and_registrations_stay_flat))

@@ -6,6 +6,7 @@
  */
 
 #include "core/copier.h"
+#include "doubles/rdma/nic_double.h"
 #include "rig.h"
 
 #include <sched.h>
@@ -60,6 +61,25 @@ static void the_nic_copies_to_other_gpu_memory(void)
     test_verify(only, seed);
 }
 
+static void a_broken_completion_queue_fails_one_copy(void)
+{
+    test_range_t range = test_whole(
+            test_alloc(NULL, &test_memory_address_only, 4099));
+    uint64_t seed = test_seed();
+    char data[4099];
+
+    test_fill(range, ~seed);
+    test_pattern(data, sizeof(data), seed);
+    nic_double_find()->break_queue();
+    test_status(vkrdma_memcpy(test_address(range), data, sizeof(data)),
+                UCS_ERR_IO_ERROR);
+    test_expect_output(NULL, "ERROR .*completion queue is broken");
+    test_claim_output(NULL, "ERROR +vk_rdma: ");
+
+    test_ok(vkrdma_memcpy(test_address(range), data, sizeof(data)));
+    test_verify(range, seed);
+}
+
 static void note_status(void *cookie, ucs_status_t status)
 {
     *(ucs_status_t *)cookie = status;
@@ -111,5 +131,6 @@ TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing,
           TEST_CASE_WITH(a_reused_address_brings_no_old_data,
                          test_memory_address_only),
           TEST_CASE_IN(a_copy_outlasts_its_buffer, alice),
+          TEST_CASE_IN(a_broken_completion_queue_fails_one_copy, alice),
           TEST_CASE_IN(the_nic_copies_in_and_out, alice),
           TEST_CASE_IN(the_nic_copies_to_other_gpu_memory, alice))

@@ -65,16 +65,7 @@ static void a_route_can_be_turned_off(void)
                  "UCX_VK_RDMA_ROUTES");
 }
 
-TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vulkan),
-          TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_vk_buffer),
-          TEST_CASE_WITH(large_transfers_copy_nothing, test_memory_pool),
-          TEST_CASE_WITH(small_messages_arrive, test_memory_vulkan),
-          TEST_CASE_WITH(an_allocation_is_registered_once, test_memory_vulkan),
-          TEST_CASE_WITH(a_refused_buffer_is_staged_beside_others,
-                         test_memory_vulkan),
-          TEST_CASE(memory_with_no_dmabuf_is_staged),
-          TEST_CASE_WITH(a_reused_address_brings_no_old_data,
-                         test_memory_vulkan),
+TEST_MAIN(RIG_CASES, TEST_CASE(memory_with_no_dmabuf_is_staged),
           TEST_CASE(fds_and_registrations_stay_flat),
           TEST_CASE_IN(strict_mode_refuses_only_to_stage, strict),
           TEST_CASE_IN(a_route_can_be_turned_off, no_dmabuf))

@@ -77,6 +77,15 @@ a_refusal_names_its_nic() {
         has 'no: UCX_NET_DEVICES leaves it out' 'to NICs vulkan-dmabuf'
 }
 
+the_trial_asks_what_ucx_asks() {
+    report 0 env NIC_DOUBLE_NO_ATOMICS=gpu vkrdma-info &&
+        has 'to NICs staged' 'rxe0 refused to register the dma-buf' &&
+        report 0 env NIC_DOUBLE_NO_ATOMICS=all vkrdma-info &&
+        has 'to NICs vulkan-dmabuf' &&
+        report 0 env NIC_DOUBLE_NO_ATOMICS=early vkrdma-info &&
+        has 'to NICs staged' 'no dma-buf support that UCX detects'
+}
+
 ucx_settings_are_obeyed() {
     report 0 env UCX_TLS=^ib vkrdma-info &&
         has 'no: UCX_TLS has no RDMA' 'vulkan-dmabuf offered by the GPU' &&
@@ -108,6 +117,7 @@ none)
 dmabuf)
     tap_check "verify passes by vulkan-dmabuf" verify_passes vulkan-dmabuf
     tap_check a_refusal_names_its_nic a_refusal_names_its_nic
+    tap_check the_trial_asks_what_ucx_asks the_trial_asks_what_ucx_asks
     tap_check ucx_settings_are_obeyed ucx_settings_are_obeyed
     tap_check verify_finds_wrong_bytes verify_finds_wrong_bytes
     ;;

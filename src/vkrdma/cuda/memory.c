@@ -6,8 +6,8 @@
 
 #include "cuda/memory.h"
 
+#include "core/peermem.h"
 #include "core/region.h"
-#include "cuda/nic.h"
 #include "cuda/order.h"
 #include "cuda/pointer.h"
 
@@ -183,7 +183,8 @@ static void vkrdma_cuda_memory_share(vkrdma_cuda_memory_t *memory)
 
     block->handle.type = vkrdma_cuda_export_handle(memory, &handle);
     memcpy(block->handle.cuda, &handle, sizeof(handle));
-    if (memory->attr.gpudirect_rdma && vkrdma_cuda_have_peermem()) {
+    if (memory->attr.gpudirect_rdma &&
+        (vkrdma_peermem_types() & UCS_BIT(UCS_MEMORY_TYPE_CUDA))) {
         block->rdma_address = (void *)memory->super.view.pointer;
     }
 }

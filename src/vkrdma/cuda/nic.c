@@ -20,16 +20,6 @@
 /* CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE, from CUDA 12.8. */
 #define VKRDMA_CUDA_MAPPING_PCIE 1ull
 
-#define VKRDMA_CUDA_NO_CONTEXT \
-    "no CUDA context can be made on the GPU: check its free memory and its " \
-    "compute mode"
-
-int vkrdma_cuda_have_peermem(void)
-{
-    return (access("/sys/module/nvidia_peermem", F_OK) == 0) ||
-           (access("/sys/module/nv_peer_mem", F_OK) == 0);
-}
-
 /* A NIC that has a PCIe link of its own to the GPU needs a mapping through the
  * BAR, which no other NIC can use. UCX knows of such NICs from 1.20. */
 static unsigned long long vkrdma_cuda_mapping_flags(const vkrdma_gpu_t *gpu)
@@ -217,7 +207,8 @@ const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
 
     if (vkrdma_cuda_enter_owner(memory->attr.context, device->ordinal,
                                 &scope) != UCS_OK) {
-        return VKRDMA_CUDA_NO_CONTEXT;
+        return "no CUDA context can be made on the GPU: check its free memory "
+               "and its compute mode";
     }
 
     refusal = vkrdma_cuda_export_range(block, memory->super.view.pointer,

@@ -9,9 +9,6 @@
 
 #include "core/block.h"
 
-/* Whether the kernel lets a NIC register a plain CUDA pointer. */
-int vkrdma_cuda_have_peermem(void);
-
 /* The driver's operations of the same names. */
 const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
                                       size_t length, int *fd_p,

@@ -54,9 +54,9 @@ static ucs_status_t vkrdma_nic_attach(vkrdma_block_t *block, void **view_p)
         return UCS_ERR_UNSUPPORTED;
     }
 
-    mr = vkrdma_verbs_register(device, &offer);
+    mr = vkrdma_verbs_register(device, &offer, VKRDMA_VERBS_COPY_ACCESS);
     if (mr == NULL) {
-        error = errno;
+        error = vkrdma_verbs_errno();
         vkrdma_debug("%s does not register %zu bytes at %p: %s",
                      device->super.name, offer.length, offer.address,
                      strerror(error));

@@ -14,6 +14,21 @@
 
 #define VKRDMA_LOOPBACK_DEPTH 128
 
+/* A state on the way to a connection, and the attributes that it takes. */
+typedef struct vkrdma_loopback_step {
+    enum ibv_qp_state state;
+    int mask;
+} vkrdma_loopback_step_t;
+
+static const vkrdma_loopback_step_t vkrdma_loopback_steps[] = {
+        {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS},
+        {IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                              IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+                              IBV_QP_MIN_RNR_TIMER},
+        {IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                              IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC},
+        {.mask = 0},
+};
 
 /* On RoCE, the last IPv4 entry: it has a route, and is of version 2. */
 static void vkrdma_loopback_address(const vkrdma_verbs_device_t *device,
@@ -47,19 +62,6 @@ static void vkrdma_loopback_address(const vkrdma_verbs_device_t *device,
 
 static int vkrdma_loopback_connect(vkrdma_loopback_t *loopback)
 {
-    static const struct {
-        enum ibv_qp_state state;
-        int mask;
-    } steps[]                           = {{IBV_QPS_RESET, 0},
-                                           {IBV_QPS_INIT,
-                                            IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS},
-                                           {IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                                                 IBV_QP_RQ_PSN |
-                                                                 IBV_QP_MAX_DEST_RD_ATOMIC |
-                                                                 IBV_QP_MIN_RNR_TIMER},
-                                           {IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                                                 IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-                                                                 IBV_QP_MAX_QP_RD_ATOMIC}};
     const vkrdma_verbs_device_t *device = loopback->device;
     struct ibv_qp_attr attr   = {.qp_access_flags    = IBV_ACCESS_REMOTE_READ,
                                  .dest_qp_num        = loopback->qp->qp_num,
@@ -69,7 +71,7 @@ static int vkrdma_loopback_connect(vkrdma_loopback_t *loopback)
                                  .timeout            = 18, /* One second */
                                  .retry_cnt          = 7};
     struct ibv_port_attr port = {0};
-    size_t i;
+    const vkrdma_loopback_step_t *step;
     int error;
 
     error = vkrdma_verbs.ibv_query_port(device->context, device->port,
@@ -82,13 +84,13 @@ static int vkrdma_loopback_connect(vkrdma_loopback_t *loopback)
     attr.path_mtu        = port.active_mtu;
     vkrdma_loopback_address(device, &port, &attr.ah_attr);
 
-    for (i = 0; (error == 0) && (i < ucs_static_array_size(steps)); ++i) {
-        attr.qp_state = steps[i].state;
+    for (step = vkrdma_loopback_steps; (error == 0) && (step->mask != 0);
+         ++step) {
+        attr.qp_state = step->state;
         error         = vkrdma_verbs.ibv_modify_qp(loopback->qp, &attr,
-                                                   IBV_QP_STATE | steps[i].mask);
+                                                   IBV_QP_STATE | step->mask);
     }
 
-    loopback->failed = (error != 0);
     return error;
 }
 
@@ -101,7 +103,7 @@ int vkrdma_loopback_open(vkrdma_loopback_t *loopback,
             .cap = {.max_send_wr = VKRDMA_LOOPBACK_DEPTH, .max_send_sge = 1}};
     int error;
 
-    *loopback = (vkrdma_loopback_t){.device = device};
+    *loopback = (vkrdma_loopback_t){.device = device, .failed = 1};
     if (device->port == 0) {
         return ENETDOWN;
     }
@@ -120,9 +122,11 @@ int vkrdma_loopback_open(vkrdma_loopback_t *loopback,
                                             vkrdma_loopback_connect(loopback);
     if (error != 0) {
         vkrdma_loopback_close(loopback);
+        return error;
     }
 
-    return error;
+    loopback->failed = 0;
+    return 0;
 }
 
 void vkrdma_loopback_close(vkrdma_loopback_t *loopback)
@@ -131,7 +135,24 @@ void vkrdma_loopback_close(vkrdma_loopback_t *loopback)
         vkrdma_verbs.ibv_destroy_qp(loopback->qp);
     }
 
-    vkrdma_verbs.ibv_destroy_cq(loopback->cq);
+    if (loopback->cq != NULL) {
+        vkrdma_verbs.ibv_destroy_cq(loopback->cq);
+    }
+
+    *loopback = (vkrdma_loopback_t){.device = loopback->device, .failed = 1};
+}
+
+/* Replace queues that have failed, once they are empty. */
+static int vkrdma_loopback_mend(vkrdma_loopback_t *loopback)
+{
+    if (!loopback->failed) {
+        return 0;
+    } else if (loopback->in_flight > 0) {
+        return EAGAIN;
+    }
+
+    vkrdma_loopback_close(loopback);
+    return vkrdma_loopback_open(loopback, loopback->device);
 }
 
 int vkrdma_loopback_post(vkrdma_loopback_t *loopback,
@@ -143,17 +164,20 @@ int vkrdma_loopback_post(vkrdma_loopback_t *loopback,
                              .num_sge = 1,
                              .opcode  = IBV_WR_RDMA_READ,
                              .wr.rdma = {src.iova, src.mr->rkey}};
-    size_t pieces         = (ucs_max(length, 1) - 1) / loopback->max_length + 1;
     struct ibv_send_wr *bad_wr;
-    int error = 0;
+    size_t pieces;
+    int error;
 
+    error = vkrdma_loopback_mend(loopback);
+    if (error != 0) {
+        return error;
+    }
+
+    pieces = ((ucs_max(length, 1) - 1) / loopback->max_length) + 1;
     if (pieces > VKRDMA_LOOPBACK_DEPTH) {
         return EMSGSIZE;
-    } else if ((loopback->in_flight + pieces > VKRDMA_LOOPBACK_DEPTH) ||
-               (loopback->failed && (loopback->in_flight > 0))) {
+    } else if ((loopback->in_flight + pieces) > VKRDMA_LOOPBACK_DEPTH) {
         return EAGAIN;
-    } else if (loopback->failed) {
-        error = vkrdma_loopback_connect(loopback);
     }
 
     while ((error == 0) && (pieces-- > 0)) {
@@ -166,20 +190,23 @@ int vkrdma_loopback_post(vkrdma_loopback_t *loopback,
         wr.wr.rdma.remote_addr += sge.length;
     }
 
+    loopback->copies += (error == 0);
     return error;
 }
 
 const char *vkrdma_loopback_poll(vkrdma_loopback_t *loopback, unsigned *count_p)
 {
     struct ibv_wc wc;
+    int found = 0;
 
     /* After a failure, every later request ends with a failure too */
     *count_p = 0;
     while ((loopback->in_flight > 0) &&
-           (ibv_poll_cq(loopback->cq, 1, &wc) > 0)) {
+           ((found = ibv_poll_cq(loopback->cq, 1, &wc)) > 0)) {
         --loopback->in_flight;
         loopback->failed |= (wc.status != IBV_WC_SUCCESS);
         if (wc.wr_id) {
+            --loopback->copies;
             *count_p = 1;
             return loopback->failed ?
                            vkrdma_verbs.ibv_wc_status_str(wc.status) :
@@ -187,7 +214,14 @@ const char *vkrdma_loopback_poll(vkrdma_loopback_t *loopback, unsigned *count_p)
         }
     }
 
-    return NULL;
+    if (found >= 0) {
+        return NULL;
+    }
+
+    /* Nothing will complete. With its queue pair gone, the NIC has stopped. */
+    *count_p = loopback->copies;
+    vkrdma_loopback_close(loopback);
+    return "its completion queue is broken";
 }
 
 static int vkrdma_loopback_run(const vkrdma_verbs_device_t *device,
@@ -222,12 +256,12 @@ int vkrdma_loopback_copy(const vkrdma_nic_t *nic, const vkrdma_offer_t *dst,
     struct ibv_mr *dst_mr, *src_mr;
     int error;
 
-    dst_mr = vkrdma_verbs_register(device, dst);
+    dst_mr = vkrdma_verbs_register(device, dst, VKRDMA_VERBS_COPY_ACCESS);
     if (dst_mr == NULL) {
         return vkrdma_verbs_errno();
     }
 
-    src_mr = vkrdma_verbs_register(device, src);
+    src_mr = vkrdma_verbs_register(device, src, VKRDMA_VERBS_COPY_ACCESS);
     if (src_mr == NULL) {
         error = vkrdma_verbs_errno();
         goto out_dereg_dst;

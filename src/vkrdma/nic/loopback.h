@@ -11,11 +11,12 @@
 
 typedef struct vkrdma_loopback {
     const vkrdma_verbs_device_t *device;
-    struct ibv_cq *cq;
+    struct ibv_cq *cq; /* NULL while it is closed */
     struct ibv_qp *qp;
     size_t max_length;  /* Of one work request */
     unsigned in_flight; /* Work requests */
-    int failed;         /* It must be connected again */
+    unsigned copies;    /* That those belong to */
+    int failed;         /* It must be opened again */
 } vkrdma_loopback_t;
 
 /* A place in registered memory. */

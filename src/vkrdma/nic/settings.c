@@ -10,11 +10,9 @@
 #include "core/tls.h"
 
 #include <ucs/config/parser.h>
-#include <ucs/memory/memory_type.h>
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The table is not registered: UCX lists these settings itself. */
 static ucs_config_field_t vkrdma_nic_ucp_table[] = {
@@ -93,29 +91,4 @@ int vkrdma_nic_settings_allow_port(const vkrdma_nic_settings_t *settings,
     return (vkrdma_nic_is_listed(list, name) ||
             vkrdma_nic_is_listed(list, device)) ==
            (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW);
-}
-
-uint64_t vkrdma_nic_settings_native_types(const vkrdma_nic_settings_t *settings)
-{
-    /* UCX's ib domain takes each of these files as a peer-memory driver */
-    static const struct {
-        const char *path;
-        ucs_memory_type_t type;
-    } drivers[]    = {{"/sys/kernel/mm/memory_peers/nv_mem/version",
-                       UCS_MEMORY_TYPE_CUDA},
-                      {"/sys/module/nvidia_peermem/version", UCS_MEMORY_TYPE_CUDA},
-                      {"/sys/module/nv_peer_mem/version", UCS_MEMORY_TYPE_CUDA},
-                      {"/dev/kfd", UCS_MEMORY_TYPE_ROCM},
-                      {"/sys/module/xe/srcversion", UCS_MEMORY_TYPE_ZE_DEVICE}};
-    uint64_t types = 0;
-    size_t i;
-
-    for (i = 0; i < ucs_static_array_size(drivers); ++i) {
-        if ((settings->gpu_direct != UCS_NO) &&
-            (access(drivers[i].path, F_OK) == 0)) {
-            types |= UCS_BIT(drivers[i].type);
-        }
-    }
-
-    return types;
 }

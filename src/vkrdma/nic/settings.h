@@ -28,8 +28,4 @@ int vkrdma_nic_settings_allow_verbs(void);
 int vkrdma_nic_settings_allow_port(const vkrdma_nic_settings_t *settings,
                                    const char *device, unsigned port);
 
-/* The GPU memory types that UCX registers without dma-buf support. */
-uint64_t
-vkrdma_nic_settings_native_types(const vkrdma_nic_settings_t *settings);
-
 #endif

@@ -7,6 +7,7 @@
 
 #include "nic/verbs.h"
 
+#include "core/peermem.h"
 #include "nic/loopback.h"
 #include "nic/settings.h"
 
@@ -19,8 +20,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The pages are pinned for writing, and every kind of NIC grants these. */
-#define VKRDMA_VERBS_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
+/* UCX's UCT_IB_MEM_ACCESS_FLAGS. */
+#define VKRDMA_VERBS_FULL_ACCESS \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | \
+     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 vkrdma_verbs_t vkrdma_verbs;
 
@@ -55,28 +58,27 @@ static int vkrdma_verbs_load(void)
 }
 
 struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
-                                     const vkrdma_offer_t *offer)
+                                     const vkrdma_offer_t *offer, int rights)
 {
     if ((device->pd != NULL) && (offer->fd < 0)) {
         return vkrdma_verbs.ibv_reg_mr(device->pd, offer->address,
-                                       offer->length, VKRDMA_VERBS_ACCESS);
+                                       offer->length, rights);
     } else if ((device->pd != NULL) &&
                (vkrdma_verbs.ibv_reg_dmabuf_mr != NULL)) {
         return vkrdma_verbs.ibv_reg_dmabuf_mr(device->pd, offer->fd_offset,
                                               offer->length,
                                               vkrdma_verbs_iova(offer),
-                                              offer->fd, VKRDMA_VERBS_ACCESS);
+                                              offer->fd, rights);
     }
 
     errno = EOPNOTSUPP;
     return NULL;
 }
 
-static int
-vkrdma_verbs_try_register(const vkrdma_nic_t *nic, const vkrdma_offer_t *offer)
+static int vkrdma_verbs_try(const vkrdma_verbs_device_t *device,
+                            const vkrdma_offer_t *offer, int rights)
 {
-    struct ibv_mr *mr = vkrdma_verbs_register(
-            ucs_derived_of(nic, const vkrdma_verbs_device_t), offer);
+    struct ibv_mr *mr = vkrdma_verbs_register(device, offer, rights);
 
     if (mr == NULL) {
         return vkrdma_verbs_errno();
@@ -86,24 +88,65 @@ vkrdma_verbs_try_register(const vkrdma_nic_t *nic, const vkrdma_offer_t *offer)
     return 0;
 }
 
-/* UCX's test: a driver that knows dma-bufs finds fault with the fd. */
+static int
+vkrdma_verbs_try_register(const vkrdma_nic_t *nic, const vkrdma_offer_t *offer)
+{
+    const vkrdma_verbs_device_t *device =
+            ucs_derived_of(nic, const vkrdma_verbs_device_t);
+
+    return vkrdma_verbs_try(device, offer, device->ucx_access);
+}
+
+/* UCX asks a NIC for all that it grants to host memory. EFA has no atomics, and
+ * its older models have no RDMA write or read. */
+static int vkrdma_verbs_probe_access(const vkrdma_verbs_device_t *device)
+{
+    static const int optional[] = {IBV_ACCESS_REMOTE_ATOMIC,
+                                   IBV_ACCESS_REMOTE_WRITE,
+                                   IBV_ACCESS_REMOTE_READ};
+    vkrdma_offer_t page         = {.length = getpagesize(), .fd = -1};
+    int rights                  = VKRDMA_VERBS_FULL_ACCESS;
+    size_t i;
+
+    if (posix_memalign(&page.address, page.length, page.length) != 0) {
+        return rights;
+    }
+
+    for (i = 0; (i < ucs_static_array_size(optional)) &&
+                (vkrdma_verbs_try(device, &page, rights) == EOPNOTSUPP);
+         ++i) {
+        rights &= ~optional[i];
+    }
+
+    free(page.address);
+    return rights;
+}
+
+/* UCX's test: a driver that knows dma-bufs finds fault with the fd. UCX asks
+ * every NIC for full access here, and so must we to get its answer. */
 static const char *
 vkrdma_verbs_probe_dmabuf(const vkrdma_verbs_device_t *device,
                           const vkrdma_nic_settings_t *settings)
 {
+    struct ibv_mr *mr;
+
     if (settings->gpu_direct == UCS_NO) {
         return "UCX_IB_GPU_DIRECT_RDMA is off; unset it";
     }
 
-    if ((vkrdma_verbs.ibv_reg_dmabuf_mr == NULL) ||
-        (vkrdma_verbs.ibv_reg_dmabuf_mr(device->pd, 0, getpagesize(), 0, -1,
-                                        VKRDMA_VERBS_ACCESS) != NULL) ||
-        (errno != EBADF)) {
-        return "it has no dma-buf support, which needs Linux 5.12, rdma-core "
-               "34 and a driver such as mlx5 or efa";
+    if (vkrdma_verbs.ibv_reg_dmabuf_mr != NULL) {
+        mr = vkrdma_verbs.ibv_reg_dmabuf_mr(device->pd, 0, getpagesize(), 0, -1,
+                                            VKRDMA_VERBS_FULL_ACCESS);
+        if (mr != NULL) {
+            vkrdma_verbs.ibv_dereg_mr(mr);
+            return NULL;
+        } else if (errno == EBADF) {
+            return NULL;
+        }
     }
 
-    return NULL;
+    return "it has no dma-buf support that UCX detects, which needs Linux "
+           "5.12, rdma-core 34 and a driver such as mlx5";
 }
 
 /* Returns why UCX uses no port. Prefers one that it does use. */
@@ -174,10 +217,13 @@ static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
     ucs_snprintf_safe(nic->model, sizeof(nic->model),
                       "vendor 0x%x, part %u, firmware %s", attr.vendor_id,
                       attr.vendor_part_id, attr.fw_ver);
-    device->max_reads = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
-                                attr.max_qp_init_rd_atom);
-    nic->no_dmabuf    = vkrdma_verbs_probe_dmabuf(device, settings);
-    nic->native_types = vkrdma_nic_settings_native_types(settings);
+    device->max_reads  = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
+                                 attr.max_qp_init_rd_atom);
+    device->ucx_access = vkrdma_verbs_probe_access(device);
+    nic->no_dmabuf     = vkrdma_verbs_probe_dmabuf(device, settings);
+    nic->native_types  = (settings->gpu_direct != UCS_NO) ?
+                                 vkrdma_peermem_types() :
+                                 0;
     unused = vkrdma_verbs_find_port(device, attr.phys_port_cnt, settings);
 
     return vkrdma_nic_settings_allow_verbs() ? unused :

@@ -17,16 +17,30 @@
 #undef ibv_query_port
 #undef ibv_reg_mr
 
-#define VKRDMA_VERBS_FUNCTIONS(_macro) \
-    _macro(ibv_alloc_pd) _macro(ibv_close_device) _macro( \
-            ibv_create_cq) _macro(ibv_create_qp) _macro(ibv_dereg_mr) \
-            _macro(ibv_destroy_cq) _macro(ibv_destroy_qp) _macro( \
-                    ibv_fork_init) _macro(ibv_free_device_list) \
-                    _macro(ibv_get_device_list) _macro(ibv_modify_qp) _macro( \
-                            ibv_open_device) _macro(ibv_query_device) \
-                            _macro(ibv_query_gid) _macro(ibv_query_port) \
-                                    _macro(ibv_reg_mr) \
-                                            _macro(ibv_wc_status_str)
+/* clang-format off */
+#define VKRDMA_VERBS_FUNCTIONS(_each) \
+    _each(ibv_alloc_pd) \
+    _each(ibv_close_device) \
+    _each(ibv_create_cq) \
+    _each(ibv_create_qp) \
+    _each(ibv_dereg_mr) \
+    _each(ibv_destroy_cq) \
+    _each(ibv_destroy_qp) \
+    _each(ibv_fork_init) \
+    _each(ibv_free_device_list) \
+    _each(ibv_get_device_list) \
+    _each(ibv_modify_qp) \
+    _each(ibv_open_device) \
+    _each(ibv_query_device) \
+    _each(ibv_query_gid) \
+    _each(ibv_query_port) \
+    _each(ibv_reg_mr) \
+    _each(ibv_wc_status_str)
+/* clang-format on */
+
+/* All that a copy in loopback needs. */
+#define VKRDMA_VERBS_COPY_ACCESS \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
 
 #define VKRDMA_VERBS_FIELD(_name) __typeof__(_name) *(_name);
 
@@ -41,6 +55,7 @@ typedef struct vkrdma_verbs_device {
     struct ibv_pd *pd; /* NULL if the device did not open */
     uint8_t port;      /* An active one, or 0 */
     uint8_t max_reads;
+    int ucx_access; /* What UCX asks for when it registers memory */
 } vkrdma_verbs_device_t;
 
 /* Valid once a device has been listed. */
@@ -50,7 +65,7 @@ const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index);
 
 /* NULL, with errno, on failure. */
 struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
-                                     const vkrdma_offer_t *offer);
+                                     const vkrdma_offer_t *offer, int rights);
 
 /* Why a call returned NULL. Not every provider sets errno. */
 static inline int vkrdma_verbs_errno(void)

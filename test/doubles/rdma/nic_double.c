@@ -44,6 +44,9 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static LIST_HEAD(, memory) memories;
 static void *regions; /* A tree of the memory regions that we made */
 static atomic_uint live_count, total_count;
+static int (*_Atomic real_poll)(struct ibv_cq *, int, struct ibv_wc *);
+static __thread int breaks_queue;
+static __thread struct ibv_cq *broken_queue;
 
 
 static void *real_symbol(const char *name)
@@ -167,6 +170,19 @@ static int is_refused(struct ibv_pd *pd, const memory_t *memory)
             (strcmp(device, pd->context->device->name) == 0));
 }
 
+static int refuses_atomics(const char *mode, unsigned access)
+{
+    const char *setting = getenv("NIC_DOUBLE_NO_ATOMICS");
+
+    if ((setting == NULL) || (strcmp(setting, mode) != 0) ||
+        !(access & IBV_ACCESS_REMOTE_ATOMIC)) {
+        return 0;
+    }
+
+    errno = EOPNOTSUPP;
+    return 1;
+}
+
 static int compare_regions(const void *a, const void *b)
 {
     return (a > b) - (a < b);
@@ -184,7 +200,8 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, const memory_t *memory,
         (((uintptr_t)memory->host + offset - iova) % getpagesize() != 0)) {
         errno = EINVAL;
         return NULL;
-    } else if (is_refused(pd, memory)) {
+    } else if (is_refused(pd, memory) || refuses_atomics("gpu", access) ||
+               refuses_atomics("all", access)) {
         errno = EOPNOTSUPP;
         return NULL;
     }
@@ -212,6 +229,10 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
     struct stat file;
     struct ibv_mr *mr;
 
+    if (refuses_atomics("early", access)) {
+        return NULL;
+    }
+
     if (fstat(fd, &file) != 0) {
         return NULL; /* With EBADF, by which UCX knows that dma-bufs work */
     }
@@ -227,6 +248,10 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
 {
     const memory_t *memory;
     struct ibv_mr *mr;
+
+    if (refuses_atomics("all", access)) {
+        return NULL;
+    }
 
     pthread_mutex_lock(&lock);
     memory = find_peer_memory(addr);
@@ -254,6 +279,43 @@ int ibv_dereg_mr(struct ibv_mr *mr)
     }
     pthread_mutex_unlock(&lock);
     return REAL(ibv_dereg_mr)(mr);
+}
+
+static int poll_queue(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+    if (breaks_queue) {
+        breaks_queue = 0;
+        broken_queue = cq;
+    }
+
+    return (cq == broken_queue) ? -1 : real_poll(cq, count, wc);
+}
+
+/* ibv_poll_cq() is inline, and calls through the context. */
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe,
+                             void *cq_context, struct ibv_comp_channel *channel,
+                             int comp_vector)
+{
+    struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel,
+                                            comp_vector);
+
+    pthread_mutex_lock(&lock);
+    if (context->ops.poll_cq != poll_queue) {
+        real_poll            = context->ops.poll_cq;
+        context->ops.poll_cq = poll_queue;
+    }
+    pthread_mutex_unlock(&lock);
+
+    if (cq == broken_queue) {
+        broken_queue = NULL;
+    }
+
+    return cq;
+}
+
+static void break_queue(void)
+{
+    breaks_queue = 1;
 }
 
 static void add_peer_memory(void *address, void *host, size_t size)
@@ -285,4 +347,4 @@ static unsigned total(void)
 }
 
 const nic_double_t nic_double = {add_peer_memory, remove_peer_memory, live,
-                                 total};
+                                 total, break_queue};
