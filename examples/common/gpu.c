@@ -11,7 +11,8 @@
 #include <stdlib.h>
 
 #define GPU_FAMILIES_MAX 16
-#define GPU_ANY_ACCESS   (VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT)
+
+#define GPU_ANY_ACCESS (VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT)
 
 void gpu_check(VkResult result, const char *call)
 {
@@ -47,18 +48,17 @@ static uint32_t gpu_family(const gpu_t *gpu, VkQueueFlags with,
 static void gpu_open_instance(gpu_t *gpu)
 {
     const VkQueueFlags shaders = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT;
-    VkApplicationInfo app      = {.sType      = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+    VkApplicationInfo app      = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                   .apiVersion = VK_API_VERSION_1_1};
-    VkInstanceCreateInfo info  = {.sType =
-                                          VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+    VkInstanceCreateInfo info  = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                   .pApplicationInfo = &app};
 
     GPU_CHECK(vkCreateInstance(&info, NULL, &gpu->instance));
     RDMA_CHECK(vkrdma_vk_default_device(gpu->instance, &gpu->physical));
     vkGetPhysicalDeviceProperties(gpu->physical, &gpu->properties);
 
-    gpu->main.family     = gpu_family(gpu, shaders, 0,
-                                      gpu_family(gpu, VK_QUEUE_COMPUTE_BIT, 0, 0));
+    gpu->main.family     = gpu_family(gpu, VK_QUEUE_COMPUTE_BIT, 0, 0);
+    gpu->main.family     = gpu_family(gpu, shaders, 0, gpu->main.family);
     gpu->transfer.family = gpu_family(gpu, VK_QUEUE_TRANSFER_BIT, shaders,
                                       gpu->main.family);
 }
@@ -182,35 +182,39 @@ void gpu_job_wait(gpu_job_t *job)
     }
 }
 
-static void gpu_transfer_ownership(gpu_job_t *job, VkBuffer buffer,
-                                   uint32_t from, uint32_t to)
+void gpu_acquire(gpu_job_t *job, VkBuffer buffer)
 {
-    VkBufferMemoryBarrier barrier = {
-            .sType         = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
-            .srcAccessMask = (from == job->queue.family) ?
-                                     VK_ACCESS_MEMORY_WRITE_BIT :
-                                     0,
-            .dstAccessMask = (to == job->queue.family) ? GPU_ANY_ACCESS : 0,
-            .srcQueueFamilyIndex = from,
-            .dstQueueFamilyIndex = to,
+    VkBufferMemoryBarrier acquire = {
+            .sType               = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+            .dstAccessMask       = GPU_ANY_ACCESS,
+            .srcQueueFamilyIndex = VK_QUEUE_FAMILY_EXTERNAL,
+            .dstQueueFamilyIndex = job->queue.family,
             .buffer              = buffer,
             .size                = VK_WHOLE_SIZE};
 
     vkCmdPipelineBarrier(job->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
                          VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 1,
-                         &barrier, 0, NULL);
-}
-
-void gpu_acquire(gpu_job_t *job, VkBuffer buffer)
-{
-    gpu_transfer_ownership(job, buffer, VK_QUEUE_FAMILY_EXTERNAL,
-                           job->queue.family);
+                         &acquire, 0, NULL);
 }
 
 void gpu_release(gpu_job_t *job, VkBuffer buffer)
 {
-    gpu_transfer_ownership(job, buffer, job->queue.family,
-                           VK_QUEUE_FAMILY_EXTERNAL);
+    /* The library may read the buffer with the CPU */
+    const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
+                                     VK_ACCESS_MEMORY_WRITE_BIT,
+                                     VK_ACCESS_HOST_READ_BIT};
+    VkBufferMemoryBarrier release = {
+            .sType               = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+            .srcAccessMask       = VK_ACCESS_MEMORY_WRITE_BIT,
+            .srcQueueFamilyIndex = job->queue.family,
+            .dstQueueFamilyIndex = VK_QUEUE_FAMILY_EXTERNAL,
+            .buffer              = buffer,
+            .size                = VK_WHOLE_SIZE};
+
+    vkCmdPipelineBarrier(job->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT |
+                                 VK_PIPELINE_STAGE_HOST_BIT,
+                         0, 1, &to_host, 1, &release, 0, NULL);
 }
 
 void gpu_barrier(gpu_job_t *job)

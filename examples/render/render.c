@@ -125,9 +125,7 @@ int main(int argc, char **argv)
     }
 
     gpu_open(&r.gpu, 1);
-    pool_open(&r.pool, &r.gpu,
-              VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-                      VK_BUFFER_USAGE_TRANSFER_DST_BIT);
+    pool_open(&r.pool, &r.gpu, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT);
     r.job    = gpu_job_create(&r.gpu, &r.gpu.main);
     r.scene  = scene_create(&r.gpu, r.pool.allocator);
     r.stripe = (PIXELS + r.ranks - 1) / r.ranks;
