@@ -52,6 +52,7 @@ libvkrdma_internal_la_SOURCES = \
 	core/query.c \
 	core/region.c \
 	core/region.h \
+	core/retry.h \
 	core/route.c \
 	core/route.h \
 	core/selftest.c \

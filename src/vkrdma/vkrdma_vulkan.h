@@ -3,8 +3,9 @@
  * for Vulkan 1.1 or later.
  *
  * The library copies on its own device and never submits to the application's
- * queues. Before a send, release the buffer to VK_QUEUE_FAMILY_EXTERNAL and
- * wait for that submission; after a receive, acquire it from there.
+ * queues. Before a send or a receive, release the buffer to
+ * VK_QUEUE_FAMILY_EXTERNAL, make its writes visible to the host, and wait for
+ * that submission; afterwards, acquire it from there.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -117,7 +118,10 @@ VKRDMA_API ucs_status_t vkrdma_vk_requirements_query(
         VkInstance instance, VkPhysicalDevice physical_device,
         vkrdma_vk_requirements_t *requirements);
 
-/** Introduce a VkDevice to the library. It needs VK_KHR_external_memory_fd. */
+/**
+ * Introduce a VkDevice to the library. It needs VK_KHR_external_memory_fd, and
+ * must not be a group of several GPUs.
+ */
 VKRDMA_API ucs_status_t vkrdma_vk_device_attach(
         const vkrdma_vk_device_params_t *params, vkrdma_vk_device_h *device_p);
 
@@ -142,8 +146,9 @@ VKRDMA_API ucs_status_t vkrdma_vk_buffer_create(
 /**
  * Open params->size bytes at an address as a VkBuffer: Vulkan memory on the
  * same GPU, or CUDA memory with a shareable fd. An interior address must meet
- * the buffer's alignment. The buffer keeps the memory alive, also after the
- * address is freed.
+ * the buffer's alignment. Dedicated memory may open only from its start, with a
+ * usage that its own buffer has. The buffer keeps the memory alive, also after
+ * the address is freed.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_buffer_open(
         vkrdma_vk_device_h device, void *address,
@@ -171,8 +176,15 @@ VKRDMA_API ucs_status_t vkrdma_vk_pool_query(vkrdma_vk_device_h device,
  * vkrdma_deregister() before vkFreeMemory. The library owns the fd that it
  * exports. If the memory is not coherent and the application maps it, the
  * application flushes before a send and invalidates after a receive. Losing
- * the application's device does not withdraw the address; losing the library's
- * fails each later copy with UCS_ERR_IO_ERROR.
+ * the application's device leaves the address valid and its bytes undefined;
+ * losing the library's also fails each later copy with UCS_ERR_IO_ERROR.
+ *
+ * Every import of dedicated memory must repeat its buffer exactly. So that
+ * buffer needs both transfer usages, no usage from an extension but
+ * SHADER_DEVICE_ADDRESS, no flags, VK_SHARING_MODE_EXCLUSIVE, and a pNext chain
+ * of one VkExternalMemoryBufferCreateInfo with the memory's handle types.
+ *
+ * @return UCS_ERR_UNSUPPORTED for any other dedicated buffer.
  */
 VKRDMA_API ucs_status_t
 vkrdma_vk_register(vkrdma_vk_device_h device,
@@ -181,6 +193,8 @@ vkrdma_vk_register(vkrdma_vk_device_h device,
 /**
  * vkrdma_vk_register() for memory that is known only by an exported fd. The
  * library keeps a duplicate: the fd stays the caller's, whatever the result.
+ * An fd does not tell its size, its memory type or whether it is dedicated, so
+ * the library cannot check that these are the exporter's, as they must be.
  */
 VKRDMA_API ucs_status_t
 vkrdma_vk_register_fd(const vkrdma_vk_fd_params_t *params, void **address_p);

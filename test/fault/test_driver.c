@@ -217,6 +217,21 @@ static void each_driver_call_fails_in_turn(void)
     test_ticket_withdraw(&sound.ticket);
 }
 
+/* To Vulkan it would be invalid usage. */
+static void an_overlapping_copy_is_kept_from_the_driver(void)
+{
+    test_buffer_t *buffer = test_alloc(NULL, &test_memory_vulkan, SIZE);
+    test_ticket_t ticket  = test_ticket_issue(TEST_DOMAIN_COPY,
+                                              test_whole(buffer));
+
+    test_fill(test_whole(buffer), 1);
+    test_refused(test_ticket_use(&ticket, TEST_PUT_ZCOPY,
+                                 test_range(buffer, 4096, 8192)),
+                 UCS_ERR_INVALID_PARAM, "overlap");
+    test_verify(test_whole(buffer), 1);
+    test_ticket_withdraw(&ticket);
+}
+
 static void lose_the_device(void)
 {
     layer()->device_lost = 1;
@@ -259,15 +274,48 @@ static void flush_after_a_loss(void *arg)
     test_link_close(&link);
 }
 
-static void a_flush_tells_of_a_lost_device(void)
+static void put_from_a_new_node(test_command_t command)
 {
     test_buffer_t *theirs = test_alloc(&steady, &test_memory_vulkan, SIZE);
     test_ticket_t ticket  = test_ticket_issue(TEST_DOMAIN_PEER,
                                               test_whole(theirs));
 
     test_node_stop(&shaky);
-    TEST_CALL(&shaky, flush_after_a_loss, &ticket);
+    TEST_CALL(&shaky, command, &ticket);
     test_ticket_withdraw(&ticket);
+}
+
+static void a_flush_tells_of_a_lost_device(void)
+{
+    put_from_a_new_node(flush_after_a_loss);
+}
+
+/* The second submission tells of the loss; the first one's semaphore never. */
+static void stall_then_lose(void *arg)
+{
+    const test_ticket_t *ticket = arg;
+    void *mine = test_alloc(NULL, &test_memory_vulkan, SIZE)->address;
+    test_completion_t first = test_completion();
+    test_link_t link;
+
+    test_ok(test_link_open(ticket, &link));
+    layer()->stalled = 1;
+    test_status(test_link_post(&link, TEST_PUT_ZCOPY, mine, SIZE,
+                               ticket->address, &first),
+                UCS_INPROGRESS);
+    uct_worker_progress(link.domain->worker);
+
+    lose_the_device();
+    test_status(vkrdma_memcpy(found, mine, SIZE), UCS_ERR_IO_ERROR);
+    test_status(test_completion_wait(link.domain, UCS_INPROGRESS, &first),
+                UCS_ERR_IO_ERROR);
+    test_compare(test_claim_output(NULL, MESSAGE), >, 0);
+    test_link_close(&link);
+}
+
+static void a_loss_ends_copies_whose_semaphore_is_silent(void)
+{
+    put_from_a_new_node(stall_then_lose);
 }
 
 static void a_device_lost_in_flight_fails_the_request(void)
@@ -295,6 +343,8 @@ static void a_device_lost_in_flight_fails_the_request(void)
 
 TEST_MAIN(TEST_CASE_WITH(each_driver_call_fails_in_turn, library),
           TEST_CASE_WITH(each_driver_call_fails_in_turn, application),
+          TEST_CASE_IN(an_overlapping_copy_is_kept_from_the_driver, shaky),
           TEST_CASE_IN(a_lost_device_fails_each_later_copy, shaky),
           TEST_CASE(a_flush_tells_of_a_lost_device),
+          TEST_CASE(a_loss_ends_copies_whose_semaphore_is_silent),
           TEST_CASE(a_device_lost_in_flight_fails_the_request))

@@ -5,9 +5,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "common/device.h"
 #include "common/domain.h"
+#include "core/tune.h"
 #include "fault/layer.h"
 
+#include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -32,6 +36,14 @@ static test_node_t narrow = {.name = "narrow",
                              .env  = {"UCX_VK_RDMA_WINDOW_SIZE=8M"}};
 static test_node_t queued = {.name = "queued",
                              .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
+static test_node_t mapper = {.name = "mapper",
+                             .env  = {"UCX_VK_RDMA_ENGINES=window",
+                                      "UCX_VK_RDMA_WINDOW_SIZE=8M"}};
+static test_node_t nvidia = {.name = "nvidia",
+                             .env  = {"FAULTS_GPU=nvidia",
+                                      "UCX_VK_RDMA_WINDOW_WRITE_MAX=1K"}};
+static test_node_t few    = {.name = "few"};
+static test_node_t small  = {.name = "small"};
 
 static test_buffer_t *block_in(test_node_t *node)
 {
@@ -180,6 +192,60 @@ static void a_full_gpu_is_named(void)
     layer()->memory_limit = 0;
 }
 
+static void the_allocation_count_is_kept(void)
+{
+    layer()->max_allocations = 16;
+    run_out(UCS_ERR_EXCEEDS_LIMIT, "ERROR +vk_rdma: .*fewer and larger");
+}
+
+static void the_buffer_size_limit_is_named(void)
+{
+    vkrdma_vk_fd_params_t exported;
+    test_vk_memory_t memory;
+    void *address;
+
+    layer()->max_buffer = 4 * BLOCK;
+    test_refused(vkrdma_alloc((4 * BLOCK) + 1, &address), UCS_ERR_EXCEEDS_LIMIT,
+                 "8388608");
+    test_fill(test_whole(test_alloc(NULL, &test_memory_vulkan, 3 * BLOCK)), 1);
+
+    test_vk_memory_create(&memory, 5 * BLOCK, TEST_VK_EXPORTABLE);
+    exported = test_vk_memory_export(&memory);
+    test_refused(vkrdma_vk_register_fd(&exported, &address),
+                 UCS_ERR_EXCEEDS_LIMIT, "8388608");
+    test_check(close(exported.fd) == 0);
+    test_vk_memory_destroy(&memory);
+}
+
+static int small_write_takes_the_window(const test_buffer_t *buffer)
+{
+    test_counters_t moved = test_counters(NULL, NULL);
+
+    test_fill(test_range(buffer, 999, 64), 1);
+    moved = test_counters_since(NULL, NULL, &moved);
+    test_verify(test_range(buffer, 999, 64), 1);
+    return moved.operations[VKRDMA_COUNTER_WINDOW] > 0;
+}
+
+/* There is room for the buffer, but not for a self-test or a measurement. */
+static void a_shortage_is_not_taken_for_a_verdict(void)
+{
+    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_ENGINES};
+    test_buffer_t *buffer;
+
+    layer()->memory_limit = 5 * TEST_MIB;
+    buffer                = test_alloc(NULL, &test_memory_vulkan, 3 * TEST_MIB);
+    test_ok(vkrdma_query(buffer->address, &attr));
+    test_compare(attr.engines, ==, VKRDMA_BIT(VKRDMA_ENGINE_QUEUE));
+    test_check(vkrdma_tune_current() == vkrdma_tune_guess());
+
+    layer()->memory_limit = 0;
+    test_eventually(small_write_takes_the_window(buffer), 20);
+    test_eventually(small_write_takes_the_window(buffer) &&
+                            (vkrdma_tune_current() != vkrdma_tune_guess()),
+                    20);
+}
+
 static unsigned hoard_count;
 static int hoard[FD_LIMIT];
 
@@ -253,6 +319,49 @@ static void a_full_window_evicts_or_yields_to_the_queue(void)
     layer()->map_limit = 0;
 }
 
+static void the_only_engine_makes_room(void)
+{
+    sweep(8 * TEST_MIB);
+    layer()->map_limit = 2 * BLOCK;
+    sweep(8 * TEST_MIB);
+    layer()->map_limit = 0;
+}
+
+/* Returns NULL if every copy was exact. */
+static void *write_and_read(void *address)
+{
+    uint8_t sent[4096], seen[sizeof(sent)];
+
+    for (unsigned i = 0; i < 300; ++i) {
+        test_pattern(sent, sizeof(sent), (uintptr_t)address + i);
+        if ((vkrdma_memcpy(address, sent, sizeof(sent)) != UCS_OK) ||
+            (vkrdma_memcpy(seen, address, sizeof(seen)) != UCS_OK) ||
+            (memcmp(sent, seen, sizeof(sent)) != 0)) {
+            return address;
+        }
+    }
+    return NULL;
+}
+
+/* The window holds one of these blocks at a time. */
+static void threads_take_turns_in_the_only_engine(void)
+{
+    pthread_t threads[4];
+    unsigned failures = 0;
+    void *result;
+
+    for (size_t i = 0; i < TEST_COUNT(threads); ++i) {
+        result = test_alloc(NULL, &test_memory_vulkan, 3 * BLOCK)->address;
+        test_check(!pthread_create(&threads[i], NULL, write_and_read, result));
+    }
+
+    for (size_t i = 0; i < TEST_COUNT(threads); ++i) {
+        test_check(!pthread_join(threads[i], &result));
+        failures += (result != NULL);
+    }
+    test_compare(failures, ==, 0);
+}
+
 static void a_pin_goes_when_other_pages_move_over_it(void)
 {
     const size_t half = 128 * TEST_KIB;
@@ -277,8 +386,13 @@ TEST_MAIN(TEST_CASE(an_idle_peer_gives_freed_memory_back),
           TEST_CASE(ten_thousand_regions_fit_in_few_fds),
           TEST_CASE_IN(the_fd_limit_is_named, owner),
           TEST_CASE_IN(a_full_gpu_is_named, owner),
+          TEST_CASE_IN(the_allocation_count_is_kept, few),
+          TEST_CASE_IN(the_buffer_size_limit_is_named, small),
+          TEST_CASE_IN(a_shortage_is_not_taken_for_a_verdict, nvidia),
           TEST_CASE_WITH(with_no_fd_left_a_transfer_is_staged, user),
           TEST_CASE_WITH(with_no_fd_left_a_transfer_is_staged, owner),
           TEST_CASE_IN(a_pin_goes_when_other_pages_move_over_it, queued),
           TEST_CASE_IN(the_window_keeps_its_configured_size, narrow),
+          TEST_CASE_IN(the_only_engine_makes_room, mapper),
+          TEST_CASE_IN(threads_take_turns_in_the_only_engine, mapper),
           TEST_CASE_IN(a_full_window_evicts_or_yields_to_the_queue, owner))

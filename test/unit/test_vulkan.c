@@ -90,6 +90,22 @@ static void a_device_without_the_extension_is_refused(void)
                  "VK_KHR_external_memory_fd");
 }
 
+static void a_device_group_is_refused(void)
+{
+    vkrdma_vk_device_params_t params    = test_device()->params;
+    VkDeviceCreateInfo info             = *params.create_info;
+    VkPhysicalDevice members[2]         = {params.physical_device};
+    VkDeviceGroupDeviceCreateInfo group = {
+            VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO, info.pNext,
+            TEST_COUNT(members), members};
+    vkrdma_vk_device_h device;
+
+    info.pNext         = &group;
+    params.create_info = &info;
+    test_refused(vkrdma_vk_device_attach(&params, &device), UCS_ERR_UNSUPPORTED,
+                 "group of 2");
+}
+
 static void a_device_with_buffers_stays_attached(void)
 {
     vkrdma_vk_device_h device;
@@ -246,6 +262,47 @@ static void a_dedicated_allocation_needs_its_buffer(void)
     test_vk_memory_destroy(&memory);
 }
 
+static void a_dedicated_buffer_must_be_repeatable(void)
+{
+    vkrdma_vk_device_h device = test_device()->attached;
+    VkBufferCreateInfo good, *info;
+    test_vk_memory_t memory;
+    void *address;
+
+    test_vk_memory_create(&memory, SIZE,
+                          TEST_VK_EXPORTABLE | TEST_VK_DEDICATED);
+    info = &memory.buffer_info;
+    good = *info;
+
+#define REFUSED_WITH(_change, _cure) \
+    *info = good; \
+    (_change); \
+    test_refused(vkrdma_vk_register(device, &memory.params, &address), \
+                 UCS_ERR_UNSUPPORTED, _cure)
+
+    REFUSED_WITH(info->pNext = NULL, "VkExternalMemoryBufferCreateInfo");
+    REFUSED_WITH(info->sharingMode = VK_SHARING_MODE_CONCURRENT, "EXCLUSIVE");
+    REFUSED_WITH(info->flags = VK_BUFFER_CREATE_PROTECTED_BIT, "no flags");
+    REFUSED_WITH(info->usage &= ~VK_BUFFER_USAGE_TRANSFER_DST_BIT, "TRANSFER");
+    REFUSED_WITH(info->usage |= VK_BUFFER_USAGE_SHADER_BINDING_TABLE_BIT_KHR,
+                 "extension");
+    REFUSED_WITH(memory.external_info.handleTypes |=
+                 VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT,
+                 "handle types");
+    test_vk_memory_destroy(&memory);
+}
+
+static void dedicated_memory_opens_from_its_start(void)
+{
+    vkrdma_vk_device_h device = test_device()->attached;
+    void *address = test_alloc(NULL, &test_memory_vk_dedicated, SIZE)->address;
+    VkBuffer buffer;
+
+    test_ok(vkrdma_vk_buffer_open(device, address, &buffer_params, &buffer));
+    expect_alias(address, buffer, SIZE);
+    test_ok(vkrdma_vk_buffer_destroy(device, buffer));
+}
+
 static void the_fd_stays_the_callers(void)
 {
     vkrdma_vk_fd_params_t good, bad;
@@ -338,6 +395,7 @@ TEST_MAIN(TEST_CASE_IN_WITH(the_address_and_the_buffer_are_the_same_bytes, node,
                             test_memory_vk_fd),
           TEST_CASE_IN(the_requirements_name_what_is_needed, node),
           TEST_CASE_IN(a_device_without_the_extension_is_refused, node),
+          TEST_CASE_IN(a_device_group_is_refused, node),
           TEST_CASE_IN(a_device_with_buffers_stays_attached, node),
           TEST_CASE_IN_WITH(an_interior_address_is_opened, node,
                             test_memory_vulkan),
@@ -349,6 +407,8 @@ TEST_MAIN(TEST_CASE_IN_WITH(the_address_and_the_buffer_are_the_same_bytes, node,
           TEST_CASE_IN(a_pool_serves_a_suballocator, node),
           TEST_CASE_IN(memory_that_is_not_exportable_is_refused, node),
           TEST_CASE_IN(a_dedicated_allocation_needs_its_buffer, node),
+          TEST_CASE_IN(a_dedicated_buffer_must_be_repeatable, node),
+          TEST_CASE_IN(dedicated_memory_opens_from_its_start, node),
           TEST_CASE_IN(the_fd_stays_the_callers, node),
           TEST_CASE_IN(an_fd_that_is_not_memory_is_refused, unwatched),
           TEST_CASE_IN(missing_arguments_are_named, node))

@@ -37,8 +37,8 @@ static const uint8_t vkrdma_orders[][VKRDMA_ORDER_LENGTH] = {
 static const vkrdma_tuning_t *vkrdma_choose_tuning(const vkrdma_block_t *block)
 {
     /* Measuring starts Vulkan, which only memory with an fd can use. */
-    if (block->handle.type == VKRDMA_HANDLE_VULKAN_FD ||
-        block->handle.type == VKRDMA_HANDLE_CUDA_FD) {
+    if ((block->handle.type == VKRDMA_HANDLE_VULKAN_FD) ||
+        (block->handle.type == VKRDMA_HANDLE_CUDA_FD)) {
         vkrdma_tune(block->gpu);
     }
     return block->gpu->tuning;

@@ -9,9 +9,10 @@
 
 #include "core/block.h"
 
-/* Whether two views show the same memory: writes through each are read back
- * through the other. The blocks hold at least 2 MiB, which is overwritten. */
-int vkrdma_selftest(vkrdma_block_t *a, vkrdma_engine_t engine_a,
-                    vkrdma_block_t *b, vkrdma_engine_t engine_b);
+/* Check that two views show the same memory: writes through each are read back
+ * through the other. The blocks hold at least 2 MiB, which is overwritten.
+ * UCS_ERR_UNSUPPORTED if the bytes differ. */
+ucs_status_t vkrdma_selftest(vkrdma_block_t *a, vkrdma_engine_t engine_a,
+                             vkrdma_block_t *b, vkrdma_engine_t engine_b);
 
 #endif

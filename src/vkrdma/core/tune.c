@@ -8,6 +8,7 @@
 
 #include "core/config.h"
 #include "core/copier.h"
+#include "core/retry.h"
 
 #include <ucs/sys/string.h>
 
@@ -26,6 +27,7 @@
 #define VKRDMA_TUNE_WINDOW_SHARE 0.7
 
 static vkrdma_tuning_t vkrdma_tunings[VKRDMA_GPU_MAX];
+static vkrdma_retry_t vkrdma_tune_retries[VKRDMA_GPU_MAX];
 
 static const vkrdma_cost_t vkrdma_tune_memcpy = {100e-9, 8e9};
 
@@ -96,100 +98,136 @@ const vkrdma_tuning_t *vkrdma_tune_current(void)
     return vkrdma_tune_guess();
 }
 
-/* The best of a few rounds, since noise only adds; negative on failure. */
-static double vkrdma_tune_time(vkrdma_copier_t *copier, vkrdma_span_t dst,
-                               vkrdma_span_t src, size_t length)
+/* The best of a few rounds, since noise only adds. */
+static ucs_status_t vkrdma_tune_time(vkrdma_copier_t *copier, vkrdma_span_t dst,
+                                     vkrdma_span_t src, size_t length,
+                                     double *seconds_p)
 {
     UCS_LIST_HEAD(jobs);
     double start, best = DBL_MAX;
+    ucs_status_t status;
     unsigned round;
 
     dst.length = src.length = length;
     for (round = 0; round < VKRDMA_TUNE_ROUNDS; ++round) {
-        start = vkrdma_now();
-        if ((vkrdma_copier_dispatch(copier, &dst, &src, &jobs) != UCS_OK) ||
-            (vkrdma_copier_wait(copier, &jobs) != UCS_OK)) {
-            return -1;
+        start  = vkrdma_now();
+        status = vkrdma_copier_dispatch(copier, &dst, &src, &jobs);
+        if (status == UCS_OK) {
+            status = vkrdma_copier_wait(copier, &jobs);
+        }
+        if (status != UCS_OK) {
+            return status;
         }
         best = ucs_min(best, vkrdma_now() - start);
     }
-    return best;
+
+    *seconds_p = best;
+    return UCS_OK;
 }
 
-/* Fit a cost through two sizes. Returns 0 if the engine cannot make the copy.
- */
-static int vkrdma_tune_fit(vkrdma_copier_t *copier, vkrdma_engine_t engine,
-                           vkrdma_span_t dst, vkrdma_span_t src, size_t length,
-                           vkrdma_cost_t *cost)
+/* Fit a cost through two sizes. */
+static ucs_status_t vkrdma_tune_fit(vkrdma_copier_t *copier,
+                                    vkrdma_engine_t engine, vkrdma_span_t dst,
+                                    vkrdma_span_t src, size_t length,
+                                    vkrdma_cost_t *cost)
 {
+    ucs_status_t status;
     double small, large;
 
     copier->engines = vkrdma_config.engines & VKRDMA_BIT(engine);
-    small           = vkrdma_tune_time(copier, dst, src, VKRDMA_TUNE_SMALL);
-    large = (small < 0) ? -1 : vkrdma_tune_time(copier, dst, src, length);
-    if (large < 0) {
-        return 0;
+    status = vkrdma_tune_time(copier, dst, src, VKRDMA_TUNE_SMALL, &small);
+    if (status == UCS_OK) {
+        status = vkrdma_tune_time(copier, dst, src, length, &large);
+    }
+    if (status != UCS_OK) {
+        return status;
     }
 
     /* Noise must not pass for unlimited bandwidth. */
     cost->latency   = small;
     cost->bandwidth = (double)length / ucs_max(large - small, large / 8);
-    return 1;
+    return UCS_OK;
 }
 
-static void vkrdma_tune_engines(vkrdma_block_t *block, vkrdma_block_t *pinned,
-                                vkrdma_tuning_t *tuning)
+static ucs_status_t
+vkrdma_tune_engines(vkrdma_copier_t *copier, vkrdma_block_t *block,
+                    vkrdma_block_t *pinned, vkrdma_tuning_t *tuning)
 {
     vkrdma_span_t host = {NULL, (uintptr_t)pinned->host, 0};
     vkrdma_span_t low  = {block, 0, 0};
     vkrdma_span_t high = {block, VKRDMA_TUNE_HALF, 0};
-    vkrdma_copier_t copier;
+    ucs_status_t status;
 
-    vkrdma_copier_init(&copier, NULL);
-    copier.internal = 1;
-    (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low,
-                          (vkrdma_span_t){pinned, 0, 0}, VKRDMA_TUNE_HALF,
-                          &tuning->queue_host);
-    (void)vkrdma_tune_fit(&copier, VKRDMA_ENGINE_QUEUE, low, high,
-                          VKRDMA_TUNE_HALF, &tuning->queue_device);
-    if (!vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, low, host,
-                         128 * UCS_KBYTE, &tuning->window_write) ||
-        !vkrdma_tune_fit(&copier, VKRDMA_ENGINE_WINDOW, host, low,
-                         16 * UCS_KBYTE, &tuning->window_read)) {
+    status = vkrdma_tune_fit(copier, VKRDMA_ENGINE_QUEUE, low,
+                             (vkrdma_span_t){pinned, 0, 0}, VKRDMA_TUNE_HALF,
+                             &tuning->queue_host);
+    if (status == UCS_OK) {
+        status = vkrdma_tune_fit(copier, VKRDMA_ENGINE_QUEUE, low, high,
+                                 VKRDMA_TUNE_HALF, &tuning->queue_device);
+    }
+    if (vkrdma_is_shortage(status)) {
+        return status;
+    }
+
+    status = vkrdma_tune_fit(copier, VKRDMA_ENGINE_WINDOW, low, host,
+                             128 * UCS_KBYTE, &tuning->window_write);
+    if (status == UCS_OK) {
+        status = vkrdma_tune_fit(copier, VKRDMA_ENGINE_WINDOW, host, low,
+                                 16 * UCS_KBYTE, &tuning->window_read);
+    }
+    if (status != UCS_OK) {
         tuning->window_read = tuning->window_write = tuning->queue_host;
     }
 
     /* A large source is not in the CPU's cache, as this one was. */
     tuning->window_write.bandwidth = ucs_min(tuning->window_write.bandwidth,
                                              vkrdma_tune_memcpy.bandwidth);
-    vkrdma_copier_cleanup(&copier);
+    return status;
 }
 
-static void vkrdma_tune_hardware(vkrdma_gpu_t *gpu, vkrdma_tuning_t *tuning)
+static ucs_status_t
+vkrdma_tune_hardware(vkrdma_gpu_t *gpu, vkrdma_tuning_t *tuning)
 {
     vkrdma_block_t *block = NULL, *pinned = NULL;
+    vkrdma_copier_t copier;
+    ucs_status_t status;
 
-    if ((vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->alloc_scratch(
-                 gpu, 2 * VKRDMA_TUNE_HALF, &block) == UCS_OK) &&
-        (vkrdma_engines[VKRDMA_ENGINE_QUEUE]->alloc_bounce(
-                 gpu, VKRDMA_TUNE_HALF, &pinned) == UCS_OK)) {
-        vkrdma_tune_engines(block, pinned, tuning);
+    status = vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->alloc_scratch(
+            gpu, 2 * VKRDMA_TUNE_HALF, &block);
+    if (status == UCS_OK) {
+        status = vkrdma_engines[VKRDMA_ENGINE_QUEUE]->alloc_bounce(
+                gpu, VKRDMA_TUNE_HALF, &pinned);
+    }
+    if (status == UCS_OK) {
+        vkrdma_copier_init(&copier, NULL);
+        copier.internal = 1;
+        status          = vkrdma_tune_engines(&copier, block, pinned, tuning);
+        vkrdma_copier_cleanup(&copier);
     }
 
     vkrdma_block_put(pinned);
     vkrdma_block_put(block);
+    return status;
 }
 
 void vkrdma_tune_measure(vkrdma_gpu_t *gpu)
 {
     vkrdma_tuning_t *tuning = &vkrdma_tunings[gpu->index];
+    vkrdma_retry_t *retry   = &vkrdma_tune_retries[gpu->index];
+
+    if (!vkrdma_retry_is_due(retry)) {
+        gpu->tuned = 0;
+        return;
+    }
 
     *tuning = *vkrdma_tune_guess();
     if (gpu->is_cpu) {
         /* Its window is memcpy, and timing that would only time the load. */
         tuning->window_read = tuning->window_write = vkrdma_tune_memcpy;
-    } else {
-        vkrdma_tune_hardware(gpu, tuning);
+    } else if (vkrdma_is_shortage(vkrdma_tune_hardware(gpu, tuning))) {
+        vkrdma_retry_postpone(retry);
+        gpu->tuned = 0;
+        return;
     }
 
     vkrdma_tune_thresholds(tuning, gpu->is_cpu);

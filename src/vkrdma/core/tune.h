@@ -12,7 +12,8 @@
 /* The figures of a typical discrete GPU, for one that is not measured yet. */
 VKRDMA_PRIVATE const vkrdma_tuning_t *vkrdma_tune_guess(void);
 
-/* Measure a GPU that Vulkan serves, which takes a few milliseconds. */
+/* Measure a GPU that Vulkan serves, which takes a few milliseconds. If memory
+ * or fds are short, the guess stays and a later call tries again. */
 void vkrdma_tune_measure(vkrdma_gpu_t *gpu);
 
 /* Do that once. Other threads go on meanwhile with the guess. */

@@ -12,6 +12,7 @@
 #include <ucs/sys/string.h>
 
 #include <limits.h>
+#include <sched.h>
 #include <string.h>
 
 /* Added to the count of users while a block is being unmapped */
@@ -20,9 +21,12 @@
 /* Mapping costs about as much as this many copies by another engine. */
 #define VKRDMA_WINDOW_PAUSE 256
 
+/* Seconds that a copy with no other engine waits for others to end */
+#define VKRDMA_WINDOW_PATIENCE 10
+
 typedef struct {
-    size_t mapped;
-    size_t limit; /* 0 until a view has told it */
+    atomic_size_t mapped; /* Or being mapped */
+    size_t limit;         /* 0 until a view has told it */
 } vkrdma_window_budget_t;
 
 static pthread_mutex_t vkrdma_window_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -92,24 +96,44 @@ static size_t vkrdma_window_limit(const vkrdma_window_budget_t *budget)
     return (budget->limit != 0) ? budget->limit : SIZE_MAX;
 }
 
-/* Make room for a block within the budget; or, if the driver has just refused
+/* Take room for a block within the budget; or, if the driver has just refused
  * it, free as much as it needs. */
-static ucs_status_t vkrdma_window_make_room(vkrdma_block_t *block, int refused)
+static ucs_status_t vkrdma_window_reserve(vkrdma_block_t *block, int refused)
 {
     vkrdma_window_budget_t *budget = &vkrdma_window_budgets[block->gpu->index];
     ucs_status_t status            = UCS_ERR_NO_MEMORY;
-    size_t limit;
+    size_t limit, mapped;
 
     pthread_mutex_lock(&vkrdma_window_lock);
-    limit = vkrdma_window_limit(budget);
+    limit  = vkrdma_window_limit(budget);
+    mapped = budget->mapped;
     if (block->size > limit) {
         block->refused |= VKRDMA_BIT(VKRDMA_ENGINE_WINDOW);
         status = UCS_ERR_UNSUPPORTED;
-    } else if (!refused || (budget->mapped > 0)) {
-        limit = refused ? ucs_max(budget->mapped, block->size) : limit;
+    } else if (!refused || (mapped > 0)) {
+        limit = refused ? ucs_max(mapped, block->size) : limit;
         if (vkrdma_window_shrink(block->gpu, limit - block->size)) {
+            budget->mapped += block->size;
             status = UCS_OK;
         }
+    }
+    pthread_mutex_unlock(&vkrdma_window_lock);
+    return status;
+}
+
+/* Map a block into the room that it has taken, or give that back. */
+static ucs_status_t vkrdma_window_attach(vkrdma_block_t *block)
+{
+    vkrdma_window_budget_t *budget = &vkrdma_window_budgets[block->gpu->index];
+    ucs_status_t status = vkrdma_block_attach(block, VKRDMA_ENGINE_WINDOW);
+    const vkrdma_window_view_t *view = block->views[VKRDMA_ENGINE_WINDOW];
+
+    pthread_mutex_lock(&vkrdma_window_lock);
+    if (status == UCS_OK) {
+        budget->limit = view->limit;
+        ucs_list_add_tail(&vkrdma_window_blocks, &block->window.link);
+    } else {
+        budget->mapped -= block->size;
     }
     pthread_mutex_unlock(&vkrdma_window_lock);
     return status;
@@ -118,38 +142,81 @@ static ucs_status_t vkrdma_window_make_room(vkrdma_block_t *block, int refused)
 /* Called with the block's lock. */
 static ucs_status_t vkrdma_window_map(vkrdma_block_t *block)
 {
-    vkrdma_window_budget_t *budget = &vkrdma_window_budgets[block->gpu->index];
-    const vkrdma_window_view_t *view;
-    ucs_status_t status;
+    ucs_status_t status = vkrdma_window_reserve(block, 0);
 
-    status = vkrdma_window_make_room(block, 0);
     if (status != UCS_OK) {
         return status;
     }
 
     /* Other processes use the same window, so it can fill before the budget. */
-    status = vkrdma_block_attach(block, VKRDMA_ENGINE_WINDOW);
+    status = vkrdma_window_attach(block);
     if ((status == UCS_ERR_NO_MEMORY) &&
-        (vkrdma_window_make_room(block, 1) == UCS_OK)) {
-        status = vkrdma_block_attach(block, VKRDMA_ENGINE_WINDOW);
+        (vkrdma_window_reserve(block, 1) == UCS_OK)) {
+        status = vkrdma_window_attach(block);
     }
-    if (status != UCS_OK) {
-        return status;
+    return status;
+}
+
+static ucs_status_t vkrdma_window_map_and_enter(vkrdma_block_t *block)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&block->lock);
+    if (block->views[VKRDMA_ENGINE_WINDOW] == NULL) {
+        status = vkrdma_window_map(block);
     }
 
-    pthread_mutex_lock(&vkrdma_window_lock);
-    view          = block->views[VKRDMA_ENGINE_WINDOW];
-    budget->limit = view->limit;
-    budget->mapped += block->size;
-    ucs_list_add_tail(&vkrdma_window_blocks, &block->window.link);
-    pthread_mutex_unlock(&vkrdma_window_lock);
-    return UCS_OK;
+    if (status == UCS_OK) {
+        ++block->window.users;
+        block->window.recent = 1;
+    }
+    pthread_mutex_unlock(&block->lock);
+    return status;
+}
+
+static int vkrdma_window_is_only_way(vkrdma_block_t *block)
+{
+    unsigned engine;
+
+    if (vkrdma_block_try(block, block->native) == UCS_OK) {
+        return 0;
+    }
+
+    for (engine = 0; engine < VKRDMA_ENGINE_LAST; ++engine) {
+        if ((engine != VKRDMA_ENGINE_WINDOW) &&
+            (vkrdma_block_try(block, engine) == UCS_OK)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* A failed try has aged the other blocks, so the next evicts the idle ones.
+ * Go on for as long as this process has any mapping to give up. */
+static ucs_status_t vkrdma_window_insist(vkrdma_block_t *block, double patience)
+{
+    const vkrdma_window_budget_t *budget =
+            &vkrdma_window_budgets[block->gpu->index];
+    double deadline = vkrdma_now() + patience;
+    ucs_status_t status;
+    size_t before;
+
+    for (;;) {
+        before = budget->mapped;
+        status = vkrdma_window_map_and_enter(block);
+        if ((status != UCS_ERR_NO_MEMORY) ||
+            ((before == 0) && (budget->mapped == 0)) ||
+            (vkrdma_now() >= deadline)) {
+            return status;
+        }
+        sched_yield();
+    }
 }
 
 static UCS_F_NOINLINE ucs_status_t
-vkrdma_window_enter_slow(vkrdma_block_t *block)
+vkrdma_window_enter_slow(vkrdma_block_t *block, double patience)
 {
-    ucs_status_t status = UCS_OK;
+    ucs_status_t status;
 
     if (block->refused & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) {
         return UCS_ERR_UNSUPPORTED;
@@ -164,17 +231,16 @@ vkrdma_window_enter_slow(vkrdma_block_t *block)
         return UCS_ERR_NO_MEMORY;
     }
 
-    pthread_mutex_lock(&block->lock);
-    if (block->views[VKRDMA_ENGINE_WINDOW] == NULL) {
-        status = vkrdma_window_map(block);
+    status = vkrdma_window_map_and_enter(block);
+    if ((status == UCS_OK) || (status == UCS_ERR_UNSUPPORTED)) {
+        return status;
     }
 
-    if (status == UCS_OK) {
-        ++block->window.users;
-    } else if (vkrdma_config.engines != VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) {
-        block->window.pause = VKRDMA_WINDOW_PAUSE;
+    if (vkrdma_window_is_only_way(block)) {
+        return vkrdma_window_insist(block, patience);
     }
-    pthread_mutex_unlock(&block->lock);
+
+    block->window.pause = VKRDMA_WINDOW_PAUSE;
     return status;
 }
 
@@ -196,35 +262,31 @@ vkrdma_window_try_enter(vkrdma_block_t *block)
     return view;
 }
 
-ucs_status_t
-vkrdma_window_enter(vkrdma_block_t *block, const vkrdma_window_view_t **view_p)
+static UCS_F_ALWAYS_INLINE ucs_status_t
+vkrdma_window_enter_span(const vkrdma_span_t *span, double patience,
+                         const vkrdma_window_view_t **view_p)
 {
+    static const vkrdma_window_view_t host = {.address = NULL, .cached = 1};
     ucs_status_t status;
 
-    *view_p = vkrdma_window_try_enter(block);
+    *view_p = (span->block != NULL) ? vkrdma_window_try_enter(span->block) :
+                                      &host;
     if (ucs_likely(*view_p != NULL)) {
         return UCS_OK;
     }
 
-    status = vkrdma_window_enter_slow(block);
+    status = vkrdma_window_enter_slow(span->block, patience);
     if (status == UCS_OK) {
-        block->window.recent = 1;
-        *view_p              = block->views[VKRDMA_ENGINE_WINDOW];
+        *view_p = span->block->views[VKRDMA_ENGINE_WINDOW];
     }
     return status;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_window_enter_span(
-        const vkrdma_span_t *span, const vkrdma_window_view_t **view_p)
+ucs_status_t
+vkrdma_window_enter(vkrdma_block_t *block, const vkrdma_window_view_t **view_p)
 {
-    static const vkrdma_window_view_t host = {.address = NULL, .cached = 1};
-
-    if (span->block != NULL) {
-        return vkrdma_window_enter(span->block, view_p);
-    }
-
-    *view_p = &host;
-    return UCS_OK;
+    return vkrdma_window_enter_span(&(vkrdma_span_t){block},
+                                    VKRDMA_WINDOW_PATIENCE, view_p);
 }
 
 static UCS_F_ALWAYS_INLINE void
@@ -242,12 +304,14 @@ vkrdma_window_copy(const vkrdma_span_t *dst, const vkrdma_span_t *src)
     ucs_status_t status;
     void *to, *from;
 
-    status = vkrdma_window_enter_span(src, &src_view);
+    status = vkrdma_window_enter_span(src, VKRDMA_WINDOW_PATIENCE, &src_view);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = vkrdma_window_enter_span(dst, &dst_view);
+    /* Threads that each held a block and waited for room would deadlock. */
+    status = vkrdma_window_enter_span(
+            dst, (src->block == NULL) ? VKRDMA_WINDOW_PATIENCE : 0, &dst_view);
     if (status != UCS_OK) {
         goto out_leave_src;
     }

@@ -9,7 +9,8 @@
 
 #include "core/driver.h"
 
-/* Map a block if need be, and keep it mapped until vkrdma_window_leave(). */
+/* Map a block if need be, and keep it mapped until vkrdma_window_leave(). If no
+ * other engine reaches it, this waits for room in the window. */
 ucs_status_t
 vkrdma_window_enter(vkrdma_block_t *block, const vkrdma_window_view_t **view_p);
 
@@ -27,7 +28,7 @@ int vkrdma_window_copy_mapped(vkrdma_block_t *block, size_t offset, void *host,
                               size_t length, int is_write);
 
 /* Copy between two spans of equal length with the CPU. Nothing is written on
- * failure, which means that one of them cannot be mapped. */
+ * failure, which means that they cannot both be mapped at once. */
 ucs_status_t
 vkrdma_window_copy(const vkrdma_span_t *dst, const vkrdma_span_t *src);
 

@@ -1,5 +1,5 @@
 /*
- * The self-tests of those imports.
+ * The self-tests of the imports that only NVIDIA's driver allows.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -8,6 +8,7 @@
 
 #include "core/config.h"
 #include "core/driver.h"
+#include "core/retry.h"
 #include "core/selftest.h"
 #include "vulkan/own_block.h"
 
@@ -22,119 +23,159 @@ enum {
     VKRDMA_VK_FAILED
 };
 
+typedef struct {
+    atomic_int state;
+    ucs_status_t shortage; /* That kept the last test from a verdict */
+    vkrdma_retry_t retry;
+} vkrdma_vk_alias_test_t;
+
 /* Recursive: a test makes the very import that it tests. */
 static pthread_mutex_t vkrdma_vk_alias_lock =
         PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static atomic_int vkrdma_vk_aliases[VKRDMA_GPU_MAX][VKRDMA_VK_ALIAS_LAST];
+static vkrdma_vk_alias_test_t vkrdma_vk_aliases[VKRDMA_GPU_MAX]
+                                               [VKRDMA_VK_ALIAS_LAST];
 
-static int vkrdma_vk_alias_test_undedicated(vkrdma_block_t *block)
+static ucs_status_t vkrdma_vk_alias_test_undedicated(vkrdma_block_t *block)
 {
     vkrdma_handle_t handle = block->handle;
     vkrdma_block_t *twin;
-    int fd, passed;
+    ucs_status_t status;
+    int fd;
+
+    status = block->ops->export_fd(block, &fd);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     handle.vulkan.dedicated_size = 0;
-    if (block->ops->export_fd(block, &fd) != UCS_OK) {
-        return 0;
-    }
-
-    if (vkrdma_block_from_handle(block->gpu, &handle, fd, &twin) != UCS_OK) {
+    status = vkrdma_block_from_handle(block->gpu, &handle, fd, &twin);
+    if (status != UCS_OK) {
         close(fd);
-        return 0;
+        return status;
     }
 
-    passed = vkrdma_selftest(block, VKRDMA_ENGINE_QUEUE, twin,
+    status = vkrdma_selftest(block, VKRDMA_ENGINE_QUEUE, twin,
                              VKRDMA_ENGINE_QUEUE);
     vkrdma_block_put(twin);
-    return passed;
+    return status;
 }
 
-/* Memory that is not dedicated may be compressed, so both sorts are tried. */
-static int vkrdma_vk_alias_test_vulkan(vkrdma_gpu_t *gpu,
-                                       vkrdma_vk_alias_t alias, int dedicated)
+static ucs_status_t vkrdma_vk_alias_test_vulkan(vkrdma_gpu_t *gpu,
+                                                vkrdma_vk_alias_t alias,
+                                                int dedicated)
 {
     vkrdma_vk_plan_t plan = {VKRDMA_VK_OPAQUE_FD,
                              VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, dedicated, 1};
     vkrdma_block_t *block;
-    int passed;
+    ucs_status_t status;
 
-    if (vkrdma_vk_block_allocate(gpu, &plan, VKRDMA_VK_ALIAS_SIZE, &block) !=
-        UCS_OK) {
-        return 0;
+    status = vkrdma_vk_block_allocate(gpu, &plan, VKRDMA_VK_ALIAS_SIZE, &block);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    passed = (alias == VKRDMA_VK_ALIAS_WINDOW) ?
+    status = (alias == VKRDMA_VK_ALIAS_WINDOW) ?
                      vkrdma_selftest(block, VKRDMA_ENGINE_QUEUE, block,
                                      VKRDMA_ENGINE_WINDOW) :
                      vkrdma_vk_alias_test_undedicated(block);
     vkrdma_block_put(block);
-    return passed;
+    return status;
 }
 
-static int vkrdma_vk_alias_test_cuda(const vkrdma_vk_physical_t *physical)
+static ucs_status_t
+vkrdma_vk_alias_test_cuda(const vkrdma_vk_physical_t *physical)
 {
     const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
+    ucs_status_t status, window;
     vkrdma_block_t *block;
-    int passed;
 
-    if ((cuda == NULL) || (cuda->alloc_scratch == NULL) ||
-        (cuda->alloc_scratch(physical->gpu, VKRDMA_VK_ALIAS_SIZE, &block) !=
-         UCS_OK)) {
-        return 0;
+    if ((cuda == NULL) || (cuda->alloc_scratch == NULL)) {
+        return UCS_ERR_UNSUPPORTED;
     }
 
-    passed = vkrdma_selftest(block, VKRDMA_ENGINE_STREAM, block,
-                             VKRDMA_ENGINE_QUEUE) &&
-             (!vkrdma_vk_may_alias(physical, VKRDMA_VK_ALIAS_WINDOW) ||
-              vkrdma_selftest(block, VKRDMA_ENGINE_STREAM, block,
-                              VKRDMA_ENGINE_WINDOW));
+    status = cuda->alloc_scratch(physical->gpu, VKRDMA_VK_ALIAS_SIZE, &block);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = vkrdma_selftest(block, VKRDMA_ENGINE_STREAM, block,
+                             VKRDMA_ENGINE_QUEUE);
+    if (status == UCS_OK) {
+        /* The window will be used on such memory too, unless it is refused. */
+        window = vkrdma_vk_alias_check(physical, VKRDMA_VK_ALIAS_WINDOW);
+        if (window == UCS_OK) {
+            status = vkrdma_selftest(block, VKRDMA_ENGINE_STREAM, block,
+                                     VKRDMA_ENGINE_WINDOW);
+        } else if (window != UCS_ERR_UNSUPPORTED) {
+            status = window;
+        }
+    }
     vkrdma_block_put(block);
-    return passed;
+    return status;
 }
 
+/* Returns the test's new state. */
 static int vkrdma_vk_alias_test(const vkrdma_vk_physical_t *physical,
-                                vkrdma_vk_alias_t alias)
+                                vkrdma_vk_alias_t alias,
+                                vkrdma_vk_alias_test_t *test)
 {
     static const char *const names[] = {
             [VKRDMA_VK_ALIAS_UNDEDICATED] = "sharing dedicated memory",
             [VKRDMA_VK_ALIAS_WINDOW]      = "mapping video memory",
             [VKRDMA_VK_ALIAS_CUDA]        = "importing CUDA memory into Vulkan",
     };
-    int passed = (alias == VKRDMA_VK_ALIAS_CUDA) ?
-                         vkrdma_vk_alias_test_cuda(physical) :
-                         vkrdma_vk_alias_test_vulkan(physical->gpu, alias, 1);
+    vkrdma_gpu_t *gpu   = physical->gpu;
+    ucs_status_t status = (alias == VKRDMA_VK_ALIAS_CUDA) ?
+                                  vkrdma_vk_alias_test_cuda(physical) :
+                                  vkrdma_vk_alias_test_vulkan(gpu, alias, 1);
 
-    if (passed && (alias == VKRDMA_VK_ALIAS_WINDOW)) {
-        passed = vkrdma_vk_alias_test_vulkan(physical->gpu, alias, 0);
+    /* Memory that is not dedicated may be compressed, so it is tried too. */
+    if ((status == UCS_OK) && (alias == VKRDMA_VK_ALIAS_WINDOW)) {
+        status = vkrdma_vk_alias_test_vulkan(gpu, alias, 0);
     }
 
-    vkrdma_log(passed ? UCS_LOG_LEVEL_DEBUG : UCS_LOG_LEVEL_DIAG,
-               "%s: the self-test of %s %s", physical->gpu->name, names[alias],
-               passed ? "passed" : "failed, so a slower way is used");
-    return passed;
+    if (status == UCS_OK) {
+        vkrdma_debug("%s: the self-test of %s passed", gpu->name, names[alias]);
+        return VKRDMA_VK_PASSED;
+    }
+
+    vkrdma_diag("%s: the self-test of %s failed (%s), so a slower way is used",
+                gpu->name, names[alias], ucs_status_string(status));
+    if (!vkrdma_is_shortage(status)) {
+        return VKRDMA_VK_FAILED;
+    }
+
+    test->shortage = status;
+    vkrdma_retry_postpone(&test->retry);
+    return VKRDMA_VK_UNTESTED;
 }
 
-int vkrdma_vk_may_alias(const vkrdma_vk_physical_t *physical,
-                        vkrdma_vk_alias_t alias)
+ucs_status_t vkrdma_vk_alias_check(const vkrdma_vk_physical_t *physical,
+                                   vkrdma_vk_alias_t alias)
 {
-    atomic_int *state = &vkrdma_vk_aliases[physical->gpu->index][alias];
-    int allowed;
+    vkrdma_vk_alias_test_t *test =
+            &vkrdma_vk_aliases[physical->gpu->index][alias];
+    ucs_status_t status;
 
-    if (!vkrdma_config.alias || !vkrdma_vk_is_nvidia(physical)) {
-        return 0;
+    if (!vkrdma_config.alias || !vkrdma_vk_is_nvidia(physical) ||
+        (test->state == VKRDMA_VK_FAILED)) {
+        return UCS_ERR_UNSUPPORTED;
     }
 
-    if (*state >= VKRDMA_VK_PASSED) {
-        return *state == VKRDMA_VK_PASSED;
+    if (test->state == VKRDMA_VK_PASSED) {
+        return UCS_OK;
     }
 
     pthread_mutex_lock(&vkrdma_vk_alias_lock);
-    if (*state == VKRDMA_VK_UNTESTED) {
-        *state = VKRDMA_VK_TESTING;
-        *state = vkrdma_vk_alias_test(physical, alias) ? VKRDMA_VK_PASSED :
-                                                         VKRDMA_VK_FAILED;
+    if ((test->state == VKRDMA_VK_UNTESTED) &&
+        vkrdma_retry_is_due(&test->retry)) {
+        test->state = VKRDMA_VK_TESTING;
+        test->state = vkrdma_vk_alias_test(physical, alias, test);
     }
-    allowed = (*state != VKRDMA_VK_FAILED);
+
+    status = (test->state == VKRDMA_VK_UNTESTED) ? test->shortage :
+             (test->state == VKRDMA_VK_FAILED)   ? UCS_ERR_UNSUPPORTED :
+                                                   UCS_OK;
     pthread_mutex_unlock(&vkrdma_vk_alias_lock);
-    return allowed;
+    return status;
 }

@@ -17,9 +17,15 @@ typedef enum {
     VKRDMA_VK_ALIAS_LAST
 } vkrdma_vk_alias_t;
 
-/* True only on that driver, with UCX_VK_RDMA_ALIAS, and once a self-test has
- * compared the bytes. */
-int vkrdma_vk_may_alias(const vkrdma_vk_physical_t *physical,
-                        vkrdma_vk_alias_t alias);
+/* UCS_OK only on that driver, with UCX_VK_RDMA_ALIAS, and once a self-test has
+ * compared the bytes. UCS_ERR_UNSUPPORTED is final; a shortage is not. */
+ucs_status_t vkrdma_vk_alias_check(const vkrdma_vk_physical_t *physical,
+                                   vkrdma_vk_alias_t alias);
+
+static inline int vkrdma_vk_may_alias(const vkrdma_vk_physical_t *physical,
+                                      vkrdma_vk_alias_t alias)
+{
+    return vkrdma_vk_alias_check(physical, alias) == UCS_OK;
+}
 
 #endif

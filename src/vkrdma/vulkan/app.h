@@ -31,6 +31,7 @@ typedef struct vkrdma_vk_app_memory {
     VkExternalMemoryHandleTypeFlags handle_types;
     VkDeviceSize dedicated_size; /* 0 if not dedicated */
     VkBufferUsageFlags dedicated_usage;
+    VkExternalMemoryHandleTypeFlags dedicated_types;
     void *mapped;
     vkrdma_region_origin_t origin;
     uint64_t routes;
@@ -46,7 +47,7 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
 void vkrdma_vk_app_block_adopt(vkrdma_block_t *block, vkrdma_vk_device_h device,
                                VkDeviceMemory memory);
 
-/* A new fd of the dma-buf of such a block. */
+/* A new fd of the dma-buf of such a block; UCS_ERR_NO_ELEM if it has none. */
 ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p);
 
 /* The application's own mapping of a block that has no fd, or NULL. */

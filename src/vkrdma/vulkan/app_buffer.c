@@ -123,39 +123,33 @@ vkrdma_vk_buffer_bind_sole(vkrdma_vk_device_h device,
                            allowed);
     }
 
+    if (!vkrdma_vk_import_can_repeat(device->super.device_address, allowed) ||
+        (block->handle.vulkan.handle_types & ~device->super.handle_types)) {
+        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                           "this memory is dedicated to a buffer that the "
+                           "device cannot repeat: enable what "
+                           "vkrdma_vk_requirements_query() lists, and "
+                           "bufferDeviceAddress if its usage needs that");
+    }
+
     status = vkrdma_vk_backing_new(buffer, block, usage);
     if (status == UCS_OK) {
-        status         = vkrdma_vk_import_whole(&device->super, block, usage,
+        status         = vkrdma_vk_import_whole(&device->super, block,
                                                 &buffer->backing->memory);
         buffer->handle = buffer->backing->memory.buffer;
     }
     return vkrdma_vk_buffer_failed(status, size);
 }
 
-static ucs_status_t vkrdma_vk_buffer_bind(vkrdma_vk_device_h device,
-                                          vkrdma_vk_buffer_t *buffer,
-                                          vkrdma_block_t *block, size_t offset,
-                                          size_t size, VkBufferUsageFlags usage)
+static ucs_status_t
+vkrdma_vk_buffer_bind_part(vkrdma_vk_device_h device,
+                           vkrdma_vk_buffer_t *buffer, vkrdma_block_t *block,
+                           size_t offset, size_t size, VkBufferUsageFlags usage,
+                           uint32_t fd_type)
 {
-    const vkrdma_vk_context_t *context = &device->super;
-    uint32_t fd_type = vkrdma_vk_import_fd_type(context, block);
+    vkrdma_vk_context_t *context = &device->super;
     VkMemoryRequirements needs;
     ucs_status_t status;
-
-    if (fd_type == 0) {
-        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
-                           "this %s memory of %s has no fd that the device can "
-                           "import: enable what vkrdma_vk_requirements_query() "
-                           "lists, on that GPU, or use vkrdma_memcpy()",
-                           vkrdma_kind_name(block->kind), block->gpu->name);
-    }
-
-    if ((block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
-        (block->handle.vulkan.dedicated_size != 0) &&
-        !vkrdma_vk_may_alias(context->physical, VKRDMA_VK_ALIAS_UNDEDICATED)) {
-        return vkrdma_vk_buffer_bind_sole(device, buffer, block, offset, size,
-                                          usage);
-    }
 
     status = vkrdma_vk_buffer_new(context, fd_type, size, usage,
                                   &buffer->handle, &needs);
@@ -180,6 +174,36 @@ static ucs_status_t vkrdma_vk_buffer_bind(vkrdma_vk_device_h device,
                                 buffer->backing->memory.handle, offset);
     }
     return vkrdma_vk_buffer_failed(status, size);
+}
+
+static ucs_status_t vkrdma_vk_buffer_bind(vkrdma_vk_device_h device,
+                                          vkrdma_vk_buffer_t *buffer,
+                                          vkrdma_block_t *block, size_t offset,
+                                          size_t size, VkBufferUsageFlags usage)
+{
+    vkrdma_vk_context_t *context = &device->super;
+    ucs_status_t status;
+    uint32_t fd_type;
+
+    status = vkrdma_vk_import_fd_type(context, block, &fd_type);
+    if (status == UCS_ERR_UNSUPPORTED) {
+        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                           "this %s memory of %s has no fd that the device can "
+                           "import: enable what vkrdma_vk_requirements_query() "
+                           "lists, on that GPU, or use vkrdma_memcpy()",
+                           vkrdma_kind_name(block->kind), block->gpu->name);
+    } else if (status != UCS_OK) {
+        return vkrdma_vk_buffer_failed(status, size);
+    }
+
+    if (vkrdma_vk_is_dedicated(block) &&
+        !vkrdma_vk_may_alias(context->physical, VKRDMA_VK_ALIAS_UNDEDICATED)) {
+        return vkrdma_vk_buffer_bind_sole(device, buffer, block, offset, size,
+                                          usage);
+    }
+
+    return vkrdma_vk_buffer_bind_part(device, buffer, block, offset, size,
+                                      usage, fd_type);
 }
 
 /* Memory with no fd cannot come from the library's device. */

@@ -115,6 +115,28 @@ vkrdma_vk_requirements_query(VkInstance instance,
     return UCS_OK;
 }
 
+static ucs_status_t vkrdma_vk_device_check(const VkDeviceCreateInfo *info)
+{
+    const VkDeviceGroupDeviceCreateInfo *group = vkrdma_vk_chain_find(
+            info->pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
+
+    if (!(vkrdma_vk_enabled_types(info) & VKRDMA_VK_OPAQUE_FD)) {
+        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                           "this VkDevice cannot share memory: enable "
+                           "VK_KHR_external_memory_fd, and the rest from "
+                           "vkrdma_vk_requirements_query()");
+    }
+
+    /* Memory imports only into a device that is made of the same GPUs. */
+    if ((group != NULL) && (group->physicalDeviceCount > 1)) {
+        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                           "this VkDevice is a group of %u GPUs, whose memory "
+                           "no single GPU imports: create one device for each",
+                           group->physicalDeviceCount);
+    }
+    return UCS_OK;
+}
+
 ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
                                      vkrdma_vk_device_h *device_p)
 {
@@ -122,7 +144,6 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
     vkrdma_vk_instance_t instance;
     vkrdma_vk_device_h device;
     ucs_status_t status;
-    uint32_t types;
 
     VKRDMA_CHECK_ARG(params);
     VKRDMA_CHECK_ARG(params->instance);
@@ -132,16 +153,11 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
     VKRDMA_CHECK_ARG(device_p);
     status = vkrdma_vk_app_physical(params->instance, params->physical_device,
                                     &instance, &physical);
+    if (status == UCS_OK) {
+        status = vkrdma_vk_device_check(params->create_info);
+    }
     if (status != UCS_OK) {
         return status;
-    }
-
-    types = vkrdma_vk_enabled_types(params->create_info);
-    if (!(types & VKRDMA_VK_OPAQUE_FD)) {
-        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
-                           "this VkDevice cannot share memory: enable "
-                           "VK_KHR_external_memory_fd, and the rest from "
-                           "vkrdma_vk_requirements_query()");
     }
 
     device = calloc(1, sizeof(*device));
@@ -149,10 +165,8 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
         return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a device");
     }
 
-    device->super.physical     = physical;
-    device->super.handle       = params->device;
-    device->super.handle_types = types & physical->handle_types;
-    vkrdma_vk_functions_load(&instance, params->device, &device->super.vk);
+    vkrdma_vk_context_init(&device->super, physical, &instance, params->device,
+                           params->create_info);
     pthread_mutex_init(&device->lock, NULL);
     ucs_list_head_init(&device->buffers);
     *device_p = device;

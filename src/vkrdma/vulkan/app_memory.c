@@ -9,24 +9,19 @@
 #include "core/alloc.h"
 #include "core/config.h"
 #include "vulkan/app.h"
+#include "vulkan/import.h"
 
 #include <ucs/sys/sock.h>
 
 #include <fcntl.h>
 #include <stdlib.h>
 
-/* The usages that the library's device, which has no extension for others, can
- * repeat when it imports dedicated memory. */
-#define VKRDMA_VK_CORE_USAGE \
-    (((VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT << 1) - 1) | \
-     VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
-
 typedef struct {
     vkrdma_block_t super;
     int opaque_fd, dmabuf_fd; /* Or -1 */
     void *mapped;
     vkrdma_vk_device_h device; /* NULL unless it has adopted "memory" */
-    VkDeviceMemory memory;
+    vkrdma_vk_memory_t memory;
 } vkrdma_vk_app_block_t;
 
 static ucs_status_t vkrdma_vk_app_block_export(vkrdma_block_t *block, int *fd_p)
@@ -43,8 +38,7 @@ static void vkrdma_vk_app_block_destroy(vkrdma_block_t *block)
     vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
 
     if (self->device != NULL) {
-        self->device->super.vk.FreeMemory(self->device->super.handle,
-                                          self->memory, NULL);
+        vkrdma_vk_memory_free(&self->memory);
         --self->device->adopted;
     }
 
@@ -63,19 +57,20 @@ void vkrdma_vk_app_block_adopt(vkrdma_block_t *block, vkrdma_vk_device_h device,
 {
     vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
 
-    self->device = device;
-    self->memory = memory;
+    self->device         = device;
+    self->memory.context = &device->super;
+    self->memory.handle  = memory;
     ++device->adopted;
 }
 
 ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p)
 {
-    if (block->ops != &vkrdma_vk_app_block_ops) {
-        return UCS_ERR_UNSUPPORTED;
-    }
+    vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
 
-    return vkrdma_block_dup_fd(
-            ucs_derived_of(block, vkrdma_vk_app_block_t)->dmabuf_fd, fd_p);
+    return ((block->ops == &vkrdma_vk_app_block_ops) &&
+            (self->dmabuf_fd >= 0)) ?
+                   vkrdma_block_dup_fd(self->dmabuf_fd, fd_p) :
+                   UCS_ERR_NO_ELEM;
 }
 
 void *vkrdma_vk_app_block_mapping(vkrdma_block_t *block)
@@ -112,8 +107,8 @@ vkrdma_vk_app_block_open(const vkrdma_vk_physical_t *physical,
     vkrdma_vk_memory_describe(block, physical, memory->handle_types,
                               memory->type);
     block->handle.vulkan.dedicated_size  = memory->dedicated_size;
-    block->handle.vulkan.dedicated_usage = memory->dedicated_usage &
-                                           VKRDMA_VK_CORE_USAGE;
+    block->handle.vulkan.dedicated_usage = memory->dedicated_usage;
+    block->handle.vulkan.handle_types |= memory->dedicated_types;
     self->opaque_fd = self->dmabuf_fd = -1;
     self->mapped = (memory->handle_types & VKRDMA_VK_ANY_FD) ? NULL :
                                                                memory->mapped;
@@ -130,6 +125,43 @@ vkrdma_vk_app_block_open(const vkrdma_vk_physical_t *physical,
 
     /* Now, while a failure can still be told to the caller */
     return (status == UCS_OK) ? vkrdma_block_reach(block) : status;
+}
+
+/* What the result of opening a block means to the caller. */
+static ucs_status_t vkrdma_vk_app_result(const vkrdma_vk_physical_t *physical,
+                                         const vkrdma_vk_app_memory_t *memory,
+                                         ucs_status_t status)
+{
+    /* An import takes no video memory; NVIDIA says this of a wrong fd. */
+    if ((status == UCS_ERR_NO_MEMORY) && (memory->handle == VK_NULL_HANDLE)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    return ((status == UCS_ERR_UNSUPPORTED) &&
+            (memory->size > vkrdma_vk_max_size(physical))) ?
+                   UCS_ERR_EXCEEDS_LIMIT :
+                   status;
+}
+
+static void vkrdma_vk_app_explain(const vkrdma_vk_physical_t *physical,
+                                  const vkrdma_vk_app_memory_t *memory,
+                                  ucs_status_t status)
+{
+    size_t size = memory->size, limit = vkrdma_vk_max_size(physical);
+
+    if ((status == UCS_ERR_EXCEEDS_LIMIT) && (size > limit)) {
+        vkrdma_error("cannot register %zu bytes on %s: its limit for one "
+                     "buffer is %zu; split the allocation",
+                     size, physical->gpu->name, limit);
+    } else if ((status == UCS_ERR_UNSUPPORTED) &&
+               !(memory->handle_types & VKRDMA_VK_ANY_FD)) {
+        vkrdma_error("cannot copy memory that has only an RDMA address: add "
+                     "OPAQUE_FD to its handle types, pass its mapping, or use "
+                     "a NIC that registers it");
+    } else {
+        vkrdma_error("cannot register %zu bytes on %s: %s", size,
+                     physical->gpu->name, vkrdma_vk_cure(status));
+    }
 }
 
 ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
@@ -161,25 +193,54 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
 
     params.block = &self->super;
     status       = vkrdma_vk_app_block_open(physical, context, memory, self);
+    status       = vkrdma_vk_app_result(physical, memory, status);
     if (status == UCS_OK) {
         status = vkrdma_region_publish(&params, region_p);
-    } else if ((status == UCS_ERR_NO_MEMORY) && (context == NULL)) {
-        /* An import takes no video memory; NVIDIA says this of a wrong fd. */
-        status = UCS_ERR_UNSUPPORTED;
-        vkrdma_error("cannot register fd %d: %s", memory->fd,
-                     vkrdma_vk_cure(status));
-    } else if ((status == UCS_ERR_UNSUPPORTED) &&
-               !(memory->handle_types & VKRDMA_VK_ANY_FD)) {
-        vkrdma_error("cannot copy memory that has only an RDMA address: add "
-                     "OPAQUE_FD to its handle types, pass its mapping, or use "
-                     "a NIC that registers it");
     } else {
-        vkrdma_error("cannot register %zu bytes on %s: %s", params.length,
-                     physical->gpu->name, vkrdma_vk_cure(status));
+        vkrdma_vk_app_explain(physical, memory, status);
     }
 
     vkrdma_block_put(params.block);
     return status;
+}
+
+/* Each import needs an identical buffer, which it makes from a size, a usage
+ * and handle types. Returns NULL, or what to change in this one. */
+static const char *vkrdma_vk_app_dedicate(const vkrdma_vk_physical_t *physical,
+                                          const VkBufferCreateInfo *info,
+                                          vkrdma_vk_app_memory_t *memory)
+{
+    const VkExternalMemoryBufferCreateInfo *external = info->pNext;
+
+    if ((external == NULL) ||
+        (external->sType !=
+         VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO) ||
+        (external->pNext != NULL)) {
+        return "chain VkExternalMemoryBufferCreateInfo to it, and nothing else";
+    }
+
+    /* An fd has one of the handle types that its memory was allocated for. */
+    if ((memory->handle != VK_NULL_HANDLE) ?
+                (external->handleTypes != memory->handle_types) :
+                !(external->handleTypes & memory->handle_types)) {
+        return "give it the memory's handle types";
+    }
+
+    if ((info->size == 0) || (info->flags != 0) ||
+        (info->sharingMode != VK_SHARING_MODE_EXCLUSIVE)) {
+        return "give it a size, no flags and VK_SHARING_MODE_EXCLUSIVE";
+    }
+
+    if (!vkrdma_vk_import_can_repeat(physical->device_address, info->usage)) {
+        return "give it TRANSFER_SRC and TRANSFER_DST, and no usage from an "
+               "extension but SHADER_DEVICE_ADDRESS";
+    }
+
+    memory->length          = info->size;
+    memory->dedicated_size  = info->size;
+    memory->dedicated_usage = info->usage;
+    memory->dedicated_types = external->handleTypes;
+    return NULL;
 }
 
 static ucs_status_t vkrdma_vk_app_register(const vkrdma_vk_physical_t *physical,
@@ -190,17 +251,15 @@ static ucs_status_t vkrdma_vk_app_register(const vkrdma_vk_physical_t *physical,
 {
     vkrdma_region_t *region;
     ucs_status_t status;
+    const char *cure;
 
-    if (dedicated != NULL) {
-        if ((dedicated->usage & VKRDMA_VK_TRANSFER) != VKRDMA_VK_TRANSFER) {
-            return vkrdma_fail(UCS_ERR_UNSUPPORTED,
-                               "cannot copy memory that is dedicated to this "
-                               "buffer: add TRANSFER_SRC and TRANSFER_DST to "
-                               "its usage");
-        }
-        memory->length          = dedicated->size;
-        memory->dedicated_size  = dedicated->size;
-        memory->dedicated_usage = dedicated->usage;
+    if ((dedicated != NULL) &&
+        ((cure = vkrdma_vk_app_dedicate(physical, dedicated, memory)) !=
+         NULL)) {
+        return vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                           "cannot import memory that is dedicated to this "
+                           "buffer: %s; or do not dedicate the memory",
+                           cure);
     }
 
     memory->origin = VKRDMA_REGION_REGISTERED;
@@ -266,7 +325,7 @@ ucs_status_t vkrdma_vk_register(vkrdma_vk_device_h device,
                                  VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO);
     if (export != NULL) {
         memory.handle_types = export->handleTypes & device->super.handle_types &
-                              (VKRDMA_VK_ANY_FD | VKRDMA_VK_RDMA);
+                              VKRDMA_VK_EXPORTED;
     }
     if (memory.handle_types == 0) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,

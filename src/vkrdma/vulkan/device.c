@@ -1,5 +1,5 @@
 /*
- * Creating the library's own VkDevice.
+ * Describing a VkDevice, and creating the library's own.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -10,7 +10,32 @@
 
 static pthread_mutex_t vkrdma_vk_own_lock = PTHREAD_MUTEX_INITIALIZER;
 static vkrdma_vk_own_t vkrdma_vk_owns[VKRDMA_GPU_MAX];
-static atomic_int vkrdma_vk_own_ready[VKRDMA_GPU_MAX];
+
+static VkBool32 vkrdma_vk_enables_device_address(const VkDeviceCreateInfo *info)
+{
+    const VkPhysicalDeviceVulkan12Features *core = vkrdma_vk_chain_find(
+            info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+    const VkPhysicalDeviceBufferDeviceAddressFeatures *alone;
+
+    alone = vkrdma_vk_chain_find(
+            info->pNext,
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES);
+    return ((core != NULL) && core->bufferDeviceAddress) ||
+           ((alone != NULL) && alone->bufferDeviceAddress);
+}
+
+void vkrdma_vk_context_init(vkrdma_vk_context_t *context,
+                            const vkrdma_vk_physical_t *physical,
+                            const vkrdma_vk_instance_t *instance,
+                            VkDevice handle, const VkDeviceCreateInfo *info)
+{
+    context->physical     = physical;
+    context->handle       = handle;
+    context->handle_types = vkrdma_vk_enabled_types(info) &
+                            physical->handle_types;
+    context->device_address = vkrdma_vk_enables_device_address(info);
+    vkrdma_vk_functions_load(instance, handle, &context->vk);
+}
 
 /* A family that only transfers is a copy engine. It runs beside the shaders of
  * any process, with no context switch. Video families come last. */
@@ -66,22 +91,20 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
             .enabledExtensionCount   = physical->extension_count,
             .ppEnabledExtensionNames = physical->extensions,
     };
-    vkrdma_vk_context_t *context = &own->super;
+    const vkrdma_vk_instance_t *instance = physical->instance;
     ucs_status_t status;
+    VkDevice handle;
 
-    status = vkrdma_vk_check(physical->instance->CreateDevice(physical->handle,
-                                                              &info, NULL,
-                                                              &context->handle),
+    status = vkrdma_vk_check(instance->CreateDevice(physical->handle, &info,
+                                                    NULL, &handle),
                              "vkCreateDevice");
     if (status != UCS_OK) {
         return status;
     }
 
-    context->physical     = physical;
-    context->handle_types = physical->handle_types;
-    vkrdma_vk_functions_load(physical->instance, context->handle, &context->vk);
+    vkrdma_vk_context_init(&own->super, physical, instance, handle, &info);
     own->family = queue.queueFamilyIndex;
-    context->vk.GetDeviceQueue(context->handle, own->family, 0, &own->queue);
+    own->super.vk.GetDeviceQueue(handle, own->family, 0, &own->queue);
     pthread_mutex_init(&own->queue_lock, NULL);
     vkrdma_debug("opened %s with queue family %u", physical->gpu->name,
                  own->family);
@@ -91,39 +114,22 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
 ucs_status_t vkrdma_vk_own_get(const vkrdma_gpu_t *gpu, vkrdma_vk_own_t **own_p)
 {
     const vkrdma_vk_physical_t *physical = vkrdma_vk_physical_of(gpu);
+    vkrdma_vk_own_t *own                 = &vkrdma_vk_owns[gpu->index];
     ucs_status_t status                  = UCS_OK;
 
     if (physical == NULL) {
         return UCS_ERR_UNSUPPORTED;
     }
 
-    if (!vkrdma_vk_own_ready[gpu->index]) {
+    if (!own->ready) {
         pthread_mutex_lock(&vkrdma_vk_own_lock);
-        if (!vkrdma_vk_own_ready[gpu->index]) {
-            status                          = vkrdma_vk_own_create(physical,
-                                                                   &vkrdma_vk_owns[gpu->index]);
-            vkrdma_vk_own_ready[gpu->index] = (status == UCS_OK);
+        if (!own->ready) {
+            status     = vkrdma_vk_own_create(physical, own);
+            own->ready = (status == UCS_OK);
         }
         pthread_mutex_unlock(&vkrdma_vk_own_lock);
     }
 
-    *own_p = &vkrdma_vk_owns[gpu->index];
+    *own_p = own;
     return status;
-}
-
-const char *vkrdma_vk_cure(ucs_status_t status)
-{
-    switch (status) {
-    case UCS_ERR_NO_MEMORY:
-        return "out of memory; free some, or ask for less";
-    case UCS_ERR_EXCEEDS_LIMIT:
-        return "the process is at its limit of open files or allocations; "
-               "raise ulimit -n, or use fewer and larger allocations";
-    case UCS_ERR_UNSUPPORTED:
-        return "the driver refuses it; check that the GPU, driver, size, "
-               "memory type and dedication are the exporter's";
-    default:
-        return "the driver failed or the device is lost; UCX_LOG_LEVEL=diag "
-               "names the call";
-    }
 }

@@ -16,12 +16,15 @@ typedef struct vkrdma_vk_context {
     VkDevice handle;
     vkrdma_vk_functions_t vk;
     VkExternalMemoryHandleTypeFlags handle_types; /* Those that it enabled */
+    VkBool32 device_address; /* Whether it enabled bufferDeviceAddress */
+    atomic_uint allocations; /* Those that the library holds on it */
 } vkrdma_vk_context_t;
 
 /* The library's device. It is kept until the process ends, since making one
  * takes a good part of a second. */
 typedef struct vkrdma_vk_own {
     vkrdma_vk_context_t super;
+    atomic_int ready;
     uint32_t family;
     VkQueue queue;
     pthread_mutex_t queue_lock;
@@ -32,7 +35,10 @@ typedef struct vkrdma_vk_own {
 ucs_status_t
 vkrdma_vk_own_get(const vkrdma_gpu_t *gpu, vkrdma_vk_own_t **own_p);
 
-/* The cure for a status that a Vulkan call led to. */
-const char *vkrdma_vk_cure(ucs_status_t status);
+/* Fill a zeroed context for a device that was created with "info". */
+void vkrdma_vk_context_init(vkrdma_vk_context_t *context,
+                            const vkrdma_vk_physical_t *physical,
+                            const vkrdma_vk_instance_t *instance,
+                            VkDevice handle, const VkDeviceCreateInfo *info);
 
 #endif

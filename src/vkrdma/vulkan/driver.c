@@ -20,11 +20,11 @@ static ucs_status_t vkrdma_vk_alloc(vkrdma_gpu_t *gpu, vkrdma_kind_t kind,
                                     vkrdma_block_t **block_p, void **address_p)
 {
     const vkrdma_vk_physical_t *physical = vkrdma_vk_physical_of(gpu);
-    vkrdma_vk_plan_t plan                = vkrdma_vk_plan_choose(physical,
-                                                                 physical->handle_types,
-                                                                 routes);
-    ucs_status_t status = vkrdma_vk_plan_check_size(physical, &plan, size);
+    vkrdma_vk_plan_t plan;
+    ucs_status_t status;
 
+    plan   = vkrdma_vk_plan_choose(physical, physical->handle_types, routes);
+    status = vkrdma_vk_plan_check_size(physical, &plan, size);
     if (status != UCS_OK) {
         return status;
     }
@@ -81,7 +81,9 @@ static const char *vkrdma_vk_export_dmabuf(vkrdma_block_t *block, size_t offset,
                      vkrdma_vk_memory_export(memory->context, memory->handle,
                                              VKRDMA_VK_DMA_BUF, &fd) :
                      vkrdma_vk_app_block_dmabuf(block, &fd);
-    if (status != UCS_OK) {
+    if (status == UCS_ERR_NO_ELEM) {
+        return "it is known only by an opaque fd: register its DMA_BUF fd";
+    } else if (status != UCS_OK) {
         return vkrdma_vk_cure(status);
     }
 

@@ -15,30 +15,34 @@
 
 #define VKRDMA_VK_IMPORT_FD_MIN 768
 
-uint32_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
-                                  const vkrdma_block_t *block)
+ucs_status_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
+                                      const vkrdma_block_t *block,
+                                      uint32_t *fd_type_p)
 {
     const vkrdma_handle_vulkan_t *vulkan = &block->handle.vulkan;
     const vkrdma_vk_physical_t *physical = context->physical;
 
     if (block->gpu != physical->gpu) {
-        return 0;
+        return UCS_ERR_UNSUPPORTED;
     }
 
     if (block->handle.type == VKRDMA_HANDLE_CUDA_FD) {
-        return vkrdma_vk_may_alias(physical, VKRDMA_VK_ALIAS_CUDA) ?
-                       VKRDMA_VK_OPAQUE_FD :
-                       0;
+        *fd_type_p = VKRDMA_VK_OPAQUE_FD;
+        return vkrdma_vk_alias_check(physical, VKRDMA_VK_ALIAS_CUDA);
     }
 
     if ((block->handle.type != VKRDMA_HANDLE_VULKAN_FD) ||
         (vulkan->memory_type >= physical->memory.memoryTypeCount) ||
-        (vulkan->fd_type == VKRDMA_VK_ANY_FD) ||
+        ((vulkan->fd_type != VKRDMA_VK_OPAQUE_FD) &&
+         (vulkan->fd_type != VKRDMA_VK_DMA_BUF)) ||
+        !(vulkan->fd_type & context->handle_types & physical->importable) ||
         (memcmp(vulkan->driver_uuid, physical->driver_uuid, VK_UUID_SIZE) !=
          0)) {
-        return 0;
+        return UCS_ERR_UNSUPPORTED;
     }
-    return vulkan->fd_type & VKRDMA_VK_ANY_FD & context->handle_types;
+
+    *fd_type_p = vulkan->fd_type;
+    return UCS_OK;
 }
 
 uint32_t vkrdma_vk_import_type(const vkrdma_vk_context_t *context,
@@ -86,28 +90,27 @@ static int vkrdma_vk_import_renumber(int fd)
     return high;
 }
 
-ucs_status_t vkrdma_vk_import_memory(const vkrdma_vk_context_t *context,
+ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
                                      vkrdma_block_t *block,
                                      VkBufferUsageFlags usage, int dedicated,
                                      vkrdma_vk_memory_t *memory)
 {
     VkImportMemoryFdInfoKHR import = {
-            .sType      = VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
-            .handleType = vkrdma_vk_import_fd_type(context, block),
-    };
+            VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR};
     struct stat file = {0};
     ucs_status_t status;
+    uint32_t fd_type;
 
-    if (import.handleType == 0) {
-        return UCS_ERR_UNSUPPORTED;
+    status = vkrdma_vk_import_fd_type(context, block, &fd_type);
+    if (status == UCS_OK) {
+        status = block->ops->export_fd(block, &import.fd);
     }
-
-    status = block->ops->export_fd(block, &import.fd);
     if (status != UCS_OK) {
         return status;
     }
 
-    import.fd = vkrdma_vk_import_renumber(import.fd);
+    import.handleType = fd_type;
+    import.fd         = vkrdma_vk_import_renumber(import.fd);
     (void)fstat(import.fd, &file);
     memory->context  = context;
     memory->size     = block->size;
@@ -122,12 +125,13 @@ ucs_status_t vkrdma_vk_import_memory(const vkrdma_vk_context_t *context,
 /* A buffer's size is rounded up, so an odd allocation loses its last bytes. */
 static ucs_status_t
 vkrdma_vk_import_buffer(vkrdma_vk_memory_t *memory, uint32_t fd_type,
-                        VkDeviceSize limit, VkBufferUsageFlags usage,
-                        VkMemoryRequirements *needs)
+                        VkDeviceSize limit, VkMemoryRequirements *needs)
 {
-    const vkrdma_vk_context_t *context = memory->context;
+    const VkBufferUsageFlags usage = VKRDMA_VK_TRANSFER;
+    vkrdma_vk_context_t *context   = memory->context;
     ucs_status_t status;
 
+    memory->buffer_size = limit;
     status = vkrdma_vk_buffer_new(context, fd_type, memory->buffer_size, usage,
                                   &memory->buffer, needs);
     if ((status != UCS_OK) || (needs->size <= limit)) {
@@ -147,38 +151,64 @@ vkrdma_vk_import_buffer(vkrdma_vk_memory_t *memory, uint32_t fd_type,
                                                            status;
 }
 
-ucs_status_t vkrdma_vk_import_whole(const vkrdma_vk_context_t *context,
-                                    vkrdma_block_t *block,
-                                    VkBufferUsageFlags usage,
-                                    vkrdma_vk_memory_t *memory)
+/* The buffer of a dedicated import must be identical to the exporter's. */
+static ucs_status_t vkrdma_vk_import_twin(vkrdma_vk_memory_t *memory,
+                                          const vkrdma_block_t *block,
+                                          VkMemoryRequirements *needs)
 {
     const vkrdma_handle_vulkan_t *vulkan = &block->handle.vulkan;
-    uint32_t fd_type = vkrdma_vk_import_fd_type(context, block);
-    int dedicated    = (block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
-                    (vulkan->dedicated_size != 0);
-    VkMemoryRequirements needs;
+    vkrdma_vk_context_t *context         = memory->context;
+    uint32_t types = vulkan->handle_types | vulkan->fd_type;
     ucs_status_t status;
 
-    if ((fd_type == 0) || (block->size > context->physical->max_allocation) ||
-        (dedicated && (vulkan->dedicated_size > block->size))) {
+    if ((vulkan->dedicated_size > block->size) ||
+        (types & ~(context->handle_types & VKRDMA_VK_EXPORTED)) ||
+        !vkrdma_vk_import_can_repeat(context->device_address,
+                                     vulkan->dedicated_usage)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
-    usage               = dedicated ? vulkan->dedicated_usage : usage;
-    memory->context     = context;
-    memory->buffer_size = dedicated ? vulkan->dedicated_size : block->size;
-    status = vkrdma_vk_import_buffer(memory, fd_type, block->size, usage,
-                                     &needs);
+    memory->buffer_size = vulkan->dedicated_size;
+    status = vkrdma_vk_buffer_new(context, types, memory->buffer_size,
+                                  vulkan->dedicated_usage, &memory->buffer,
+                                  needs);
+    return ((status == UCS_OK) && (needs->size > block->size)) ?
+                   UCS_ERR_UNSUPPORTED :
+                   status;
+}
+
+ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
+                                    vkrdma_block_t *block,
+                                    vkrdma_vk_memory_t *memory)
+{
+    int dedicated            = vkrdma_vk_is_dedicated(block);
+    VkBufferUsageFlags usage = dedicated ?
+                                       block->handle.vulkan.dedicated_usage :
+                                       VKRDMA_VK_TRANSFER;
+    VkMemoryRequirements needs;
+    ucs_status_t status;
+    uint32_t fd_type;
+
+    status = vkrdma_vk_import_fd_type(context, block, &fd_type);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (block->size > context->physical->max_allocation) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    memory->context = context;
+    if (dedicated) {
+        status = vkrdma_vk_import_twin(memory, block, &needs);
+    } else {
+        status = vkrdma_vk_import_buffer(memory, fd_type, block->size, &needs);
+    }
     if (status != UCS_OK) {
         return status;
     }
 
     memory->type = vkrdma_vk_import_type(context, block, needs.memoryTypeBits);
     status = vkrdma_vk_import_memory(context, block, usage, dedicated, memory);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    return VKRDMA_VK_CALL(context, BindBufferMemory, memory->buffer,
-                          memory->handle, 0);
+    return (status == UCS_OK) ? vkrdma_vk_memory_bind(memory) : status;
 }

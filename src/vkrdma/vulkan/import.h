@@ -9,24 +9,42 @@
 
 #include "vulkan/memory.h"
 
+static inline int vkrdma_vk_is_dedicated(const vkrdma_block_t *block)
+{
+    return (block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
+           (block->handle.vulkan.dedicated_size != 0);
+}
+
+/* Whether a device with no extension for buffers, and with or without the
+ * bufferDeviceAddress feature, can make and copy a buffer of this usage. */
+static inline int
+vkrdma_vk_import_can_repeat(VkBool32 device_address, VkBufferUsageFlags usage)
+{
+    if (device_address) {
+        usage &= ~VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+    }
+    return !(usage & ~VKRDMA_VK_ANY_USAGE) &&
+           ((usage & VKRDMA_VK_TRANSFER) == VKRDMA_VK_TRANSFER);
+}
+
 /* None of these logs an error. On failure they may leave a part made, which
  * vkrdma_vk_memory_free() takes away. */
 
-/* The handle type of a block's fd; 0 if this device may not import it. */
-uint32_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
-                                  const vkrdma_block_t *block);
+/* The handle type of a block's fd, if this device may import it. */
+ucs_status_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
+                                      const vkrdma_block_t *block,
+                                      uint32_t *fd_type_p);
 
 /* Import as memory->type, and dedicated to memory->buffer if so asked. */
-ucs_status_t vkrdma_vk_import_memory(const vkrdma_vk_context_t *context,
+ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
                                      vkrdma_block_t *block,
                                      VkBufferUsageFlags usage, int dedicated,
                                      vkrdma_vk_memory_t *memory);
 
 /* Import the way the block was exported, with a buffer over all that one can
- * cover. "usage" is for a block that is not dedicated to a buffer. */
-ucs_status_t vkrdma_vk_import_whole(const vkrdma_vk_context_t *context,
+ * cover: like the exporter's if it is dedicated, or else for transfers. */
+ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
                                     vkrdma_block_t *block,
-                                    VkBufferUsageFlags usage,
                                     vkrdma_vk_memory_t *memory);
 
 /* The type to import a block as, among "types", or VKRDMA_VK_NO_TYPE. */

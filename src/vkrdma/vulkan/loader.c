@@ -97,6 +97,23 @@ ucs_status_t vkrdma_vk_failed(VkResult result, const char *call)
     return status;
 }
 
+const char *vkrdma_vk_cure(ucs_status_t status)
+{
+    switch (status) {
+    case UCS_ERR_NO_MEMORY:
+        return "out of memory; free some, or ask for less";
+    case UCS_ERR_EXCEEDS_LIMIT:
+        return "the process is at its limit of open files or allocations; "
+               "raise ulimit -n, or use fewer and larger allocations";
+    case UCS_ERR_UNSUPPORTED:
+        return "the driver refuses it; check that the GPU, driver, size, "
+               "memory type and dedication are the exporter's";
+    default:
+        return "the driver failed or the device is lost; UCX_LOG_LEVEL=diag "
+               "names the call";
+    }
+}
+
 ucs_status_t
 vkrdma_vk_instance_load(VkInstance handle, vkrdma_vk_instance_t *instance)
 {

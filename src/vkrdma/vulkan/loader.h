@@ -47,6 +47,7 @@
     _X(GetSemaphoreCounterValue) \
     _X(MapMemory) \
     _X(QueueSubmit) \
+    _X(QueueWaitIdle) \
     _X(UnmapMemory)
 
 #define VKRDMA_VK_DECLARE(_name) PFN_vk##_name _name;
@@ -73,6 +74,9 @@ static inline ucs_status_t vkrdma_vk_check(VkResult result, const char *call)
     return ucs_likely(result >= VK_SUCCESS) ? UCS_OK :
                                               vkrdma_vk_failed(result, call);
 }
+
+/* The cure for a status that a Vulkan call led to. */
+const char *vkrdma_vk_cure(ucs_status_t status);
 
 /* Whether a loader and a driver are installed. It loads no driver. */
 int vkrdma_vk_is_installed(void);

@@ -32,6 +32,10 @@ ucs_status_t vkrdma_vk_buffer_new(const vkrdma_vk_context_t *context,
     ucs_status_t status;
     VkBuffer buffer;
 
+    if (size > context->physical->max_buffer) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
     status = VKRDMA_VK_CALL(context, CreateBuffer, &info, NULL, &buffer);
     if (status == UCS_OK) {
         context->vk.GetBufferMemoryRequirements(context->handle, buffer,
@@ -64,6 +68,26 @@ uint32_t vkrdma_vk_memory_type(const vkrdma_vk_physical_t *physical,
                    plain;
 }
 
+/* A driver need not notice that it is past maxMemoryAllocationCount. */
+static ucs_status_t vkrdma_vk_memory_take(vkrdma_vk_context_t *context,
+                                          const VkMemoryAllocateInfo *info,
+                                          VkDeviceMemory *handle_p)
+{
+    ucs_status_t status = UCS_ERR_EXCEEDS_LIMIT;
+    VkDeviceMemory handle;
+
+    if (context->allocations++ < context->physical->max_allocation_count) {
+        status = VKRDMA_VK_CALL(context, AllocateMemory, info, NULL, &handle);
+    }
+
+    if (status == UCS_OK) {
+        *handle_p = handle;
+    } else {
+        --context->allocations;
+    }
+    return status;
+}
+
 ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
                                      const void *chain,
                                      VkBufferUsageFlags usage, int dedicated)
@@ -82,35 +106,38 @@ ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
             .allocationSize  = memory->size,
             .memoryTypeIndex = memory->type,
     };
-    VkDeviceMemory handle;
-    ucs_status_t status;
+    vkrdma_vk_context_t *context         = memory->context;
+    const vkrdma_vk_physical_t *physical = context->physical;
 
-    if (memory->type >= memory->context->physical->memory.memoryTypeCount) {
+    if ((memory->type >= physical->memory.memoryTypeCount) ||
+        (vkrdma_vk_find_type(physical, 1u << memory->type, 0, 0) ==
+         VKRDMA_VK_NO_TYPE)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
-    if (memory->size >
-        vkrdma_vk_heap_size(memory->context->physical, memory->type)) {
+    if (memory->size > vkrdma_vk_heap_size(physical, memory->type)) {
         return UCS_ERR_NO_MEMORY;
     }
 
     if (dedicated) {
         vkrdma_vk_chain_add(&info, &dedication);
     }
-    if (usage & VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT) {
+    if (context->device_address &&
+        (usage & VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)) {
         vkrdma_vk_chain_add(&info, &flags);
     }
 
-    status = VKRDMA_VK_CALL(memory->context, AllocateMemory, &info, NULL,
-                            &handle);
-    if (status == UCS_OK) {
-        memory->handle = handle;
-    }
-    return status;
+    return vkrdma_vk_memory_take(context, &info, &memory->handle);
+}
+
+ucs_status_t vkrdma_vk_memory_bind(const vkrdma_vk_memory_t *memory)
+{
+    return VKRDMA_VK_CALL(memory->context, BindBufferMemory, memory->buffer,
+                          memory->handle, 0);
 }
 
 ucs_status_t
-vkrdma_vk_memory_allocate(const vkrdma_vk_context_t *context,
+vkrdma_vk_memory_allocate(vkrdma_vk_context_t *context,
                           const vkrdma_vk_plan_t *plan, VkDeviceSize size,
                           VkBufferUsageFlags usage, vkrdma_vk_memory_t *memory)
 {
@@ -124,9 +151,10 @@ vkrdma_vk_memory_allocate(const vkrdma_vk_context_t *context,
     memory->context     = context;
     memory->buffer_size = vkrdma_align_up(size, plan->granularity);
     memory->external    = !!(plan->handle_types & VKRDMA_VK_ANY_FD);
-    status              = vkrdma_vk_buffer_new(context, plan->handle_types,
-                                               memory->buffer_size, usage, &memory->buffer,
-                                               &needs);
+
+    status = vkrdma_vk_buffer_new(context, plan->handle_types,
+                                  memory->buffer_size, usage, &memory->buffer,
+                                  &needs);
     if (status != UCS_OK) {
         return status;
     }
@@ -135,15 +163,11 @@ vkrdma_vk_memory_allocate(const vkrdma_vk_context_t *context,
     memory->type = vkrdma_vk_memory_type(context->physical,
                                          needs.memoryTypeBits,
                                          plan->properties);
-    status       = vkrdma_vk_memory_commit(memory,
-                                     (plan->handle_types != 0) ? &export : NULL,
-                                           usage, plan->dedicated);
-    if (status != UCS_OK) {
-        return status;
-    }
 
-    return VKRDMA_VK_CALL(context, BindBufferMemory, memory->buffer,
-                          memory->handle, 0);
+    status = vkrdma_vk_memory_commit(memory,
+                                     (plan->handle_types != 0) ? &export : NULL,
+                                     usage, plan->dedicated);
+    return (status == UCS_OK) ? vkrdma_vk_memory_bind(memory) : status;
 }
 
 ucs_status_t
@@ -155,13 +179,14 @@ vkrdma_vk_memory_map(const vkrdma_vk_memory_t *memory, void **address_p)
 
 void vkrdma_vk_memory_free(vkrdma_vk_memory_t *memory)
 {
-    const vkrdma_vk_context_t *context = memory->context;
+    vkrdma_vk_context_t *context = memory->context;
 
     if (memory->buffer != VK_NULL_HANDLE) {
         context->vk.DestroyBuffer(context->handle, memory->buffer, NULL);
     }
     if (memory->handle != VK_NULL_HANDLE) {
         context->vk.FreeMemory(context->handle, memory->handle, NULL);
+        --context->allocations;
     }
     *memory = (vkrdma_vk_memory_t){NULL};
 }

@@ -12,7 +12,7 @@
 
 /* The queue engine's view of a block. Either handle may be missing. */
 typedef struct vkrdma_vk_memory {
-    const vkrdma_vk_context_t *context;
+    vkrdma_vk_context_t *context;
     VkDeviceMemory handle;
     VkDeviceSize size;
     uint32_t type;
@@ -45,7 +45,7 @@ uint32_t vkrdma_vk_memory_type(const vkrdma_vk_physical_t *physical,
 
 /* Allocate at least "size" bytes, with a buffer over them. */
 ucs_status_t
-vkrdma_vk_memory_allocate(const vkrdma_vk_context_t *context,
+vkrdma_vk_memory_allocate(vkrdma_vk_context_t *context,
                           const vkrdma_vk_plan_t *plan, VkDeviceSize size,
                           VkBufferUsageFlags usage, vkrdma_vk_memory_t *memory);
 
@@ -54,6 +54,9 @@ vkrdma_vk_memory_allocate(const vkrdma_vk_context_t *context,
 ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
                                      const void *chain,
                                      VkBufferUsageFlags usage, int dedicated);
+
+/* Bind memory->buffer to the start of the memory. */
+ucs_status_t vkrdma_vk_memory_bind(const vkrdma_vk_memory_t *memory);
 
 ucs_status_t
 vkrdma_vk_memory_map(const vkrdma_vk_memory_t *memory, void **address_p);

@@ -8,15 +8,6 @@
 
 #include <stdlib.h>
 
-/* A dedicated block opens only as the buffer that it was made for, unless it
- * may be aliased. This one serves any use that needs no feature. */
-#define VKRDMA_VK_ANY_USAGE \
-    (VKRDMA_VK_TRANSFER | VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT | \
-     VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | \
-     VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | \
-     VK_BUFFER_USAGE_INDEX_BUFFER_BIT | VK_BUFFER_USAGE_VERTEX_BUFFER_BIT | \
-     VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT)
-
 typedef struct {
     vkrdma_block_t super;
     vkrdma_vk_memory_t memory;
@@ -85,6 +76,8 @@ ucs_status_t vkrdma_vk_block_allocate(vkrdma_gpu_t *gpu,
         return status;
     }
 
+    /* A dedicated block opens only as the buffer that it was made for, unless
+     * it may be aliased, so that buffer serves any use. */
     status = vkrdma_vk_memory_allocate(&own->super, plan, size,
                                        VKRDMA_VK_ANY_USAGE, &memory);
     status = vkrdma_vk_block_wrap(status, &memory, NULL, &block);
@@ -145,7 +138,7 @@ vkrdma_vk_block_import_host(void *address, vkrdma_vk_memory_t *memory)
     VkImportMemoryHostPointerInfoEXT import = {
             VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL,
             VKRDMA_VK_HOST, address};
-    const vkrdma_vk_context_t *context = memory->context;
+    vkrdma_vk_context_t *context = memory->context;
     VkMemoryRequirements needs;
     ucs_status_t status;
 
@@ -165,10 +158,7 @@ vkrdma_vk_block_import_host(void *address, vkrdma_vk_memory_t *memory)
                                                needs.memoryTypeBits,
                                        VKRDMA_VK_MAPPABLE, 0);
     status       = vkrdma_vk_memory_commit(memory, &import, 0, 0);
-    return (status != UCS_OK) ?
-                   status :
-                   VKRDMA_VK_CALL(context, BindBufferMemory, memory->buffer,
-                                  memory->handle, 0);
+    return (status == UCS_OK) ? vkrdma_vk_memory_bind(memory) : status;
 }
 
 ucs_status_t vkrdma_vk_block_pin(vkrdma_gpu_t *gpu, void *address,
@@ -185,8 +175,7 @@ ucs_status_t vkrdma_vk_block_pin(vkrdma_gpu_t *gpu, void *address,
     }
 
     /* The pages may be unmapped before we hear of it. NVIDIA's driver holds
-     * them and lavapipe never looks, but another may fail its next submission.
-     */
+     * them and lavapipe never looks, but another may fail a submission. */
     physical = own->super.physical;
     if (!(physical->handle_types & VKRDMA_VK_HOST) ||
         !(vkrdma_vk_is_nvidia(physical) || gpu->is_cpu) ||

@@ -6,12 +6,16 @@
 
 #include "vulkan/physical.h"
 
+#include "core/retry.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Stands among the handle types for VK_EXT_pci_bus_info. */
-#define VKRDMA_VK_PCI (1u << 30)
+/* These stand among the handle types for extensions that are only queried. */
+#define VKRDMA_VK_PCI          (1u << 30)
+#define VKRDMA_VK_MAINTENANCE4 (1u << 29)
+#define VKRDMA_VK_QUERIED      (VKRDMA_VK_PCI | VKRDMA_VK_MAINTENANCE4)
 
 static const struct {
     const char *name;
@@ -22,6 +26,7 @@ static const struct {
         {VK_NV_EXTERNAL_MEMORY_RDMA_EXTENSION_NAME, VKRDMA_VK_RDMA},
         {VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME, VKRDMA_VK_HOST},
         {VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, VKRDMA_VK_PCI},
+        {VK_KHR_MAINTENANCE_4_EXTENSION_NAME, VKRDMA_VK_MAINTENANCE4},
 };
 
 static struct {
@@ -90,7 +95,7 @@ vkrdma_vk_enabled_types(const VkDeviceCreateInfo *info)
     if ((rdma == NULL) || !rdma->externalMemoryRDMA) {
         types &= ~VKRDMA_VK_RDMA;
     }
-    return types & ~VKRDMA_VK_PCI;
+    return types & ~VKRDMA_VK_QUERIED;
 }
 
 const void *vkrdma_vk_physical_features(const vkrdma_vk_physical_t *physical)
@@ -116,7 +121,7 @@ vkrdma_vk_read_features(vkrdma_vk_physical_t *physical, uint32_t types)
 
     vkrdma_vk.instance.GetPhysicalDeviceFeatures2(physical->handle, &features);
     physical->device_address = core.bufferDeviceAddress;
-    physical->handle_types   = types & ~VKRDMA_VK_PCI &
+    physical->handle_types   = types & ~VKRDMA_VK_QUERIED &
                              ~(rdma.externalMemoryRDMA ? 0u : VKRDMA_VK_RDMA);
 
     for (i = 0; i < ucs_static_array_size(vkrdma_vk_extensions); ++i) {
@@ -129,28 +134,64 @@ vkrdma_vk_read_features(vkrdma_vk_physical_t *physical, uint32_t types)
                                     !!(types & VKRDMA_VK_HOST);
 }
 
-static void vkrdma_vk_add_physical(VkPhysicalDevice handle, uint32_t types)
+static uint32_t vkrdma_vk_if_importable(const vkrdma_vk_physical_t *physical,
+                                        VkExternalMemoryHandleTypeFlagBits type)
 {
-    VkPhysicalDevicePCIBusInfoPropertiesEXT bus = {
-            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+    return (vkrdma_vk_physical_external(physical, type).externalMemoryFeatures &
+            VK_EXTERNAL_MEMORY_FEATURE_IMPORTABLE_BIT) ?
+                   type :
+                   0;
+}
+
+static void
+vkrdma_vk_read_properties(vkrdma_vk_physical_t *physical, uint32_t types)
+{
     VkPhysicalDeviceExternalMemoryHostPropertiesEXT host = {
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
+    VkPhysicalDeviceMaintenance4Properties buffers = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES, NULL,
+            UINT64_MAX};
     VkPhysicalDeviceDriverProperties driver = {
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
     VkPhysicalDeviceVulkan11Properties core = {
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, &driver};
     VkPhysicalDeviceProperties2 all = {
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &core};
-    vkrdma_vk_physical_t *physical;
-    vkrdma_gpu_t *gpu;
-    char pci[16] = "";
 
-    if (types & VKRDMA_VK_PCI) {
-        vkrdma_vk_chain_add(&all, &bus);
-    }
     if (types & VKRDMA_VK_HOST) {
         vkrdma_vk_chain_add(&all, &host);
     }
+    if (types & VKRDMA_VK_MAINTENANCE4) {
+        vkrdma_vk_chain_add(&all, &buffers);
+    }
+
+    vkrdma_vk.instance.GetPhysicalDeviceProperties2(physical->handle, &all);
+    vkrdma_vk.instance.GetPhysicalDeviceMemoryProperties(physical->handle,
+                                                         &physical->memory);
+    physical->driver         = driver.driverID;
+    physical->max_allocation = core.maxMemoryAllocationSize;
+    physical->max_buffer     = buffers.maxBufferSize;
+    physical->host_alignment = host.minImportedHostPointerAlignment;
+    physical->max_allocation_count =
+            all.properties.limits.maxMemoryAllocationCount;
+    (void)snprintf(physical->version, sizeof(physical->version), "%s %s",
+                   driver.driverName, driver.driverInfo);
+    memcpy(physical->driver_uuid, core.driverUUID, VK_UUID_SIZE);
+}
+
+/* The GPU that a physical device is; NULL if another driver has it already. */
+static vkrdma_gpu_t *
+vkrdma_vk_claim_gpu(VkPhysicalDevice handle, uint32_t types)
+{
+    VkPhysicalDevicePCIBusInfoPropertiesEXT bus = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+    VkPhysicalDeviceIDProperties id = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES,
+            (types & VKRDMA_VK_PCI) ? &bus : NULL};
+    VkPhysicalDeviceProperties2 all = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &id};
+    vkrdma_gpu_t *gpu;
+    char pci[16] = "";
 
     vkrdma_vk.instance.GetPhysicalDeviceProperties2(handle, &all);
     if (types & VKRDMA_VK_PCI) {
@@ -160,28 +201,35 @@ static void vkrdma_vk_add_physical(VkPhysicalDevice handle, uint32_t types)
     }
 
     /* Of two drivers for one GPU, the loader lists the preferred one first. */
-    gpu = vkrdma_gpu_add(core.deviceUUID, all.properties.deviceName, pci);
+    gpu = vkrdma_gpu_add(id.deviceUUID, all.properties.deviceName, pci);
     if ((gpu == NULL) || (vkrdma_vk.physicals[gpu->index].gpu != NULL)) {
-        return;
+        return NULL;
     }
 
     gpu->is_cpu = (all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU);
     gpu->is_integrated = (all.properties.deviceType ==
                           VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU);
+    return gpu;
+}
 
-    physical                 = &vkrdma_vk.physicals[gpu->index];
-    physical->gpu            = gpu;
-    physical->instance       = &vkrdma_vk.instance;
-    physical->handle         = handle;
-    physical->driver         = driver.driverID;
-    physical->max_allocation = core.maxMemoryAllocationSize;
-    physical->host_alignment = host.minImportedHostPointerAlignment;
-    (void)snprintf(physical->version, sizeof(physical->version), "%s %s",
-                   driver.driverName, driver.driverInfo);
-    memcpy(physical->driver_uuid, core.driverUUID, VK_UUID_SIZE);
-    vkrdma_vk.instance.GetPhysicalDeviceMemoryProperties(handle,
-                                                         &physical->memory);
+static void vkrdma_vk_add_physical(VkPhysicalDevice handle, uint32_t types)
+{
+    vkrdma_gpu_t *gpu = vkrdma_vk_claim_gpu(handle, types);
+    vkrdma_vk_physical_t *physical;
+
+    if (gpu == NULL) {
+        return;
+    }
+
+    physical           = &vkrdma_vk.physicals[gpu->index];
+    physical->gpu      = gpu;
+    physical->instance = &vkrdma_vk.instance;
+    physical->handle   = handle;
+    vkrdma_vk_read_properties(physical, types);
     vkrdma_vk_read_features(physical, types);
+    physical->importable = vkrdma_vk_if_importable(physical,
+                                                   VKRDMA_VK_OPAQUE_FD) |
+                           vkrdma_vk_if_importable(physical, VKRDMA_VK_DMA_BUF);
     vkrdma_vk.gpus[vkrdma_vk.count++] = gpu;
 }
 
@@ -231,8 +279,7 @@ unsigned vkrdma_vk_list_gpus(vkrdma_gpu_t *const **gpus_p)
         if (!vkrdma_vk.listed) {
             /* A shortage may pass, so only a clear answer is kept. */
             status           = vkrdma_vk_list();
-            vkrdma_vk.listed = (status != UCS_ERR_NO_MEMORY) &&
-                               (status != UCS_ERR_EXCEEDS_LIMIT);
+            vkrdma_vk.listed = !vkrdma_is_shortage(status);
         }
         pthread_mutex_unlock(&vkrdma_vk.lock);
     }
@@ -290,7 +337,7 @@ vkrdma_vk_physical_external(const vkrdma_vk_physical_t *physical,
 {
     VkPhysicalDeviceExternalBufferInfo info = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO,
-            .usage = VKRDMA_VK_TRANSFER,
+            .usage = VKRDMA_VK_ANY_USAGE,
             .handleType = type,
     };
     VkExternalBufferProperties result = {

@@ -15,9 +15,13 @@
 #define VKRDMA_VK_RDMA      VK_EXTERNAL_MEMORY_HANDLE_TYPE_RDMA_ADDRESS_BIT_NV
 #define VKRDMA_VK_HOST      VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 #define VKRDMA_VK_ANY_FD    (VKRDMA_VK_OPAQUE_FD | VKRDMA_VK_DMA_BUF)
+#define VKRDMA_VK_EXPORTED  (VKRDMA_VK_ANY_FD | VKRDMA_VK_RDMA)
 
 #define VKRDMA_VK_TRANSFER \
     (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
+
+/* Those of Vulkan 1.0, which need no feature */
+#define VKRDMA_VK_ANY_USAGE ((VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT << 1) - 1u)
 
 #define VKRDMA_VK_MAPPABLE \
     (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
@@ -34,9 +38,12 @@ typedef struct vkrdma_vk_physical {
     uint8_t driver_uuid[VK_UUID_SIZE];
     VkPhysicalDeviceMemoryProperties memory;
     VkDeviceSize max_allocation;
+    VkDeviceSize max_buffer;
+    uint32_t max_allocation_count;
     VkDeviceSize host_alignment;
     VkBool32 device_address;
     VkExternalMemoryHandleTypeFlags handle_types; /* Of its extensions */
+    VkExternalMemoryHandleTypeFlags importable;   /* Of those, the fds */
 
     /* The extensions for them. The last serves only the library's device. */
     const char *extensions[4];
@@ -64,7 +71,7 @@ const void *vkrdma_vk_physical_features(const vkrdma_vk_physical_t *physical);
 VkExternalMemoryHandleTypeFlags
 vkrdma_vk_enabled_types(const VkDeviceCreateInfo *info);
 
-/* How transfer buffers may use one handle type; all 0 if they may not. */
+/* How the library's buffers may use one handle type; all 0 if they may not. */
 VkExternalMemoryProperties
 vkrdma_vk_physical_external(const vkrdma_vk_physical_t *physical,
                             VkExternalMemoryHandleTypeFlagBits type);
@@ -87,6 +94,13 @@ vkrdma_vk_heap_size(const vkrdma_vk_physical_t *physical, uint32_t type)
     const VkPhysicalDeviceMemoryProperties *memory = &physical->memory;
 
     return memory->memoryHeaps[memory->memoryTypes[type].heapIndex].size;
+}
+
+/* The most that one allocation holds with a buffer over all of it. */
+static inline VkDeviceSize
+vkrdma_vk_max_size(const vkrdma_vk_physical_t *physical)
+{
+    return ucs_min(physical->max_allocation, physical->max_buffer);
 }
 
 static inline int vkrdma_vk_is_nvidia(const vkrdma_vk_physical_t *physical)

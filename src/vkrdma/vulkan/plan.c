@@ -86,8 +86,7 @@ vkrdma_vk_plan_for_route(const vkrdma_vk_physical_t *physical,
     }
 }
 
-/* A plan can cost the peers their fd, so it is taken only if the NICs take it.
- */
+/* A plan can cost the peers their fd, so the NICs must take it first. */
 static const char *vkrdma_vk_plan_try(vkrdma_gpu_t *gpu, vkrdma_route_t route,
                                       const vkrdma_vk_plan_t *plan)
 {
@@ -179,7 +178,7 @@ ucs_status_t vkrdma_vk_plan_check_size(const vkrdma_vk_physical_t *physical,
 {
     uint32_t type = vkrdma_vk_memory_type(physical, UINT32_MAX,
                                           plan->properties);
-    size_t limit  = ucs_min(physical->max_allocation, SIZE_MAX / 2);
+    size_t limit  = ucs_min(vkrdma_vk_max_size(physical), SIZE_MAX / 2);
 
     if (type != VKRDMA_VK_NO_TYPE) {
         limit = ucs_min(limit, vkrdma_vk_heap_size(physical, type));

@@ -73,8 +73,7 @@ static ucs_status_t vkrdma_vk_queue_attach(vkrdma_block_t *block, void **view_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = vkrdma_vk_import_whole(&own->super, block, VKRDMA_VK_TRANSFER,
-                                    memory);
+    status = vkrdma_vk_import_whole(&own->super, block, memory);
     if (status != UCS_OK) {
         vkrdma_vk_memory_free(memory);
         free(memory);
@@ -228,10 +227,18 @@ vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
                            "allocate the size in its VkMemoryRequirements");
     }
 
-    *copy       = (vkrdma_vk_copy_t){dst->buffer,
-                                     src->buffer,
-                                     {move->src_offset, move->dst_offset,
-                                      move->length}};
+    *copy = (vkrdma_vk_copy_t){dst->buffer,
+                               src->buffer,
+                               {move->src_offset, move->dst_offset,
+                                move->length}};
+    if (ucs_unlikely(vkrdma_vk_copy_writes(copy, copy->src, move->src_offset,
+                                           move->length))) {
+        return vkrdma_fail(UCS_ERR_INVALID_PARAM,
+                           "the source and destination of %zu bytes overlap: "
+                           "copy by way of another buffer",
+                           move->length);
+    }
+
     copy->waits = vkrdma_vk_copy_must_wait(copy, channel->copy_count++);
     vkrdma_vk_channel_add_range(channel, dst, move->dst_offset, move->length);
     vkrdma_vk_channel_add_range(channel, src, move->src_offset, move->length);
@@ -331,10 +338,41 @@ static void vkrdma_vk_channel_submit(vkrdma_vk_channel_t *channel)
         pthread_mutex_unlock(&own->queue_lock);
     }
 
+    if (ucs_unlikely(status == UCS_ERR_IO_ERROR)) {
+        own->super.physical->gpu->lost = 1;
+    }
+
     channel->value += (status == UCS_OK);
     channel->batches[index] = (vkrdma_vk_batch_t){channel->copy_count,
                                                   channel->value, status};
     channel->copy_count = channel->range_count = 0;
+}
+
+/* How a batch has ended, or UCS_INPROGRESS. */
+static ucs_status_t vkrdma_vk_channel_poll(const vkrdma_vk_channel_t *channel,
+                                           const vkrdma_vk_batch_t *batch)
+{
+    vkrdma_vk_own_t *own = channel->own;
+    vkrdma_gpu_t *gpu    = own->super.physical->gpu;
+    ucs_status_t status;
+    uint64_t reached;
+
+    status = VKRDMA_VK_CALL(&own->super, GetSemaphoreCounterValue,
+                            channel->semaphore, &reached);
+    if (ucs_likely((status != UCS_ERR_IO_ERROR) && !gpu->lost)) {
+        /* Any other failure of the query says nothing of the copies. */
+        return ((status == UCS_OK) && (reached >= batch->value)) ?
+                       batch->status :
+                       UCS_INPROGRESS;
+    }
+
+    /* A lost device may leave the counter as it is for ever. Only a wait is
+     * sure to end, and only then may its memory be freed. */
+    gpu->lost = 1;
+    pthread_mutex_lock(&own->queue_lock);
+    (void)own->super.vk.QueueWaitIdle(own->queue);
+    pthread_mutex_unlock(&own->queue_lock);
+    return UCS_ERR_IO_ERROR;
 }
 
 static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
@@ -342,11 +380,9 @@ static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
     vkrdma_vk_channel_t *channel = arg;
     const vkrdma_vk_batch_t *batch;
     ucs_status_t status;
-    uint64_t reached;
 
     if (channel->head == channel->tail) {
-        /* The first command buffer is the likeliest to be in the CPU's cache.
-         */
+        /* The first command buffer is the likeliest to be in the cache. */
         channel->head = channel->tail = 0;
     }
 
@@ -360,20 +396,15 @@ static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
         return UCS_OK;
     }
 
-    /* Short of losing the device, a failed query says nothing of the copies. */
     batch  = &channel->batches[channel->tail % VKRDMA_VK_BATCHES];
-    status = VKRDMA_VK_CALL(&channel->own->super, GetSemaphoreCounterValue,
-                            channel->semaphore, &reached);
-    if ((status == UCS_OK) ? (reached < batch->value) :
-                             (status != UCS_ERR_IO_ERROR)) {
+    status = vkrdma_vk_channel_poll(channel, batch);
+    if (status == UCS_INPROGRESS) {
         return UCS_OK;
     }
 
     ++channel->tail;
     *count_p = batch->count;
-    status   = (status == UCS_OK) ? batch->status : status;
     if (ucs_unlikely(status != UCS_OK)) {
-        channel->own->super.physical->gpu->lost |= (status == UCS_ERR_IO_ERROR);
         vkrdma_error("a copy on %s failed: %s",
                      channel->own->super.physical->gpu->name,
                      vkrdma_vk_cure(status));

@@ -41,23 +41,26 @@ static int vkrdma_vk_window_type_has(const vkrdma_vk_physical_t *physical,
 }
 
 /* Import video memory a second time, as the type that can be mapped. */
-static ucs_status_t vkrdma_vk_window_alias(const vkrdma_vk_context_t *context,
+static ucs_status_t vkrdma_vk_window_alias(vkrdma_vk_context_t *context,
                                            vkrdma_block_t *block,
                                            vkrdma_vk_memory_t *alias)
 {
     const vkrdma_vk_physical_t *physical = context->physical;
+    ucs_status_t status;
 
     alias->type = vkrdma_vk_find_type(physical, UINT32_MAX, VKRDMA_VK_BAR, 0);
     if ((alias->type == VKRDMA_VK_NO_TYPE) ||
         (block->size > vkrdma_vk_heap_size(physical, alias->type)) ||
         ((block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
          !vkrdma_vk_window_type_has(physical, block,
-                                    VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)) ||
-        !vkrdma_vk_may_alias(physical, VKRDMA_VK_ALIAS_WINDOW)) {
+                                    VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT))) {
         return UCS_ERR_UNSUPPORTED;
     }
 
-    return vkrdma_vk_import_memory(context, block, 0, 0, alias);
+    status = vkrdma_vk_alias_check(physical, VKRDMA_VK_ALIAS_WINDOW);
+    return (status == UCS_OK) ?
+                   vkrdma_vk_import_memory(context, block, 0, 0, alias) :
+                   status;
 }
 
 static ucs_status_t

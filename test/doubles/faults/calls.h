@@ -78,5 +78,4 @@ FAULTS_ALL(FAULTS_DECLARE)
 
 extern faults_calls_t faults_below;
 
-
 #endif

@@ -4,6 +4,7 @@
  *
  * FAULTS_GPU=discrete in the environment makes lavapipe look like a discrete
  * GPU: its video memory cannot be mapped, but for a 256 MiB heap.
+ * FAULTS_GPU=nvidia also gives it the ID of NVIDIA's driver.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -16,10 +17,15 @@
 
 typedef struct faults {
     /* Set by the test */
-    atomic_uint fail_path;      /* Fail once on the Nth path, counted from 1 */
-    atomic_int device_lost;     /* Fail every submission and wait */
+    atomic_uint fail_path;  /* Fail once on the Nth path, counted from 1 */
+    atomic_int device_lost; /* Fail every submission and wait */
+    atomic_int stalled;     /* Semaphores read 0 with no error, even if lost */
     atomic_size_t memory_limit; /* Of allocated bytes; 0 for none */
     atomic_size_t map_limit; /* Of mapped bytes of shared memory; 0 for none */
+
+    /* Set by the test before Vulkan starts: limits to report, or 0 */
+    atomic_uint max_allocations;
+    atomic_size_t max_buffer;
 
     /* Set by the layer. A path is a distinct stack of calls that leads from
      * libvkrdma to a driver call that can fail; they are counted while

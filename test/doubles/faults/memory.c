@@ -48,11 +48,16 @@ static const VkPhysicalDeviceMemoryProperties faults_discrete_memory = {
 static pthread_mutex_t faults_memory_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *faults_memories; /* A search tree */
 
-static int faults_is_discrete(void)
+static int faults_gpu_is(const char *name)
 {
     const char *gpu = getenv("FAULTS_GPU");
 
-    return (gpu != NULL) && !strcmp(gpu, "discrete");
+    return (gpu != NULL) && !strcmp(gpu, name);
+}
+
+static int faults_is_discrete(void)
+{
+    return faults_gpu_is("discrete") || faults_gpu_is("nvidia");
 }
 
 static int faults_memory_compare(const void *a, const void *b)
@@ -77,11 +82,13 @@ static faults_memory_t *faults_memory_find(VkDeviceMemory handle)
     return memory;
 }
 
-static int
-faults_chain_has(const VkBaseInStructure *entry, VkStructureType type)
+static void *faults_chain_find(const void *chain, VkStructureType type)
 {
-    return (entry != NULL) &&
-           ((entry->sType == type) || faults_chain_has(entry->pNext, type));
+    const VkBaseInStructure *entry = chain;
+
+    return ((entry == NULL) || (entry->sType == type)) ?
+                   (void *)entry :
+                   faults_chain_find(entry->pNext, type);
 }
 
 static int faults_exceeds(size_t used, size_t more, size_t limit)
@@ -99,13 +106,28 @@ void faults_GetPhysicalDeviceProperties(VkPhysicalDevice gpu,
     if (faults_is_discrete()) {
         properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     }
+    if (faults.max_allocations != 0) {
+        properties->limits.maxMemoryAllocationCount = faults.max_allocations;
+    }
 }
 
 void faults_GetPhysicalDeviceProperties2(
         VkPhysicalDevice gpu, VkPhysicalDeviceProperties2 *properties)
 {
+    VkPhysicalDeviceDriverProperties *driver = faults_chain_find(
+            properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+    VkPhysicalDeviceMaintenance4Properties *buffers = faults_chain_find(
+            properties,
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES);
+
     faults_below.GetPhysicalDeviceProperties2(gpu, properties);
     faults_GetPhysicalDeviceProperties(gpu, &properties->properties);
+    if ((driver != NULL) && faults_gpu_is("nvidia")) {
+        driver->driverID = VK_DRIVER_ID_NVIDIA_PROPRIETARY;
+    }
+    if ((buffers != NULL) && (faults.max_buffer != 0)) {
+        buffers->maxBufferSize = faults.max_buffer;
+    }
 }
 
 void faults_GetPhysicalDeviceMemoryProperties(
@@ -171,16 +193,16 @@ static faults_memory_t faults_memory_describe(const VkMemoryAllocateInfo *info)
                               .type    = info->memoryTypeIndex,
                               .account = &faults.allocated};
 
-    if (faults_chain_has(info->pNext,
-                         VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR)) {
+    if (faults_chain_find(info->pNext,
+                          VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR)) {
         memory.account   = &faults.imported;
         memory.is_shared = 1;
-    } else if (faults_chain_has(
+    } else if (faults_chain_find(
                        info->pNext,
                        VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT)) {
         memory.account = NULL;
     } else {
-        memory.is_shared = faults_chain_has(
+        memory.is_shared = !!faults_chain_find(
                 info->pNext, VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO);
     }
 

@@ -65,6 +65,11 @@ VkResult faults_QueueSubmit(VkQueue queue, uint32_t count,
 VkResult faults_GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore,
                                          uint64_t *value_p)
 {
+    if (faults.stalled) {
+        *value_p = 0;
+        return VK_SUCCESS;
+    }
+
     if (faults.device_lost) {
         faults_below.DeviceWaitIdle(device);
         return VK_ERROR_DEVICE_LOST;
