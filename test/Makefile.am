@@ -7,7 +7,7 @@ SUITES     = $(all_suites)
 SUBDIRS      = common doubles $(SUITES)
 DIST_SUBDIRS = common doubles $(all_suites)
 
-dist_test_SCRIPTS = run-tests with-tcp
+dist_test_SCRIPTS = run-cuda run-tests with-tcp
 dist_test_DATA    = lsan.supp tap.awk tap.sh tsan.supp
 
 install-data-hook:

@@ -71,6 +71,22 @@ const char *test_path(const char *relative)
     return path;
 }
 
+int test_beside_stock(void)
+{
+    return getenv("VKRDMA_TEST_STOCK") != NULL;
+}
+
+static void test_node_add_stock(void)
+{
+    const char *tls = getenv("UCX_TLS");
+    char longer[128];
+
+    if ((tls != NULL) && (*tls != '^') && (strcmp(tls, "all") != 0)) {
+        snprintf(longer, sizeof(longer), "%s,cuda_copy,cuda_ipc", tls);
+        setenv("UCX_TLS", longer, 1);
+    }
+}
+
 static void test_node_set_env(const test_node_t *node)
 {
     setenv("UCX_TLS",
@@ -94,6 +110,10 @@ static void test_node_set_env(const test_node_t *node)
 
     for (unsigned i = 0; (i < TEST_ENV_MAX) && (node->env[i] != NULL); ++i) {
         putenv((char *)node->env[i]);
+    }
+
+    if (test_beside_stock()) {
+        test_node_add_stock();
     }
 }
 

@@ -86,6 +86,9 @@ void test_node_atexit(void (*cleanup)(void));
  * It is valid until the next call. */
 const char *test_path(const char *relative);
 
+/* Whether VKRDMA_TEST_STOCK adds cuda_copy and cuda_ipc to every node. */
+int test_beside_stock(void);
+
 /* How many fds a node has open. */
 unsigned test_count_fds(test_node_t *node);
 

@@ -9,6 +9,7 @@
 #include "common/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static int device_ordinal(void)
 {
@@ -32,6 +33,24 @@ CUcontext test_cuda_start(void)
 int test_cuda_is_double(void)
 {
     return getenv("CUDA_DOUBLE") != NULL;
+}
+
+int test_cuda_is_ours(void)
+{
+    const char *setting = getenv("UCX_VK_RDMA_CUDA");
+
+    return !test_beside_stock() ||
+           ((setting != NULL) && (strcmp(setting, "on") == 0));
+}
+
+int test_cuda_can_send(const test_kind_t *kind)
+{
+    return test_cuda_is_ours() || (kind != &test_external);
+}
+
+void test_cuda_expect_direct(const test_counters_t *moved, size_t length)
+{
+    test_expect_zero_copy(moved, test_cuda_is_ours() ? length : 0);
 }
 
 CUmemGenericAllocationHandle

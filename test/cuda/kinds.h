@@ -46,6 +46,16 @@ CUcontext test_cuda_start(void);
 /* Whether the driver is the double. */
 int test_cuda_is_double(void);
 
+/* Whether the plugin carries CUDA memory, and not UCX's own transports. */
+int test_cuda_is_ours(void);
+
+/* Whether the transports in use can send this kind. UCX's own crash on external
+ * memory, which their cache takes for the host's. */
+int test_cuda_can_send(const test_kind_t *kind);
+
+/* Between CUDA buffers: the plugin copied directly, or left it all to UCX. */
+void test_cuda_expect_direct(const test_counters_t *moved, size_t length);
+
 /* Map new memory at a reserved address. */
 void test_cuda_map(CUdeviceptr pointer, size_t size, CUmemAllocationProp how);
 void test_cuda_protect(CUdeviceptr pointer, size_t size,

@@ -25,8 +25,12 @@ expect_device_copies(const test_buffer_t *src, const test_buffer_t *dst)
     test_counters_t moved = test_transfer(TEST_OP_TAG, test_whole(src),
                                           test_whole(dst));
 
-    test_compare(moved.bytes[VKRDMA_COUNTER_PEER], ==, src->size);
-    test_compare(moved.bytes[VKRDMA_COUNTER_BOUNCE], ==, 0);
+    if (test_cuda_is_ours()) {
+        test_compare(moved.bytes[VKRDMA_COUNTER_PEER], ==, src->size);
+        test_compare(moved.bytes[VKRDMA_COUNTER_BOUNCE], ==, 0);
+    } else {
+        test_expect_staged(&moved, src->size);
+    }
 }
 
 static void tiles_reach_a_linear_buffer_on_the_device(void)
@@ -37,7 +41,9 @@ static void tiles_reach_a_linear_buffer_on_the_device(void)
 
     expect_device_copies(a, b);
     moved = test_transfer(TEST_OP_TAG, test_whole(b), test_whole(a));
-    test_expect_zero_copy(&moved, a->size);
+    if (test_cuda_is_ours()) {
+        test_expect_zero_copy(&moved, a->size);
+    }
     test_transfer(TEST_OP_TAG, test_range(b, 2, a->size - 1009),
                   test_range(a, 1003, a->size - 1009));
 }

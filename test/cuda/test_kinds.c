@@ -86,9 +86,23 @@ static void expect_dmabuf(char *address, size_t length)
     close(attr.dmabuf_fd);
 }
 
-static void the_dmabuf_covers_the_range(void)
+/* The case's kind, if the case can use it or needs the plugin to carry it. */
+static const test_kind_t *usable_kind(int must_be_ours)
 {
     const test_kind_t *kind = test_arg();
+
+    if (must_be_ours && !test_cuda_is_ours()) {
+        test_skip("CUDA memory is left to UCX's own transports");
+    } else if (!test_cuda_can_send(kind)) {
+        test_skip("UCX's own transports crash on it, with no plugin too");
+    }
+
+    return kind;
+}
+
+static void the_dmabuf_covers_the_range(void)
+{
+    const test_kind_t *kind = usable_kind(1);
     size_t large            = 70 * TEST_MIB; /* Three blocks of a pool */
     char *small_base        = test_alloc(NULL, &kind->memory, 1000)->address;
     char *base              = test_alloc(NULL, &kind->memory, large)->address;
@@ -132,8 +146,9 @@ send_all(const test_buffer_t *src, const test_buffer_t *dst)
 /* UCP stages what a sender cannot share, through host or device fragments. */
 static void expect_route(const test_kind_t *kind, test_counters_t moved)
 {
-    if (kind->peer_route != VKRDMA_PEER_ROUTE_STAGED) {
-        test_expect_zero_copy(&moved, LARGE);
+    if ((kind->peer_route != VKRDMA_PEER_ROUTE_STAGED) ||
+        !test_cuda_is_ours()) {
+        test_cuda_expect_direct(&moved, LARGE);
     } else if (kind == &test_pinned) {
         test_compare(moved.bytes[VKRDMA_COUNTER_STAGED], ==, 0);
     } else if (!kind->recorded.is_managed) {
@@ -143,7 +158,7 @@ static void expect_route(const test_kind_t *kind, test_counters_t moved)
 
 static void it_reaches_its_own_kind(void)
 {
-    const test_kind_t *kind = test_arg();
+    const test_kind_t *kind = usable_kind(0);
     test_buffer_t *a        = test_alloc(&alice, &kind->memory, SIZE);
     test_buffer_t *b        = test_alloc(&bob, &kind->memory, SIZE);
     test_op_t op;
@@ -156,7 +171,7 @@ static void it_reaches_its_own_kind(void)
 
 static void it_reaches_the_host(void)
 {
-    const test_kind_t *kind = test_arg();
+    const test_kind_t *kind = usable_kind(0);
     test_buffer_t *a        = test_alloc(&alice, &kind->memory, SIZE);
     test_buffer_t *b        = test_alloc(&bob, &test_memory_host, SIZE);
 
@@ -167,14 +182,38 @@ static void it_reaches_the_host(void)
 
 static void it_reaches_vulkan(void)
 {
-    const test_kind_t *kind = test_arg();
+    const test_kind_t *kind = usable_kind(0);
     test_buffer_t *a        = test_alloc(&alice, &kind->memory, SIZE);
     test_buffer_t *b        = test_alloc(&bob, &test_memory_vk_buffer, SIZE);
-    test_counters_t moved   = send_all(b, a);
+    test_counters_t to_cuda = send_all(b, a), from_cuda = send_all(a, b);
 
-    test_expect_zero_copy(&moved, LARGE);
-    moved = send_all(a, b);
-    test_expect_zero_copy(&moved, LARGE);
+    /* No one transport reaches both ours and the stock transports' memory */
+    if (test_cuda_is_ours()) {
+        test_expect_zero_copy(&to_cuda, LARGE);
+        test_expect_zero_copy(&from_cuda, LARGE);
+    }
+}
+
+static void more_than_4_gib_is_exact(void)
+{
+    const size_t size       = (4096 + 4) * TEST_MIB;
+    const test_kind_t *kind = test_arg();
+    test_counters_t moved;
+    test_buffer_t *a, *b;
+
+    if (test_cuda_is_double()) {
+        test_skip("it needs a GPU with 9 GiB");
+    }
+
+    a     = test_alloc(&alice, &kind->memory, size);
+    b     = test_alloc(&bob, &kind->memory, size);
+    moved = test_transfer(TEST_OP_TAG, test_range(a, 301, size - 999),
+                          test_range(b, 599, size - 999));
+    test_cuda_expect_direct(&moved, size - 999);
+    for (test_op_t op = 0; op < TEST_OP_LAST; ++op) {
+        test_transfer(op, test_range(a, size - 70008, 70001),
+                      test_range(b, size - 70301, 70001));
+    }
 }
 
 /* They are blind without libucm's hooks, which need UCX's own CUDA runtime. */
@@ -271,6 +310,8 @@ TEST_MAIN(EXPORTABLE_KIND(test_malloc), EXPORTABLE_KIND(test_pool),
           EXPORTABLE_KIND(test_shared_vmm), EXPORTABLE_KIND(test_many_handles),
           EVERY_KIND(test_managed), EVERY_KIND(test_pinned),
           EVERY_KIND(test_external),
+          TEST_CASE_WITH(more_than_4_gib_is_exact, test_malloc),
+          TEST_CASE_WITH(more_than_4_gib_is_exact, test_shared_vmm),
           TEST_CASE_IN(compressible_memory_is_staged_with_the_cure, alice),
           TEST_CASE_IN(vulkan_memory_opens_as_a_pointer, alice),
           TEST_CASE_IN(evenly_spaced_copies_are_exact, alice),

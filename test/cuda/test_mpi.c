@@ -54,13 +54,16 @@ static void exchange(const test_memory_t *first, const test_memory_t *second,
                      size_t size, unsigned direct)
 {
     test_buffer_t *buffer = test_alloc(NULL, rank ? second : first, size);
+    uint64_t staged;
     int sender;
 
     test_context("%s and %s", first->name, second->name);
     for (sender = 0; sender < 2; ++sender) {
         pass(test_range(buffer, 5, 11), sender);
-        test_compare(pass(test_range(buffer, 3, size - 4), sender) == 0, ==,
-                     (direct >> sender) & 1);
+        staged = pass(test_range(buffer, 3, size - 4), sender);
+        if (test_cuda_is_ours()) {
+            test_compare(staged == 0, ==, (direct >> sender) & 1);
+        }
     }
 
     test_free(buffer);
@@ -84,6 +87,10 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (kind = test_kinds; *kind != NULL; ++kind) {
+        if (!test_cuda_can_send(*kind)) {
+            continue;
+        }
+
         direct = (((*kind)->peer_route != VKRDMA_PEER_ROUTE_STAGED) ||
                   (*kind == &test_pinned)) ?
                          3 :

@@ -28,7 +28,7 @@ static void expect_zero_copy(test_op_t op, test_range_t src, test_range_t dst)
 {
     test_counters_t moved = test_transfer(op, src, dst);
 
-    test_expect_zero_copy(&moved, src.length);
+    test_cuda_expect_direct(&moved, src.length);
 }
 
 static void a_transfer_across_seams_is_exact(void)
@@ -136,6 +136,10 @@ static void send_every_kind_at_once(test_node_t *node)
     size_t i, count = 0;
 
     for (i = 0; test_kinds[i] != NULL; ++i) {
+        if (!test_cuda_can_send(test_kinds[i])) {
+            continue;
+        }
+
         buffers[count++] = test_alloc(node, &test_kinds[i]->memory, b->size);
         buffers[count++] = test_alloc(node, &test_kinds[i]->memory, b->size);
         buffers[count++] = test_alloc(node, &test_memory_host, b->size);
@@ -326,6 +330,10 @@ static void send_beside_a_stuck_launch(void)
 
 static void a_stuck_kernel_launch_blocks_no_send(void)
 {
+    if (!test_cuda_is_ours()) {
+        test_skip("UCX's own transports set the context's flags, and block");
+    }
+
     test_node_stop(&fresh);
     test_run(&fresh, send_beside_a_stuck_launch);
 }
@@ -343,7 +351,7 @@ static void shareable_memory_stays_zero_copy(void)
     expect_zero_copy(TEST_OP_TAG, test_whole(a), test_whole(b));
     test_transfer(TEST_OP_TAG, test_whole(c), test_whole(d));
     moved = test_transfer(TEST_OP_TAG, test_whole(a), test_whole(b));
-    test_expect_zero_copy(&moved, PAGE);
+    test_cuda_expect_direct(&moved, PAGE);
     test_compare(moved.operations[VKRDMA_COUNTER_IMPORT], ==, 0);
 }
 

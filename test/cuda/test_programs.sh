@@ -17,6 +17,15 @@ copies() {
     return 1
 }
 
+# The same, if they show that it did not.
+leaves() {
+    local output
+    output=$(UCX_VK_RDMA_PRINT_COUNTERS=y "$@" 2>&1) &&
+        ! grep -q 'stream' <<<"$output" && return
+    printf '%s\n' "$output"
+    return 1
+}
+
 perftest() {
     vkrdma-run --cuda ucx_perftest -l -t tag_lat -m "$1" -s 1048576 -n 20 -w 2
 }
@@ -60,9 +69,12 @@ framework_check "PyTorch with expandable segments" torch copies \
     mpirun -n 2 vkrdma-run --cuda
 framework_check "CuPy" cupy copies mpirun -n 2 vkrdma-run --cuda
 if stock_hooks_load; then
-    framework_check "CuPy beside the stock transports" cupy \
-        mpirun -n 2 vkrdma-run
+    beside=(leaves mpirun -n 2 vkrdma-run)
+    framework_check "PyTorch beside the stock transports" torch "${beside[@]}"
+    PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True framework_check \
+        "PyTorch with expandable segments, beside them" torch "${beside[@]}"
+    framework_check "CuPy beside the stock transports" cupy "${beside[@]}"
 else
-    tap_skip "CuPy beside the stock transports" "UCX's CUDA hooks do not load"
+    tap_skip "beside the stock transports" "UCX's CUDA hooks do not load"
 fi
 tap_done

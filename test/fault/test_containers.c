@@ -25,6 +25,9 @@
 #define OVER_TCP "UCX_TLS=tcp,self,vk_rdma"
 #define OVER_SHM "UCX_TLS=sysv,self,vk_rdma", "UCX_NET_DEVICES"
 
+/* CUDA does not start under another PID namespace's /proc. */
+#define NO_CUDA OVER_TCP, "UCX_WARN_INVALID_CONFIG=n"
+
 static int write_file(const char *path, const char *text)
 {
     int fd   = open(path, O_WRONLY | O_CLOEXEC);
@@ -106,8 +109,8 @@ static void give_up_tracing(void)
 
 static test_node_t outside     = {"outside", 0, {OVER_TCP}, give_up_tracing};
 static test_node_t outside_shm = {"outside_shm", 0, {OVER_SHM}};
-static test_node_t own_pids = {"own_pids", 0, {OVER_TCP}, enter_pid_namespace};
-static test_node_t same_pid = {"same_pid", 0, {OVER_TCP}, enter_pid_namespace};
+static test_node_t own_pids = {"own_pids", 0, {NO_CUDA}, enter_pid_namespace};
+static test_node_t same_pid = {"same_pid", 0, {NO_CUDA}, enter_pid_namespace};
 static test_node_t own_net  = {"own_net", 0, {OVER_SHM}, enter_net_namespace};
 static test_node_t own_ipc  = {"own_ipc", 0, {OVER_TCP}, enter_ipc_namespace};
 static test_node_t own_mounts  = {"own_mounts",

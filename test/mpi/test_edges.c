@@ -11,6 +11,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SIZE   (8 * TEST_MIB)
@@ -178,11 +179,13 @@ static void a_halo_crosses_from_device_to_device(void)
 static void a_contiguous_collective_is_zero_copy(void)
 {
     uint64_t peer = job_counter(VKRDMA_COUNTER_PEER);
+    int is_stock  = (job_option("--cuda") != NULL) &&
+                   (getenv("VKRDMA_TEST_STOCK") != NULL);
 
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, device, SIZE / 2,
                   MPI_BYTE, WORLD);
     MPI_Barrier(WORLD);
-    job_check(job_counter(VKRDMA_COUNTER_PEER) - peer == SIZE);
+    job_check(job_counter(VKRDMA_COUNTER_PEER) - peer == (is_stock ? 0 : SIZE));
     job_verify(device, SIZE / 2, 10);
 }
 

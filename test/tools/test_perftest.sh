@@ -7,7 +7,8 @@
 memory=${1:-ze-device}
 launch=(vkrdma-run)
 [ "$memory" = ze-device ] || launch+=(--cuda)
-export UCX_TLS=sm,self,vk_rdma UCX_PROTO_INFO=y
+export UCX_TLS=sm,self,vk_rdma${VKRDMA_TEST_STOCK+,cuda_copy,cuda_ipc}
+export UCX_PROTO_INFO=y
 # UCX's own allocator needs the CUDA runtime, which the double cannot serve
 [ -z "${CUDA_DOUBLE:-}" ] || export UCX_MODULES=^cuda
 port=$((20000 + $$ % 100 * 100))
