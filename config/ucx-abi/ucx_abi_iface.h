@@ -90,6 +90,7 @@ int uct_iface_is_reachable_params_addrs_valid(
         const uct_iface_is_reachable_params_t *);
 void uct_iface_fill_info_str_buf(const uct_iface_is_reachable_params_t *,
                                  const char *, ...);
+ucs_status_t uct_iface_handle_ep_err(uct_iface_h, uct_ep_h, ucs_status_t);
 int uct_base_ep_is_connected(uct_ep_h, const uct_ep_is_connected_params_t *);
 
 #endif

@@ -11,8 +11,6 @@
 #include "ucx_abi_base.h"
 
 /* Never looked into */
-typedef struct uct_md_mem_reg_params uct_md_mem_reg_params_t;
-typedef struct uct_md_mkey_pack_params uct_md_mkey_pack_params_t;
 #if UCT_VERNO_MINOR >= 19
 typedef struct uct_rkey_unpack_params uct_rkey_unpack_params_t;
 #endif
@@ -25,8 +23,30 @@ typedef struct {
 } uct_rkey_compare_params_t;
 
 enum {
+    UCT_MD_MEM_REG_FIELD_FLAGS           = 0x1,
+    UCT_MD_MKEY_PACK_FIELD_FLAGS         = 0x1,
+    UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA = 0x1
+};
+
+typedef struct {
+    uint64_t field_mask;
+    uint64_t flags;
+#if UCT_VERNO_MINOR >= 22
+    uint64_t other_fields[3];
+#else
+    uint64_t other_fields[2];
+#endif
+} uct_md_mem_reg_params_t;
+
+typedef struct {
+    uint64_t field_mask;
+    unsigned flags;
+} uct_md_mkey_pack_params_t;
+
+enum {
     UCT_MD_ATTR_FIELD_FLAGS    = 0x4,
     UCT_MD_FLAG_INVALIDATE_RMA = 0x800,
+    UCT_MD_FLAG_INVALIDATE_AMO = 0x1000,
 #if UCT_VERNO_MINOR >= 19
     UCT_MD_FLAG_MEMTYPE_COPY = 0x2000
 #endif

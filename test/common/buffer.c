@@ -218,6 +218,15 @@ void test_fill(test_range_t range, uint64_t seed)
     TEST_CALL(range.buffer->node, test_fill_command, &order);
 }
 
+test_range_t test_filled(test_node_t *node, const test_memory_t *memory,
+                         size_t size, uint64_t seed)
+{
+    test_range_t range = test_whole(test_alloc(node, memory, size));
+
+    test_fill(range, seed);
+    return range;
+}
+
 void test_verify(test_range_t range, uint64_t seed)
 {
     test_buffer_order_t order = {*range.buffer, range.offset, range.length,

@@ -83,6 +83,10 @@ void test_pattern(void *data, size_t length, uint64_t seed);
 /* Write the pattern into a range, and guards of its own on both sides. */
 void test_fill(test_range_t range, uint64_t seed);
 
+/* A new buffer, all of which is filled. */
+test_range_t test_filled(test_node_t *node, const test_memory_t *memory,
+                         size_t size, uint64_t seed);
+
 /* The range, filled before, must hold this pattern between intact guards. */
 void test_verify(test_range_t range, uint64_t seed);
 

@@ -56,13 +56,24 @@ static void test_domains_close(void)
     ucs_async_context_destroy(test_async);
 }
 
+static ucs_status_t
+test_domain_failed(void *domain, uct_ep_h ep, ucs_status_t status)
+{
+    ++((test_domain_t *)domain)->failures;
+    return UCS_OK;
+}
+
 void test_domain_open(test_domain_id_t id, test_domain_t *domain)
 {
-    uct_iface_params_t params = {.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
-                                               UCT_IFACE_PARAM_FIELD_DEVICE,
-                                 .open_mode   = UCT_IFACE_OPEN_MODE_DEVICE,
-                                 .mode.device = {"vk_rdma",
-                                                 test_domain_names[id].device}};
+    uct_iface_params_t params = {
+            .field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
+                          UCT_IFACE_PARAM_FIELD_DEVICE |
+                          UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
+                          UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG,
+            .err_handler     = test_domain_failed,
+            .err_handler_arg = domain,
+            .open_mode       = UCT_IFACE_OPEN_MODE_DEVICE,
+            .mode.device     = {"vk_rdma", test_domain_names[id].device}};
     uct_iface_config_t *iface_config;
     uct_md_config_t *md_config;
 
@@ -72,6 +83,7 @@ void test_domain_open(test_domain_id_t id, test_domain_t *domain)
         test_node_atexit(test_domains_close);
     }
 
+    domain->failures  = 0;
     domain->component = test_component(id);
     test_ok(uct_md_config_read(domain->component, NULL, NULL, &md_config));
     test_ok(uct_md_open(domain->component, test_domain_names[id].component,

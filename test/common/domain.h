@@ -35,6 +35,7 @@ typedef struct test_domain {
     uct_worker_h worker;
     uct_iface_h iface;
     uct_iface_attr_t attr;
+    unsigned failures; /* Calls of the interface's error handler */
 } test_domain_t;
 
 /* All that another process needs to reach a registered range. */

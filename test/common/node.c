@@ -191,6 +191,12 @@ int test_node_wait(test_node_t *node)
     return status;
 }
 
+void test_node_suspend(const test_node_t *node)
+{
+    test_check(kill(node->pid, SIGSTOP) == 0);
+    test_compare(waitpid(node->pid, NULL, WUNTRACED), ==, node->pid);
+}
+
 void test_node_kill(test_node_t *node)
 {
     if (!test_node_is_listed(node)) {

@@ -16,6 +16,8 @@ suite_PROGRAMS = \
 	test_peers \
 	test_process \
 	test_settings \
+	test_staging \
+	test_stopped \
 	test_threads
 
 noinst_HEADERS = layer.h

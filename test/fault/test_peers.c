@@ -1,15 +1,13 @@
 /*
- * Peers that are killed or stopped.
+ * Peers that are killed.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "common/domain.h"
 #include "common/fixture.h"
 
 #include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
 
 #define SIZE    (8 * TEST_MIB)
 #define TIMEOUT 2.0 /* UCX_VK_RDMA_PEER_TIMEOUT */
@@ -31,11 +29,7 @@ static const test_op_t get = TEST_OP_GET;
 
 static test_range_t filled(test_node_t *node, uint64_t seed)
 {
-    test_range_t range = test_whole(
-            test_alloc(node, &test_memory_vulkan, SIZE));
-
-    test_fill(range, seed);
-    return range;
+    return test_filled(node, &test_memory_vulkan, SIZE, seed);
 }
 
 static void expect_zero_copy(test_op_t op, test_range_t src, test_range_t dst)
@@ -59,14 +53,6 @@ static ucs_status_t wait_bounded(test_request_t request)
 
     test_check(test_now() - start < BOUND);
     return status;
-}
-
-static void stop_victim(void)
-{
-    int status;
-
-    test_check(kill(victim.pid, SIGSTOP) == 0);
-    test_compare(waitpid(victim.pid, &status, WUNTRACED), ==, victim.pid);
 }
 
 static void peer_error_handling_keeps_zero_copy(void)
@@ -174,7 +160,7 @@ static void killed_during_the_hand_over(void)
     pthread_t killer;
 
     test_connect(&survivor, &victim);
-    stop_victim();
+    test_node_suspend(&victim);
     test_check(!pthread_create(&killer, NULL, kill_soon,
                                (void *)(intptr_t)victim.pid));
     request = test_rma(TEST_OP_GET, mine, &key);
@@ -184,44 +170,6 @@ static void killed_during_the_hand_over(void)
     test_check(wait_bounded(request) != UCS_OK);
     test_verify(mine, 1);
     expect_others_go_on(mine);
-}
-
-static void a_stopped_owner_is_declined_in_time(void)
-{
-    test_range_t mine    = filled(&survivor, 1);
-    test_ticket_t ticket = test_ticket_issue(TEST_DOMAIN_PEER,
-                                             filled(&victim, 2));
-    double start;
-
-    stop_victim();
-    start = test_now();
-    test_status(test_ticket_use(&ticket, TEST_GET_ZCOPY, mine),
-                UCS_ERR_UNREACHABLE);
-    test_check(test_now() - start < BOUND);
-    expect_others_go_on(mine);
-
-    test_check(kill(victim.pid, SIGCONT) == 0);
-    test_eventually(test_ticket_use(&ticket, TEST_GET_ZCOPY, mine) == UCS_OK,
-                    3 * BOUND);
-    test_verify(mine, 2);
-    test_ticket_withdraw(&ticket);
-}
-
-static void a_transfer_outlasts_a_stop(void)
-{
-    test_range_t mine = filled(&survivor, 1);
-    test_key_t key    = test_key_pack(filled(&victim, 2));
-    test_request_t request;
-
-    test_connect(&survivor, &victim);
-    stop_victim();
-    request = test_rma(TEST_OP_GET, mine, &key);
-    expect_others_go_on(filled(&survivor, 3));
-
-    test_check(kill(victim.pid, SIGCONT) == 0);
-    test_ok(wait_bounded(request));
-    test_verify(mine, 2);
-    test_key_release(&key);
 }
 
 static void the_survivor_cleans_up(void)
@@ -243,6 +191,4 @@ TEST_MAIN(TEST_CASE(peer_error_handling_keeps_zero_copy),
           TEST_CASE_WITH(killed_after_a_transfer, put),
           TEST_CASE_WITH(killed_after_a_transfer, get),
           TEST_CASE(killed_during_the_hand_over),
-          TEST_CASE(a_stopped_owner_is_declined_in_time),
-          TEST_CASE(a_transfer_outlasts_a_stop),
           TEST_CASE(the_survivor_cleans_up))

@@ -99,6 +99,31 @@ static void a_put_or_get_is_refused(void)
     test_key_release(&key);
 }
 
+static void an_old_key_is_refused(void)
+{
+    test_range_t mine = test_filled(&alice, test_arg(), SIZE, 1);
+    test_buffer_t *theirs;
+    test_key_t key;
+
+    /* UCP 1.18 would abort, were it told of the get at once */
+    if (test_beside_stock() && (test_arg() == &test_memory_host) &&
+        (UCP_API_VERSION < UCP_VERSION(1, 19))) {
+        test_skip("beside UCX's CUDA transports, UCP 1.18 aborts");
+    }
+
+    wire_up();
+    theirs = test_alloc(&bob, &test_memory_vulkan, SIZE);
+    key    = test_key_pack(test_whole(theirs));
+    test_free(theirs);
+    for (test_op_t op = TEST_OP_PUT; op <= TEST_OP_GET; ++op) {
+        test_status(test_wait(test_rma(op, mine, &key)), UCS_ERR_INVALID_ADDR);
+        test_expect_output(&alice, "ERROR +vk_rdma: .*is stale");
+    }
+
+    test_verify(mine, 1);
+    test_key_release(&key);
+}
+
 /* A smaller excess cannot be told from the rounding that UCP does. */
 static void map(void *address)
 {
@@ -124,5 +149,7 @@ TEST_MAIN(TEST_CASE_WITH(a_send_is_refused, freed),
           TEST_CASE_WITH(a_send_is_refused, overrun),
           TEST_CASE_WITH(a_put_or_get_is_refused, freed),
           TEST_CASE_WITH(a_put_or_get_is_refused, overrun),
+          TEST_CASE_WITH(an_old_key_is_refused, test_memory_vulkan),
+          TEST_CASE_WITH(an_old_key_is_refused, test_memory_host),
           TEST_CASE_WITH(a_mapping_is_refused, freed),
           TEST_CASE_WITH(a_mapping_is_refused, overrun))

@@ -196,6 +196,23 @@ allocate(ucs_memory_type_t type, uct_allocated_memory_t *memory)
     return uct_mem_alloc(SIZE, &method, 1, &params, memory);
 }
 
+static void a_refusal_can_be_hidden(void)
+{
+    uct_md_h md   = test_domain(*(const test_domain_id_t *)test_arg())->md;
+    void *address = test_alloc(NULL, &test_memory_vulkan, SIZE)->address;
+    uct_mem_h memh;
+
+    test_status(uct_md_mem_reg(md, address, 2 * SIZE,
+                               UCT_MD_MEM_ACCESS_RMA |
+                                       UCT_MD_MEM_FLAG_HIDE_ERRORS,
+                               &memh),
+                UCS_ERR_OUT_OF_RANGE);
+    test_expect_quiet(NULL);
+    test_refused(uct_md_mem_reg(md, address, 2 * SIZE, UCT_MD_MEM_ACCESS_RMA,
+                                &memh),
+                 UCS_ERR_OUT_OF_RANGE, "past the end");
+}
+
 static void the_copy_domain_allocates(void)
 {
     test_buffer_t buffer   = {.memory = &test_memory_vulkan, .size = SIZE};
@@ -313,6 +330,7 @@ TEST_MAIN(TEST_CASE_IN(the_memory_type_cache_follows_the_regions, node),
           IN_BOTH(an_interface_puts_gets_and_wakes),
           TEST_CASE_IN(regions_are_detected_to_their_last_byte, node),
           TEST_CASE_IN(the_copy_domain_allocates, node),
+          IN_BOTH(a_refusal_can_be_hidden),
           IN_BOTH(every_operation_has_a_plausible_cost),
           TEST_CASE_WITH(the_costs_follow_the_engines, copy),
           TEST_CASE_IN(another_type_can_be_borrowed, rocm),

@@ -200,6 +200,69 @@ LINK_CASE(an_interfaces_flush_succeeds_after_its_puts, 1)
     }
 }
 
+LINK_CASE(a_cancelling_flush_ends_the_endpoint, 1)
+{
+    test_completion_t flush = test_completion();
+
+    put_in_pieces(SIZE / 8);
+    test_ok(test_completion_wait(link.domain,
+                                 uct_ep_flush(link.ep, UCT_FLUSH_FLAG_CANCEL,
+                                              &flush.super),
+                                 &flush));
+    test_status(test_link_move(&link, TEST_PUT_ZCOPY, back->address, 8, remote),
+                UCS_ERR_CANCELED);
+}
+
+/* As UCP stages: with no key, and with no second try. */
+LINK_CASE(a_staging_copy_is_never_put_off, 1)
+{
+    link.key.rkey = UCT_INVALID_RKEY;
+    for (size_t offset = 0; offset < SIZE; offset += 1024) {
+        test_status(test_link_post(&link, TEST_PUT_ZCOPY,
+                                   (char *)out->address + offset, 1024,
+                                   remote + offset, NULL),
+                    UCS_INPROGRESS);
+        if (offset == (SIZE / 2)) {
+            test_ok(uct_ep_fence(link.ep, 0));
+        }
+    }
+
+    test_eventually((uct_worker_progress(link.domain->worker),
+                     uct_ep_flush(link.ep, 0, NULL) == UCS_OK),
+                    60);
+}
+
+static void use_until_the_owner_has_ended(void)
+{
+    test_eventually(test_link_move(&link, TEST_GET_ZCOPY, back->address, 8,
+                                   remote) == UCS_ERR_CONNECTION_RESET,
+                    10);
+    test_eventually((uct_worker_progress(link.domain->worker),
+                     link.domain->failures == 1),
+                    10);
+    test_status(test_link_move(&link, TEST_PUT_SHORT, NULL, 0, remote),
+                UCS_ERR_CONNECTION_RESET);
+    test_link_close(&link);
+}
+
+static void keep_a_link(void *ticket)
+{
+    remote = ((test_ticket_t *)ticket)->address;
+    back   = test_alloc(NULL, &test_memory_host, 8);
+    test_ok(test_link_open(ticket, &link));
+}
+
+static void an_ended_owner_is_reported_to_the_handler(void)
+{
+    test_ticket_t ticket = test_ticket_issue(
+            TEST_DOMAIN_PEER,
+            test_whole(test_alloc(&owner, &test_memory_vulkan, 8)));
+
+    TEST_CALL(&user, keep_a_link, &ticket);
+    test_node_kill(&owner);
+    test_run(&user, use_until_the_owner_has_ended);
+}
+
 /* Like test_link_move(), but it tries again while the fence holds it back. */
 static void get_back(void)
 {
@@ -351,6 +414,9 @@ TEST_MAIN(TEST_CASE_WITH(every_operation_is_exact, copy),
           ON_BOTH(a_range_past_the_end_writes_nothing),
           ON_BOTH(an_endpoints_flush_completes_after_its_puts),
           ON_BOTH(an_interfaces_flush_succeeds_after_its_puts),
+          ON_BOTH(a_cancelling_flush_ends_the_endpoint),
+          TEST_CASE_WITH(a_staging_copy_is_never_put_off, copy_queue),
+          TEST_CASE(an_ended_owner_is_reported_to_the_handler),
           ON_BOTH(a_get_after_a_fence_sees_the_puts),
           ON_BOTH(a_pending_request_runs_once_there_is_room),
           ON_BOTH(a_sleeper_is_woken_by_a_completion),

@@ -134,7 +134,7 @@ info_sample(const info_gpu_t *info, uint64_t routes, vkrdma_region_t **sample_p)
     ucs_status_t status;
 
     if (info->kind != VKRDMA_KIND_VULKAN) {
-        return vkrdma_alloc_kind(info->kind, params.length, sample_p);
+        return vkrdma_alloc_kind(info->kind, "", params.length, sample_p);
     }
 
     status = vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->alloc(info->gpu, info->kind,

@@ -48,6 +48,7 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                            UCT_VK_RDMA_ALLOC_SYS_DEV unsigned flags,
                            const char *alloc_name, uct_mem_h *memh_p)
 {
+    char pci[UCS_SYS_BDF_NAME_MAX] = "";
     vkrdma_region_t *region;
     ucs_status_t status;
     vkrdma_kind_t kind;
@@ -69,7 +70,14 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    status = vkrdma_alloc_kind(kind, ucs_max(*length_p, 1ul), &region);
+    if (UCT_VK_RDMA_ALLOC_WANTED != UCS_SYS_DEVICE_ID_UNKNOWN) {
+        ucs_topo_sys_device_bdf_name(UCT_VK_RDMA_ALLOC_WANTED, pci,
+                                     sizeof(pci));
+    }
+
+    vkrdma_hide_errors = !!(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS);
+    status = vkrdma_alloc_kind(kind, pci, ucs_max(*length_p, 1ul), &region);
+    vkrdma_hide_errors = 0;
     if (status == UCS_OK) {
         *address_p = region->address;
         *memh_p    = region;
@@ -90,7 +98,7 @@ uct_vk_rdma_copy_mem_reg(uct_md_h md, void *address, size_t length,
                          const uct_md_mem_reg_params_t *params,
                          uct_mem_h *memh_p)
 {
-    ucs_status_t status = uct_vk_rdma_md_check_range(address, length);
+    ucs_status_t status = uct_vk_rdma_md_check_range(address, length, params);
 
     if (status == UCS_OK) {
         *memh_p = md;
@@ -229,15 +237,20 @@ static ucs_status_t uct_vk_rdma_copy_mem_query(uct_md_h md, const void *address,
     const vkrdma_region_t *region;
     vkrdma_shard_t *shard;
     ucs_status_t status;
+    int is_valid;
 
     if (ucs_likely(!(attr->field_mask & UCT_VK_RDMA_DMABUF_FIELDS)) &&
         ((region = vkrdma_region_peek(address, length, &shard)) != NULL)) {
+        is_valid = UCT_VK_RDMA_REFUSED_SEND_WAITS ||
+                   !vkrdma_region_is_lost(region);
         uct_vk_rdma_copy_describe(region, region->address,
                                   UCS_PTR_BYTE_OFFSET(region->address,
                                                       region->length),
                                   attr);
         vkrdma_shard_unlock(shard);
-        return UCS_OK;
+        if (ucs_likely(is_valid)) {
+            return UCS_OK;
+        }
     }
 
     if (!uct_vk_rdma_types.cuda && !vkrdma_region_is_ours(address)) {

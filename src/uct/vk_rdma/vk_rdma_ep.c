@@ -8,6 +8,8 @@
 #include "vk_rdma_ep.h"
 
 #include "share/remote.h"
+#include "vk_rdma_failure.h"
+#include "vk_rdma_types.h"
 
 /* Kept in a pending request's private part. */
 typedef struct {
@@ -18,9 +20,9 @@ typedef struct {
 _Static_assert(sizeof(uct_vk_rdma_pending_t) <= UCT_PENDING_REQ_PRIV_LEN,
                "a pending request has room for our part");
 
-static uct_vk_rdma_iface_t *uct_vk_rdma_ep_iface(uct_ep_h tl_ep)
+static uct_vk_rdma_ep_t *uct_vk_rdma_ep(uct_ep_h tl_ep)
 {
-    return ucs_derived_of(tl_ep->iface, uct_vk_rdma_iface_t);
+    return ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
 }
 
 static uct_pending_req_t *
@@ -31,26 +33,33 @@ uct_vk_rdma_pending_req(uct_vk_rdma_pending_t *pending)
 }
 
 /* Whether earlier requests of the endpoint wait, and must not be overtaken. */
-static int uct_vk_rdma_ep_must_queue(uct_ep_h tl_ep)
+static int uct_vk_rdma_ep_must_queue(const uct_vk_rdma_ep_t *ep)
 {
-    return (ucs_derived_of(tl_ep, uct_vk_rdma_ep_t)->pending != 0) &&
-           !uct_vk_rdma_ep_iface(tl_ep)->dispatching;
+    return (ep->pending != 0) && !uct_vk_rdma_ep_iface(ep)->dispatching;
 }
 
-static int uct_vk_rdma_ep_has_room(uct_ep_h tl_ep)
+static int uct_vk_rdma_ep_has_room(const uct_vk_rdma_ep_t *ep)
 {
-    return uct_vk_rdma_iface_has_room(uct_vk_rdma_ep_iface(tl_ep)) &&
-           !uct_vk_rdma_ep_must_queue(tl_ep);
+    return uct_vk_rdma_iface_has_room(uct_vk_rdma_ep_iface(ep)) &&
+           !uct_vk_rdma_ep_must_queue(ep);
 }
 
-/* With no completion the copy blocks. */
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_vk_rdma_ep_copy(uct_vk_rdma_iface_t *iface, int is_put, const void *buffer,
-                    size_t length, uint64_t remote_addr, uct_rkey_t rkey,
-                    uct_completion_t *comp)
+/* UCS_OK if an operation can start now. */
+static ucs_status_t uct_vk_rdma_ep_admit(const uct_vk_rdma_ep_t *ep)
 {
-    vkrdma_place_t local  = vkrdma_place_local(buffer);
-    vkrdma_place_t remote = {&vkrdma_space_local, remote_addr};
+    return ((ep->status != UCS_OK) || uct_vk_rdma_ep_has_room(ep)) ?
+                   ep->status :
+                   UCS_ERR_NO_RESOURCE;
+}
+
+/* With no cookie the copy blocks. */
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
+        uct_vk_rdma_ep_t *ep, int is_put, const void *buffer, size_t length,
+        uint64_t remote_addr, uct_rkey_t rkey, void *cookie)
+{
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+    vkrdma_place_t local       = vkrdma_place_local(buffer);
+    vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
     vkrdma_place_t dst, src;
     ucs_status_t status;
 
@@ -61,23 +70,25 @@ uct_vk_rdma_ep_copy(uct_vk_rdma_iface_t *iface, int is_put, const void *buffer,
                     "a copy to or from a peer needs its unpacked key");
         }
         remote.space = &((const vkrdma_remote_t *)rkey)->super;
-    } else if (comp == NULL) {
+    } else if (cookie == NULL) {
         /* UCP stages by short operations, whose buffer is its own. */
         local.space = &vkrdma_space_not_cuda;
     }
 
     dst    = is_put ? remote : local;
     src    = is_put ? local : remote;
-    status = (comp != NULL) ?
+    status = (cookie != NULL) ?
                      vkrdma_copier_start(&iface->copier, dst, src, length,
-                                         comp) :
+                                         cookie) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
-    if (ucs_likely(!UCS_STATUS_IS_ERR(status))) {
-        vkrdma_counters_add(&iface->copier.counters,
-                            iface->addr.is_peer ? VKRDMA_COUNTER_PEER :
-                                                  VKRDMA_COUNTER_STAGED,
-                            length);
+    if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
+        return uct_vk_rdma_failure_refuse(ep, is_put, cookie, status);
     }
+
+    vkrdma_counters_add(&iface->copier.counters,
+                        iface->addr.is_peer ? VKRDMA_COUNTER_PEER :
+                                              VKRDMA_COUNTER_STAGED,
+                        length);
     return status;
 }
 
@@ -85,12 +96,15 @@ static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
                      unsigned length, uint64_t remote_addr, uct_rkey_t rkey)
 {
-    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(tl_ep);
+    uct_vk_rdma_ep_t *ep       = uct_vk_rdma_ep(tl_ep);
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+    ucs_status_t status;
 
     /* UCP aborts if the copy domain puts one off. */
     if (iface->addr.is_peer) {
-        if (!uct_vk_rdma_ep_has_room(tl_ep)) {
-            return UCS_ERR_NO_RESOURCE;
+        status = uct_vk_rdma_ep_admit(ep);
+        if (status != UCS_OK) {
+            return status;
         }
     } else if (vkrdma_copier_run_small(&iface->copier,
                                        (const void *)remote_addr,
@@ -100,7 +114,7 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
         return UCS_OK;
     }
 
-    return uct_vk_rdma_ep_copy(iface, is_put, buffer, length, remote_addr, rkey,
+    return uct_vk_rdma_ep_copy(ep, is_put, buffer, length, remote_addr, rkey,
                                NULL);
 }
 
@@ -118,28 +132,55 @@ ucs_status_t uct_vk_rdma_ep_get_short(uct_ep_h tl_ep, void *buffer,
     return uct_vk_rdma_ep_short(tl_ep, 0, buffer, length, remote_addr, rkey);
 }
 
+/* UCP gives no key with a copy into or out of one of its fragments. */
+static int
+uct_vk_rdma_ep_is_staging(const uct_vk_rdma_iface_t *iface, uct_rkey_t rkey)
+{
+    return !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY);
+}
+
+/* UCP drops the status of a staging copy, and of a get into a fragment that is
+ * on its way to a stock transport's memory. */
+static void *uct_vk_rdma_ep_cookie(const uct_vk_rdma_iface_t *iface, int is_put,
+                                   const void *buffer, uct_rkey_t rkey,
+                                   uct_completion_t *comp)
+{
+    if (comp == NULL) {
+        return VKRDMA_COPIER_UNWATCHED;
+    } else if (uct_vk_rdma_ep_is_staging(iface, rkey) ||
+               (iface->addr.is_peer && !is_put && uct_vk_rdma_types.foreign &&
+                !vkrdma_region_is_ours(buffer))) {
+        return UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD);
+    }
+
+    return comp;
+}
+
 static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                                          const uct_iov_t *iov, size_t iovcnt,
                                          uint64_t remote_addr, uct_rkey_t rkey,
                                          uct_completion_t *comp)
 {
-    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(tl_ep);
+    uct_vk_rdma_ep_t *ep       = uct_vk_rdma_ep(tl_ep);
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     ucs_status_t status;
 
-    if (iovcnt == 0) {
-        return UCS_OK;
+    /* UCP would take a staging copy that is put off for done. */
+    status = uct_vk_rdma_ep_is_staging(iface, rkey) ? UCS_OK :
+                                                      uct_vk_rdma_ep_admit(ep);
+    if ((status != UCS_OK) || (iovcnt == 0)) {
+        return status;
     } else if (ucs_unlikely((iovcnt > 1) || (iov->count > 1))) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
                            "a zero-copy operation takes one buffer: make one "
                            "call for each");
-    } else if (!uct_vk_rdma_ep_has_room(tl_ep)) {
-        return UCS_ERR_NO_RESOURCE;
     }
 
-    status = uct_vk_rdma_ep_copy(iface, is_put, iov->buffer,
+    status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
                                  iov->length * iov->count, remote_addr, rkey,
-                                 (comp != NULL) ? comp :
-                                                  VKRDMA_COPIER_UNWATCHED);
+                                 uct_vk_rdma_ep_cookie(iface, is_put,
+                                                       iov->buffer, rkey,
+                                                       comp));
     if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
         (void)uct_vk_rdma_iface_wake_later(iface);
     }
@@ -163,10 +204,15 @@ ucs_status_t uct_vk_rdma_ep_get_zcopy(uct_ep_h tl_ep, const uct_iov_t *iov,
 ucs_status_t
 uct_vk_rdma_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
+    uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
+
     /* A GPU's copy cannot be called back, so a cancelling flush waits too. */
-    if (!(flags & UCT_FLUSH_FLAG_CANCEL) && uct_vk_rdma_ep_must_queue(tl_ep)) {
+    if (flags & UCT_FLUSH_FLAG_CANCEL) {
+        ep->status = (ep->status == UCS_OK) ? UCS_ERR_CANCELED : ep->status;
+    } else if (uct_vk_rdma_ep_must_queue(ep)) {
         return UCS_ERR_NO_RESOURCE;
     }
+
     return uct_vk_rdma_iface_flush(tl_ep->iface, flags, comp);
 }
 
@@ -179,27 +225,28 @@ ucs_status_t uct_vk_rdma_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
                                         unsigned flags)
 {
     uct_vk_rdma_pending_t *pending = (uct_vk_rdma_pending_t *)req->priv;
+    uct_vk_rdma_ep_t *ep           = uct_vk_rdma_ep(tl_ep);
 
-    if (uct_vk_rdma_ep_has_room(tl_ep)) {
+    if (uct_vk_rdma_ep_has_room(ep)) {
         return UCS_ERR_BUSY;
     }
 
-    pending->ep = ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
-    ++pending->ep->pending;
-    ucs_list_add_tail(&uct_vk_rdma_ep_iface(tl_ep)->pending, &pending->link);
+    pending->ep = ep;
+    ++ep->pending;
+    ucs_list_add_tail(&uct_vk_rdma_ep_iface(ep)->pending, &pending->link);
     return UCS_OK;
 }
 
 void uct_vk_rdma_ep_pending_purge(uct_ep_h tl_ep,
                                   uct_pending_purge_callback_t cb, void *arg)
 {
-    uct_vk_rdma_ep_t *ep = ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
+    uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
     uct_vk_rdma_pending_t *pending, *next;
     UCS_LIST_HEAD(purged);
 
     /* Taken out first, since a callback may queue its request again. */
-    ucs_list_for_each_safe (pending, next,
-                            &uct_vk_rdma_ep_iface(tl_ep)->pending, link) {
+    ucs_list_for_each_safe (pending, next, &uct_vk_rdma_ep_iface(ep)->pending,
+                            link) {
         if (pending->ep == ep) {
             ucs_list_del(&pending->link);
             ucs_list_add_tail(&purged, &pending->link);
@@ -256,7 +303,7 @@ unsigned uct_vk_rdma_ep_dispatch_pending(uct_vk_rdma_iface_t *iface)
 int uct_vk_rdma_ep_is_connected(uct_ep_h tl_ep,
                                 const uct_ep_is_connected_params_t *params)
 {
-    const uct_vk_rdma_ep_t *ep = ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
+    const uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
 
     return uct_base_ep_is_connected(tl_ep, params) &&
            !memcmp(params->iface_addr, &ep->remote, sizeof(ep->remote));
@@ -274,11 +321,13 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_ep_t, const uct_ep_params_t *params)
                               ucs_derived_of(params->iface, uct_base_iface_t));
     memcpy(&self->remote, params->iface_addr, sizeof(self->remote));
     self->pending = 0;
+    uct_vk_rdma_failure_init(self);
     return UCS_OK;
 }
 
 static UCS_CLASS_CLEANUP_FUNC(uct_vk_rdma_ep_t)
 {
+    uct_vk_rdma_failure_cleanup(self);
     uct_vk_rdma_ep_pending_purge(&self->super.super, NULL, NULL);
 }
 

@@ -12,8 +12,17 @@
 typedef struct uct_vk_rdma_ep {
     uct_base_ep_t super;
     uct_vk_rdma_iface_addr_t remote;
-    unsigned pending; /* Its requests in the interface's queue */
+    unsigned pending;    /* Its requests in the interface's queue */
+    ucs_status_t status; /* Once it has failed, what each operation returns */
+    atomic_int failure;  /* What "status" is about to become */
+    vkrdma_stop_watch_t watch;
 } uct_vk_rdma_ep_t;
+
+static inline uct_vk_rdma_iface_t *
+uct_vk_rdma_ep_iface(const uct_vk_rdma_ep_t *ep)
+{
+    return ucs_derived_of(ep->super.super.iface, uct_vk_rdma_iface_t);
+}
 
 UCS_CLASS_DECLARE_NEW_FUNC(uct_vk_rdma_ep_t, uct_ep_t, const uct_ep_params_t *);
 UCS_CLASS_DECLARE_DELETE_FUNC(uct_vk_rdma_ep_t, uct_ep_t);

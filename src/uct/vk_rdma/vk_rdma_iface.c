@@ -6,7 +6,7 @@
 
 #include "vk_rdma_iface.h"
 
-#include "vk_rdma_ep.h"
+#include "vk_rdma_failure.h"
 #include "vk_rdma_md.h"
 
 #include <ucs/sys/sock.h>
@@ -98,11 +98,6 @@ uct_vk_rdma_iface_is_reachable(uct_iface_h tl_iface,
     return 1;
 }
 
-static void uct_vk_rdma_iface_done(void *cookie, ucs_status_t status)
-{
-    uct_vk_rdma_complete(cookie, status);
-}
-
 static unsigned uct_vk_rdma_iface_progress(uct_iface_h tl_iface)
 {
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
@@ -128,8 +123,9 @@ ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface, unsigned flags,
     ucs_status_t status        = iface->copier.unwatched;
 
     if (iface->copier.outstanding != 0) {
-        return (comp != NULL) ? vkrdma_copier_mark(&iface->copier, comp) :
-                                UCS_INPROGRESS;
+        return (comp != NULL) ?
+                       vkrdma_copier_mark(&iface->copier, comp, UCS_OK) :
+                       UCS_INPROGRESS;
     }
 
     iface->copier.unwatched = UCS_OK;
@@ -265,13 +261,15 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
 
     self->addr.is_peer = (md->component == &uct_vk_rdma_peer_component);
     self->addr.id      = id;
+    self->addr.process = vkrdma_process_self();
+    self->worker       = worker;
     self->dispatching  = 0;
     self->rated_get    = 0;
     self->timer_fd     = -1;
     self->armed        = 0;
     self->nap          = UCT_VK_RDMA_NAP_MIN;
     ucs_list_head_init(&self->pending);
-    vkrdma_copier_init(&self->copier, uct_vk_rdma_iface_done);
+    vkrdma_copier_init(&self->copier, uct_vk_rdma_failure_complete);
     return UCS_OK;
 }
 

@@ -8,6 +8,7 @@
 #define UCT_VK_RDMA_IFACE_H_
 
 #include "core/copier.h"
+#include "share/stop.h"
 #include "vk_rdma_version.h"
 
 /* The most zero-copy operations in flight; the rest wait as pending. */
@@ -17,10 +18,12 @@
 typedef struct UCS_S_PACKED {
     uint8_t is_peer;
     uint64_t id;
+    vkrdma_process_t process;
 } uct_vk_rdma_iface_addr_t;
 
 typedef struct uct_vk_rdma_iface {
     uct_base_iface_t super;
+    uct_worker_h worker;
     uct_vk_rdma_iface_addr_t addr;
     vkrdma_copier_t copier;
     ucs_list_link_t pending;

@@ -29,21 +29,21 @@ uct_vk_rdma_query_md_resources(uct_component_t *component,
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p)
 {
-    uct_md_h md;
+    uct_vk_rdma_md_t *md;
 
     uct_vk_rdma_types_init();
     if (uct_vk_rdma_types.all == 0) {
         return UCS_ERR_NO_DEVICE;
     }
 
-    md = malloc(sizeof(*md));
+    md = calloc(1, sizeof(*md));
     if (md == NULL) {
         return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a domain");
     }
 
-    md->ops       = ops;
-    md->component = component;
-    *md_p         = md;
+    md->super.ops       = ops;
+    md->super.component = component;
+    *md_p               = &md->super;
     return UCS_OK;
 }
 
@@ -52,7 +52,8 @@ void uct_vk_rdma_md_close(uct_md_h md)
     free(md);
 }
 
-ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length)
+ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
+                                        const uct_md_mem_reg_params_t *params)
 {
     vkrdma_region_t *region;
     ucs_status_t status;
@@ -62,11 +63,14 @@ ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length)
         return UCS_OK;
     }
 
+    vkrdma_hide_errors = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) &&
+                         (params->flags & UCT_MD_MEM_FLAG_HIDE_ERRORS);
     /* UCP rounds the end of a registration up. */
-    status = vkrdma_region_get_range(address,
-                                     length - ucs_min(length - 1,
-                                                      UCS_PGT_ADDR_ALIGN - 1),
-                                     &region, &end);
+    status             = vkrdma_region_get_range(address,
+                                                 length - ucs_min(length - 1,
+                                                                  UCS_PGT_ADDR_ALIGN - 1),
+                                                 &region, &end);
+    vkrdma_hide_errors = 0;
     if (status == UCS_OK) {
         vkrdma_region_put(region);
     }

@@ -10,7 +10,13 @@
 #ifndef UCT_VK_RDMA_MD_H_
 #define UCT_VK_RDMA_MD_H_
 
+#include "core/base.h"
 #include "vk_rdma_version.h"
+
+typedef struct uct_vk_rdma_md {
+    uct_md_t super;
+    atomic_int peer_errors; /* Its user has endpoints with error handling */
+} uct_vk_rdma_md_t;
 
 extern uct_component_t uct_vk_rdma_copy_component;
 extern uct_component_t uct_vk_rdma_peer_component;
@@ -39,7 +45,8 @@ ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
 void uct_vk_rdma_md_close(uct_md_h md);
 
 /* Refuse to register a range that starts in a region and ends outside. */
-ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length);
+ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
+                                        const uct_md_mem_reg_params_t *params);
 
 static inline void
 uct_vk_rdma_complete(uct_completion_t *comp, ucs_status_t status)

@@ -7,6 +7,7 @@
 
 #include "share/grant.h"
 #include "share/remote.h"
+#include "share/stop.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_types.h"
 
@@ -29,7 +30,8 @@ uct_vk_rdma_peer_md_query(uct_md_h md, uct_md_attr_v2_t *md_attr)
     /* The local side of a copy needs no registration, and may be the host's. */
     uct_md_base_md_query(md_attr);
     md_attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
-                     UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA;
+                     UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
+                     UCT_MD_FLAG_INVALIDATE_AMO;
     md_attr->reg_mem_types = uct_vk_rdma_types.all &
                              ~UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
     md_attr->cache_mem_types  = md_attr->reg_mem_types;
@@ -44,7 +46,7 @@ uct_vk_rdma_peer_mem_reg(uct_md_h md, void *address, size_t length,
                          const uct_md_mem_reg_params_t *params,
                          uct_mem_h *memh_p)
 {
-    ucs_status_t status = uct_vk_rdma_md_check_range(address, length);
+    ucs_status_t status = uct_vk_rdma_md_check_range(address, length, params);
 
     return (status == UCS_OK) ? vkrdma_grant_create(address, length,
                                                     (vkrdma_grant_t **)memh_p) :
@@ -69,6 +71,17 @@ uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
                            const uct_md_mkey_pack_params_t *params,
                            void *buffer)
 {
+    atomic_int *peer_errors =
+            &ucs_derived_of(md, uct_vk_rdma_md_t)->peer_errors;
+
+    /* UCP tells a transport of its error handling in no other way. */
+    if ((params->field_mask & UCT_MD_MKEY_PACK_FIELD_FLAGS) &&
+        (params->flags & UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA) &&
+        !*peer_errors) {
+        *peer_errors = 1;
+        vkrdma_stop_look();
+    }
+
     memcpy(buffer, vkrdma_grant_key(memh), sizeof(vkrdma_key_t));
     return UCS_OK;
 }

@@ -16,6 +16,8 @@ typedef struct uct_vk_rdma_types {
     uint64_t routable; /* Those that a NIC may be asked to register */
     int cuda;          /* CUDA pointers are ours to handle */
     int cuda_alone;    /* And no stock transport sees them */
+    int foreign;       /* A stock transport has GPU memory that is not ours */
+
     /* For a range that is partly or no longer a region. No protocol serves the
      * type, so UCP fails the request where it would otherwise abort. */
     ucs_memory_type_t invalid;

@@ -26,8 +26,17 @@
 #define UCT_VK_RDMA_NO_IFACE_OP(_slot) \
     UCT_VK_RDMA_UNSUPPORTED(uct_iface_internal_ops_t, _slot)
 
+/* UCP aborts if a zero-copy get returns an error, but not if it completes with
+ * one. */
+#define UCT_VK_RDMA_REFUSED_GET_ABORTS (UCT_VERNO_MINOR < 19)
+
+/* A send that no protocol serves waits for its endpoint to be wired up, which
+ * for eager messages never happens. */
+#define UCT_VK_RDMA_REFUSED_SEND_WAITS (UCT_VERNO_MINOR < 21)
+
 #if UCT_VERNO_MINOR >= 19
 #define UCT_VK_RDMA_ALLOC_SYS_DEV ucs_sys_device_t sys_dev,
+#define UCT_VK_RDMA_ALLOC_WANTED  sys_dev
 #define UCT_VK_RDMA_UNPACK_PARAMS const uct_rkey_unpack_params_t *params,
 #define UCT_VK_RDMA_MD_FLAG_COPY  UCT_MD_FLAG_MEMTYPE_COPY
 #define UCT_VK_RDMA_SET_PATH_BANDWIDTH(_attr, _bandwidth) \
@@ -36,6 +45,7 @@
     }
 #else
 #define UCT_VK_RDMA_ALLOC_SYS_DEV
+#define UCT_VK_RDMA_ALLOC_WANTED UCS_SYS_DEVICE_ID_UNKNOWN
 #define UCT_VK_RDMA_UNPACK_PARAMS
 #define UCT_VK_RDMA_MD_FLAG_COPY 0
 #define UCT_VK_RDMA_SET_PATH_BANDWIDTH(_attr, _bandwidth)

@@ -10,6 +10,8 @@
 #include "core/config.h"
 #include "core/driver.h"
 
+#include <strings.h>
+
 #define VKRDMA_SLAB_SIZE       (2 * UCS_MBYTE)
 #define VKRDMA_SLAB_REGION_MAX (VKRDMA_SLAB_SIZE / 2)
 #define VKRDMA_SLAB_ALIGN      256 /* Enough for any buffer binding */
@@ -105,24 +107,31 @@ ucs_status_t vkrdma_alloc_check_routes(uint64_t routes)
     return UCS_OK;
 }
 
-static ucs_status_t
-vkrdma_alloc_default_gpu(vkrdma_driver_id_t id, vkrdma_gpu_t **gpu_p)
+static ucs_status_t vkrdma_alloc_find_gpu(vkrdma_driver_id_t id,
+                                          const char *pci, vkrdma_gpu_t **gpu_p)
 {
     vkrdma_gpu_t *const *gpus = NULL;
     ucs_status_t status       = vkrdma_config_load();
-    unsigned count;
+    unsigned i, count;
 
     if (status != UCS_OK) {
         return status;
     }
 
     count = vkrdma_drivers[id]->list_gpus(&gpus);
+    for (i = 0; (i < count) && (*pci != '\0'); ++i) {
+        if (strcasecmp(gpus[i]->pci, pci) == 0) {
+            *gpu_p = gpus[i];
+            return UCS_OK;
+        }
+    }
+
     return vkrdma_gpu_select(gpus, count, gpu_p);
 }
 
 ucs_status_t vkrdma_default_gpu(vkrdma_gpu_t **gpu_p)
 {
-    return vkrdma_alloc_default_gpu(VKRDMA_DRIVER_VULKAN, gpu_p);
+    return vkrdma_alloc_find_gpu(VKRDMA_DRIVER_VULKAN, "", gpu_p);
 }
 
 ucs_status_t vkrdma_indexed_gpu(unsigned index, vkrdma_gpu_t **gpu_p)
@@ -147,8 +156,8 @@ ucs_status_t vkrdma_indexed_gpu(unsigned index, vkrdma_gpu_t **gpu_p)
     return UCS_OK;
 }
 
-ucs_status_t
-vkrdma_alloc_kind(vkrdma_kind_t kind, size_t length, vkrdma_region_t **region_p)
+ucs_status_t vkrdma_alloc_kind(vkrdma_kind_t kind, const char *pci,
+                               size_t length, vkrdma_region_t **region_p)
 {
     vkrdma_driver_id_t id         = (kind == VKRDMA_KIND_VULKAN) ?
                                             VKRDMA_DRIVER_VULKAN :
@@ -160,7 +169,7 @@ vkrdma_alloc_kind(vkrdma_kind_t kind, size_t length, vkrdma_region_t **region_p)
     ucs_status_t status;
     vkrdma_gpu_t *gpu;
 
-    status = vkrdma_alloc_default_gpu(id, &gpu);
+    status = vkrdma_alloc_find_gpu(id, pci, &gpu);
     if (status != UCS_OK) {
         return status;
     }

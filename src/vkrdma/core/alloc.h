@@ -23,9 +23,11 @@ ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
 /* Check the routes that a caller requires. */
 ucs_status_t vkrdma_alloc_check_routes(uint64_t routes);
 
-/* Allocate for UCX: VKRDMA_KIND_VULKAN, _CUDA_MALLOC or _CUDA_MANAGED. The
+/* Allocate for UCX: VKRDMA_KIND_VULKAN, _CUDA_MALLOC or _CUDA_MANAGED; on
+ * the GPU at a PCI address, or if there is none, the default one. The
  * memory goes when the region is retired and the reference put. */
-VKRDMA_PRIVATE ucs_status_t vkrdma_alloc_kind(vkrdma_kind_t kind, size_t length,
+VKRDMA_PRIVATE ucs_status_t vkrdma_alloc_kind(vkrdma_kind_t kind,
+                                              const char *pci, size_t length,
                                               vkrdma_region_t **region_p);
 
 #endif

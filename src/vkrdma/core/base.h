@@ -31,7 +31,12 @@
 
 #define vkrdma_log(_level, _fmt, ...) \
     ucs_log(_level, "vk_rdma: " _fmt, ##__VA_ARGS__)
-#define vkrdma_error(...) vkrdma_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
+/* While a thread has this set, its errors are logged as diagnostics. */
+VKRDMA_PRIVATE extern _Thread_local int vkrdma_hide_errors;
+
+#define vkrdma_error(...) \
+    vkrdma_log(vkrdma_hide_errors ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR, \
+               __VA_ARGS__)
 #define vkrdma_warn(...)  vkrdma_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
 #define vkrdma_diag(...)  vkrdma_log(UCS_LOG_LEVEL_DIAG, __VA_ARGS__)
 #define vkrdma_debug(...) vkrdma_log(UCS_LOG_LEVEL_DEBUG, __VA_ARGS__)
@@ -52,6 +57,13 @@
                                __func__, #_arg); \
         } \
     } while (0)
+
+/* Whether a copy failed by the driver's fault, and not by the caller's. */
+static inline int vkrdma_is_driver_failure(ucs_status_t status)
+{
+    return (status == UCS_ERR_IO_ERROR) || (status == UCS_ERR_NO_MEMORY) ||
+           (status == UCS_ERR_EXCEEDS_LIMIT) || (status == UCS_ERR_UNSUPPORTED);
+}
 
 /* To a power of two. UCX does not install its own macros for this. */
 static inline uint64_t vkrdma_align_down(uint64_t value, uint64_t alignment)

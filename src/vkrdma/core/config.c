@@ -15,6 +15,7 @@
 #define VKRDMA_FIELD(_name) ucs_offsetof(vkrdma_config_t, _name)
 
 vkrdma_config_t vkrdma_config;
+_Thread_local int vkrdma_hide_errors;
 
 /* The prefix is part of each name. As the table's prefix it would be optional,
  * and an unrelated UCX_DEVICE or UCX_CUDA would be taken for ours. */
@@ -105,6 +106,12 @@ static ucs_config_field_t vkrdma_config_table[] = {
      "How long to wait for a peer to hand over its memory before staging.",
      VKRDMA_FIELD(peer_timeout), UCS_CONFIG_TYPE_TIME},
 
+    {"VK_RDMA_STOP_TIMEOUT", "10s",
+     "How long a peer on the node may stay stopped by a signal before its\n"
+     "endpoint fails. Peers are watched under UCP's peer error handling, and\n"
+     "after one has not handed over its memory. \"inf\" waits for ever.",
+     VKRDMA_FIELD(stop_timeout), UCS_CONFIG_TYPE_TIME},
+
     {"VK_RDMA_PRINT_COUNTERS", "n",
      "Print the operations and bytes of each engine and route at exit.",
      VKRDMA_FIELD(print_counters), UCS_CONFIG_TYPE_BOOL},
@@ -147,9 +154,10 @@ static ucs_status_t vkrdma_config_check(const vkrdma_config_t *config)
                            "UCX_VK_RDMA_BOUNCE_SIZE must be from 64K to 1G");
     }
 
-    if (!(config->peer_timeout > 0)) {
+    if (!(config->peer_timeout > 0) || !(config->stop_timeout > 0)) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
-                           "UCX_VK_RDMA_PEER_TIMEOUT must be above 0");
+                           "UCX_VK_RDMA_%s_TIMEOUT must be above 0",
+                           (config->peer_timeout > 0) ? "STOP" : "PEER");
     }
 
     return UCS_OK;

@@ -32,6 +32,7 @@ typedef struct vkrdma_config {
     int alias;
     unsigned long import_cache;
     double peer_timeout;
+    double stop_timeout;
     int print_counters;
 } vkrdma_config_t;
 

@@ -22,6 +22,7 @@ void vkrdma_copier_init(vkrdma_copier_t *copier, vkrdma_copier_done_t done)
     copier->done    = done;
     ucs_list_head_init(&copier->jobs);
     ucs_list_head_init(&copier->spare_jobs);
+    ucs_list_head_init(&copier->failed);
     vkrdma_counters_open(&copier->counters);
 }
 
@@ -33,6 +34,10 @@ static void vkrdma_copier_advance(vkrdma_copier_t *copier)
         if (lane->backlog != 0) {
             vkrdma_lane_progress(lane);
         }
+    }
+
+    if (ucs_unlikely(!ucs_list_is_empty(&copier->failed)) && !copier->redoing) {
+        vkrdma_copier_redo(copier);
     }
 }
 
@@ -121,6 +126,11 @@ vkrdma_copier_post_spans(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
     status = vkrdma_copier_flush_nic(src->block);
     if (ucs_likely(status == UCS_OK)) {
         status = vkrdma_copier_dispatch(copier, dst, src, jobs);
+        if (ucs_unlikely(vkrdma_is_driver_failure(status))) {
+            /* The copies in flight may hold what this one lacks. */
+            vkrdma_copier_drain(copier);
+            status = vkrdma_copier_dispatch(copier, dst, src, jobs);
+        }
     }
 
     if (ucs_unlikely(status != UCS_OK)) {
@@ -245,7 +255,8 @@ ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
     return UCS_INPROGRESS;
 }
 
-ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie)
+ucs_status_t
+vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie, ucs_status_t status)
 {
     vkrdma_job_t *job = vkrdma_copier_new_job(copier);
 
@@ -254,6 +265,7 @@ ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie)
     }
 
     job->cookie     = cookie;
+    job->status     = status;
     job->src.length = 0;
     ucs_list_add_tail(&copier->jobs, &job->link);
     ++copier->outstanding;
@@ -268,7 +280,7 @@ static void vkrdma_copier_report(vkrdma_copier_t *copier,
         return;
     }
 
-    if (job->src.length == 0) { /* A mark */
+    if ((job->src.length == 0) && (status == UCS_OK)) { /* A flush's mark */
         status            = copier->unwatched;
         copier->unwatched = UCS_OK;
     }

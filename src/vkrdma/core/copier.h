@@ -25,6 +25,8 @@ typedef struct vkrdma_copier {
     vkrdma_lane_t *lanes;
     ucs_list_link_t jobs; /* Not yet reported, oldest first */
     ucs_list_link_t spare_jobs;
+    ucs_list_link_t failed; /* Jobs to be done again */
+    int redoing;
     unsigned outstanding; /* Copies and marks not yet reported */
     int fenced;
     int internal;        /* The library's own: no pins, no counts */
@@ -62,9 +64,11 @@ VKRDMA_PRIVATE int vkrdma_copier_run_small(vkrdma_copier_t *copier,
                                            const void *address, void *host,
                                            size_t length, int is_write);
 
-/* Have "done" get a cookie after every copy that was started before. */
+/* Have "done" get a cookie after every copy that was started before, with
+ * "status" if that is a failure. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier,
-                                               void *cookie);
+                                               void *cookie,
+                                               ucs_status_t status);
 
 /* Returns how many copies and marks it reported. */
 VKRDMA_PRIVATE unsigned vkrdma_copier_progress(vkrdma_copier_t *copier);
@@ -116,6 +120,10 @@ ucs_status_t vkrdma_copier_wait(vkrdma_copier_t *copier, ucs_list_link_t *jobs);
 ucs_status_t
 vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
                        const vkrdma_span_t *src, ucs_list_link_t *jobs);
+
+/* Do the failed jobs again, by another engine or else by the same. It blocks.
+ */
+void vkrdma_copier_redo(vkrdma_copier_t *copier);
 
 /* A job that has ended well, from the spare ones if possible; or NULL. */
 vkrdma_job_t *vkrdma_copier_new_job(vkrdma_copier_t *copier);

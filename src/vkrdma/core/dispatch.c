@@ -1,5 +1,6 @@
 /*
- * Handing one pair of spans to the first engine that reaches both.
+ * Handing one pair of spans to the first engine that reaches both, and to
+ * another if that one fails.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -126,7 +127,9 @@ vkrdma_dispatch_job(vkrdma_copier_t *copier, vkrdma_engine_t engine,
 
     vkrdma_dispatch_hold(copier, lane, dst, &job->dst, &job->dst_view);
     vkrdma_dispatch_hold(copier, lane, src, &job->src, &job->src_view);
-    status = vkrdma_lane_add(lane, job);
+    job->failed = (copier->redoing || copier->internal) ? NULL :
+                                                          &copier->failed;
+    status      = vkrdma_lane_add(lane, job);
     if (status != UCS_OK) {
         goto err_put;
     }
@@ -227,19 +230,63 @@ ucs_status_t
 vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
                        const vkrdma_span_t *src, ucs_list_link_t *jobs)
 {
-    /* A relay of window copies would only be a slower window copy. */
-    int may_relay = (dst->block != NULL) && (src->block != NULL) &&
-                    (copier->engines != VKRDMA_BIT(VKRDMA_ENGINE_WINDOW));
+    /* A redo may interrupt a relay, and must leave its buffer alone. */
+    int can_relay = (dst->block != NULL) && (src->block != NULL) &&
+                    !copier->redoing;
     ucs_status_t status;
 
     if ((dst->block == NULL) && (src->block == NULL)) {
         return vkrdma_window_copy(dst, src);
     }
 
-    status = vkrdma_dispatch_engines(copier, dst, src, may_relay, jobs);
-    return (status == UCS_INPROGRESS) ?
+    /* A relay of window copies is only for two blocks that do not fit in the
+     * window together. */
+    status = vkrdma_dispatch_engines(copier, dst, src,
+                                     can_relay &&
+                                             (copier->engines !=
+                                              VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)),
+                                     jobs);
+    return ((status == UCS_INPROGRESS) ||
+            (can_relay && (status == UCS_ERR_NO_MEMORY))) ?
                    vkrdma_dispatch_relay(copier, dst, src) :
                    status;
+}
+
+/* A pin belongs to one engine, so another gets the memory behind it. */
+static vkrdma_span_t vkrdma_dispatch_unpinned(vkrdma_span_t span)
+{
+    if ((span.block != NULL) && (span.block->kind == VKRDMA_KIND_HOST)) {
+        span.offset += (uintptr_t)span.block->host;
+        span.block = NULL;
+    }
+    return span;
+}
+
+void vkrdma_copier_redo(vkrdma_copier_t *copier)
+{
+    uint64_t engines = copier->engines;
+    vkrdma_span_t dst, src;
+    vkrdma_job_t *job;
+
+    copier->redoing = 1;
+    while (!ucs_list_is_empty(&copier->failed)) {
+        job = ucs_list_extract_head(&copier->failed, vkrdma_job_t, waiting);
+        dst = vkrdma_dispatch_unpinned(job->dst);
+        src = vkrdma_dispatch_unpinned(job->src);
+
+        copier->engines = engines & ~VKRDMA_BIT(job->engine);
+        if (vkrdma_dispatch_leg(copier, &dst, &src) == UCS_OK) {
+            job->status = UCS_OK;
+        } else {
+            copier->engines = VKRDMA_BIT(job->engine);
+            job->status     = vkrdma_dispatch_leg(copier, &dst, &src);
+        }
+
+        vkrdma_block_put(job->dst.block);
+        vkrdma_block_put(job->src.block);
+    }
+    copier->engines = engines;
+    copier->redoing = 0;
 }
 
 int vkrdma_copier_run_small(vkrdma_copier_t *copier, const void *address,

@@ -93,6 +93,7 @@ ucs_status_t vkrdma_lane_add(vkrdma_lane_t *lane, vkrdma_job_t *job)
         lane->bounce_head = lane->bounce_tail = 0;
     }
 
+    job->engine = lane->engine;
     job->issued = 0;
     job->left   = job->src.length;
     job->status = UCS_OK;
@@ -110,7 +111,14 @@ static void vkrdma_lane_finish(vkrdma_lane_t *lane, vkrdma_job_t *job,
 
     lane->backlog -= length;
     job->left -= length;
-    if (job->left == 0) {
+    if (job->left != 0) {
+        return;
+    }
+
+    if (ucs_unlikely(job->status != UCS_OK) && (job->failed != NULL) &&
+        vkrdma_is_driver_failure(job->status) && !lane->gpu->lost) {
+        ucs_list_add_tail(job->failed, &job->waiting);
+    } else {
         vkrdma_block_put(job->dst.block);
         vkrdma_block_put(job->src.block);
     }

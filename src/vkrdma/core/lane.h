@@ -18,6 +18,10 @@ typedef struct vkrdma_job {
     size_t left;   /* Bytes not finished; the job has ended at 0 */
     ucs_status_t status;
     ucs_list_link_t waiting;
+    vkrdma_engine_t engine;
+    /* Where it goes if the driver fails it, still with its references; or NULL
+     */
+    ucs_list_link_t *failed;
 
     /* The copier's */
     ucs_list_link_t link;

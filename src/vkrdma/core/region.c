@@ -449,6 +449,14 @@ ucs_status_t vkrdma_region_get_range(const void *address, size_t length,
         return status;
     }
 
+    if (ucs_unlikely(vkrdma_region_is_lost(region))) {
+        vkrdma_region_put(region);
+        return vkrdma_fail(UCS_ERR_IO_ERROR,
+                           "the device of %p is lost, and its memory with it: "
+                           "free the memory, and start the process again",
+                           address);
+    }
+
     end = UCS_PTR_BYTE_OFFSET(region->address, region->length);
     if (region->continues) {
         vkrdma_region_extend(address, length, &end);

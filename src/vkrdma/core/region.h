@@ -91,8 +91,9 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_region_get(const void *address,
                                               vkrdma_region_t **region_p);
 
 /* vkrdma_region_get() for a range. *end_p gets the end of the last region that
- * it touches. UCS_ERR_OUT_OF_RANGE if the regions end before it does. Logs
- * every result but UCS_OK and UCS_ERR_NO_ELEM. */
+ * it touches. UCS_ERR_OUT_OF_RANGE if the regions end before it does, and
+ * UCS_ERR_IO_ERROR if their device is lost. Logs every result but UCS_OK and
+ * UCS_ERR_NO_ELEM. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_region_get_range(const void *address,
                                                     size_t length,
                                                     vkrdma_region_t **region_p,
@@ -108,6 +109,13 @@ vkrdma_region_peek(const void *address, size_t length,
 /* Log that a range runs past "end", and return the status for that. */
 ucs_status_t
 vkrdma_region_overrun(const void *address, size_t length, const void *end);
+
+/* Whether its memory went with a lost device. */
+static inline int vkrdma_region_is_lost(const vkrdma_region_t *region)
+{
+    return region->block->gpu->lost &&
+           (region->block->kind == VKRDMA_KIND_VULKAN);
+}
 
 static inline vkrdma_region_t *vkrdma_region_hold(vkrdma_region_t *region)
 {

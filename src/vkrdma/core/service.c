@@ -17,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define VKRDMA_SERVICE_PERIOD 0.25 /* Seconds */
+#define VKRDMA_SERVICE_PERIOD (1.0 / VKRDMA_SERVICE_RATE)
 
 static struct {
     pthread_mutex_t lock;

@@ -10,6 +10,9 @@
 
 #include "core/base.h"
 
+/* How often a repeating task runs, in a second */
+#define VKRDMA_SERVICE_RATE 4
+
 /* A callback for the service thread. */
 typedef struct vkrdma_service_task {
     void (*run)(struct vkrdma_service_task *task);
@@ -18,7 +21,7 @@ typedef struct vkrdma_service_task {
     struct vkrdma_service_task *next;
 } vkrdma_service_task_t;
 
-/* Run a task four times a second from now on. Asking again changes nothing. */
+/* Run a task again and again from now on. Asking again changes nothing. */
 ucs_status_t vkrdma_service_repeat(vkrdma_service_task_t *task);
 
 /* Run a task whenever an fd is readable or has hung up. */

@@ -7,6 +7,7 @@
 #include "share/socket.h"
 
 #include "core/config.h"
+#include "share/stop.h"
 
 #include <ucs/sys/sock.h>
 
@@ -167,6 +168,9 @@ const char *vkrdma_socket_ask(const vkrdma_request_t *request,
     }
 
     close(fd);
+    if ((fault != NULL) && (vkrdma_now() >= deadline)) {
+        vkrdma_stop_suspect();
+    }
     if (fault != NULL) {
         ucs_close_fd(&fds[0]);
         ucs_close_fd(&fds[1]);

@@ -1,0 +1,26 @@
+/*
+ * Getting a failure to the application, which UCP does not always do.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_VK_RDMA_FAILURE_H_
+#define UCT_VK_RDMA_FAILURE_H_
+
+#include "vk_rdma_ep.h"
+
+/* Added to a copier's cookie: UCP may not look at this completion's status. */
+#define UCT_VK_RDMA_COOKIE_UNHEARD 2
+
+/* Begin and end an endpoint's part in this. */
+void uct_vk_rdma_failure_init(uct_vk_rdma_ep_t *ep);
+void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep);
+
+/* What an operation returns that was refused with "status". */
+ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
+                                        void *cookie, ucs_status_t status);
+
+/* The copier's "done". */
+void uct_vk_rdma_failure_complete(void *cookie, ucs_status_t status);
+
+#endif

@@ -1,0 +1,154 @@
+/*
+ * A driver that fails while UCP stages a transfer. UCP takes no status from
+ * those copies: it aborts, or carries on with the wrong bytes.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "fault/layer.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#define SIZE    (2 * TEST_MIB)
+#define MESSAGE "UCX +ERROR +vk_rdma: "
+
+/* Small messages go by short copies, and large ones through fragments. */
+#define STAGES \
+    "UCX_VK_RDMA_PEER=n", "UCX_VK_RDMA_PIPELINE=y", \
+            "UCX_RNDV_SCHEME=put_ppln", "UCX_RNDV_THRESH=64K"
+
+static test_node_t steady = {"steady", 0, {STAGES}};
+
+/* Its copies can only be tried again, where the next has another engine. */
+static test_node_t queue_only = {"queue_only",
+                                 0,
+                                 {STAGES, "UCX_VK_RDMA_ENGINES=queue"}};
+static test_node_t both       = {"both",
+                                 0,
+                                 {STAGES, "UCX_VK_RDMA_WINDOW_READ_MAX=0",
+                                  "UCX_VK_RDMA_WINDOW_WRITE_MAX=0"}};
+
+static test_range_t filled(test_node_t *node, size_t size, uint64_t seed)
+{
+    return test_filled(node, &test_memory_vulkan, size, seed);
+}
+
+static void fail_on_path(void *path)
+{
+    layer()->fail_path = *(unsigned *)path;
+}
+
+static void stop_failing(void *failed)
+{
+    layer()->fail_path = 0;
+    *(int *)failed     = (layer()->failed_call != NULL);
+}
+
+/* Returns whether there was such a path. */
+static int exchange_with_a_failure(test_node_t *shaky, unsigned path)
+{
+    static const size_t sizes[] = {100, SIZE};
+    test_range_t out[2], far[2], back[2];
+    int i, failed;
+
+    for (i = 0; i < 2; ++i) {
+        out[i]  = filled(shaky, sizes[i], path);
+        far[i]  = filled(&steady, sizes[i], 0);
+        back[i] = filled(shaky, sizes[i], 0);
+    }
+
+    TEST_CALL(shaky, fail_on_path, &path);
+    for (i = 0; i < 2; ++i) {
+        test_move(TEST_OP_TAG, out[i], far[i]);
+        test_move(TEST_OP_TAG, far[i], back[i]);
+    }
+
+    TEST_CALL(shaky, stop_failing, &failed);
+    for (i = 0; i < 2; ++i) {
+        test_verify(far[i], path);
+        test_verify(back[i], path);
+    }
+
+    test_claim_output(shaky, "UCX +(ERROR|WARN) +vk_rdma: ");
+    test_free_all();
+    test_node_stop(shaky);
+    return failed;
+}
+
+static void no_one_failure_changes_a_byte(void)
+{
+    unsigned path = 0;
+
+    do {
+        test_context("path %u", ++path);
+    } while (exchange_with_a_failure((test_node_t *)test_arg(), path));
+
+    printf("# %u paths failed\n", path - 1);
+    test_compare(path, >, 10);
+}
+
+static void lose_the_device(void)
+{
+    layer()->device_lost = 1;
+}
+
+static void a_lost_device_delivers_no_wrong_bytes(void)
+{
+    test_range_t mine   = filled(&queue_only, SIZE, 1);
+    test_range_t theirs = filled(&steady, SIZE, 2);
+    int status;
+
+    test_transfer(TEST_OP_TAG, mine, theirs);
+    test_fill(theirs, 2);
+    test_run(&queue_only, lose_the_device);
+
+    test_set_progress(&steady, 0);
+    test_send(TEST_OP_TAG, mine, &steady);
+    test_recv(TEST_OP_TAG, theirs, &queue_only);
+    test_set_progress(&steady, 1);
+
+    status = test_node_wait(&queue_only);
+    test_check(WIFSIGNALED(status) && (WTERMSIG(status) == SIGABRT));
+    test_expect_output(&queue_only, MESSAGE "a staging copy failed");
+    test_verify(theirs, 2);
+    test_node_kill(&queue_only);
+    test_node_kill(&steady);
+}
+
+static void meet_the_loss(void *address)
+{
+    char byte;
+
+    lose_the_device();
+    test_status(vkrdma_memcpy(&byte, *(void **)address, 1), UCS_ERR_IO_ERROR);
+}
+
+static void a_send_after_the_loss_is_refused(void)
+{
+    test_range_t mine;
+    void *address;
+
+    if (UCP_API_VERSION < UCP_VERSION(1, 21)) {
+        test_skip("UCP fails a request in every state only from 1.21");
+    }
+
+    mine    = filled(&queue_only, SIZE, 1);
+    address = test_address(mine);
+    test_connect(&queue_only, &steady);
+    TEST_CALL(&queue_only, meet_the_loss, &address);
+    for (size_t length = 8; length <= SIZE; length *= 512) {
+        test_check(test_wait(test_send(TEST_OP_TAG,
+                                       test_range(mine.buffer, 0, length),
+                                       &steady)) != UCS_OK);
+        test_compare(test_claim_output(&queue_only, MESSAGE ".*is lost"), >, 0);
+    }
+
+    test_node_kill(&queue_only);
+}
+
+TEST_MAIN(TEST_CASE_WITH(no_one_failure_changes_a_byte, queue_only),
+          TEST_CASE_WITH(no_one_failure_changes_a_byte, both),
+          TEST_CASE(a_lost_device_delivers_no_wrong_bytes),
+          TEST_CASE(a_send_after_the_loss_is_refused))
