@@ -9,7 +9,8 @@ srcdir=$(sed -n 's/^abs_top_srcdir = //p' "$VKRDMA_BUILDDIR/Makefile")
 [ ! -e "$srcdir/config.status" ] || tap_skip_all "the build is in the source tree"
 
 # The options of the build under test tell where its dependencies are.
-declare -a options="($("$VKRDMA_BUILDDIR/config.status" --config))"
+options=()
+eval "options=($("$VKRDMA_BUILDDIR/config.status" --config))"
 
 configure() {
     "$srcdir/configure" --config-cache "${options[@]}" --prefix="$PWD/prefix" \
