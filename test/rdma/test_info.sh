@@ -58,7 +58,9 @@ no_driver_is_explained() {
 bad_input_is_named() {
     report 2 vkrdma-info --verfy 2>log.txt && grep -q "'--verfy'" log.txt &&
         report 1 env UCX_VK_RDMA_ROUTES=fast vkrdma-info 2>log.txt &&
-        grep -q ROUTES log.txt
+        grep -q ROUTES log.txt &&
+        report 1 env UCX_VK_RDMA_DEVICE=99 vkrdma-info 2>log.txt &&
+        has 'GPU 0: ' && grep -q DEVICE=99 log.txt
 }
 
 # verify_passes ROUTE

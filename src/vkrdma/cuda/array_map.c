@@ -246,10 +246,10 @@ static ucs_status_t vkrdma_cuda_add_sparse(vkrdma_cuda_entry_t *entry)
 
     entry->tile[VKRDMA_CUDA_X] = ucs_max(entry->sparse.tileExtent.width, 1);
     entry->tile[VKRDMA_CUDA_Y] = ucs_max(entry->sparse.tileExtent.height, 1);
-    entry->tile[VKRDMA_CUDA_Z] = (entry->flags & CUDA_ARRAY3D_LAYERED) ?
-                                         1 :
-                                         ucs_max(entry->sparse.tileExtent.depth,
-                                                 1);
+    entry->tile[VKRDMA_CUDA_Z] = ucs_max(entry->sparse.tileExtent.depth, 1);
+    if (entry->flags & CUDA_ARRAY3D_LAYERED) {
+        entry->tile[VKRDMA_CUDA_Z] = 1;
+    }
 
     switch (info->subresourceType) {
     case CU_ARRAY_SPARSE_SUBRESOURCE_TYPE_SPARSE_LEVEL:
