@@ -327,6 +327,16 @@ static void the_only_engine_makes_room(void)
     layer()->map_limit = 0;
 }
 
+static void blocks_that_do_not_fit_together_are_relayed(void)
+{
+    test_buffer_t *src = test_alloc(NULL, &test_memory_vulkan, 3 * BLOCK);
+    test_buffer_t *dst = test_alloc(NULL, &test_memory_vulkan, 3 * BLOCK);
+
+    test_fill(test_whole(src), 1);
+    test_ok(vkrdma_memcpy(dst->address, src->address, 3 * BLOCK));
+    test_verify(test_whole(dst), 1);
+}
+
 /* Returns NULL if every copy was exact. */
 static void *write_and_read(void *address)
 {
@@ -394,5 +404,6 @@ TEST_MAIN(TEST_CASE(an_idle_peer_gives_freed_memory_back),
           TEST_CASE_IN(a_pin_goes_when_other_pages_move_over_it, queued),
           TEST_CASE_IN(the_window_keeps_its_configured_size, narrow),
           TEST_CASE_IN(the_only_engine_makes_room, mapper),
+          TEST_CASE_IN(blocks_that_do_not_fit_together_are_relayed, mapper),
           TEST_CASE_IN(threads_take_turns_in_the_only_engine, mapper),
           TEST_CASE_IN(a_full_window_evicts_or_yields_to_the_queue, owner))
