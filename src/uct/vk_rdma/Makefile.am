@@ -22,6 +22,8 @@ libuct_vkrdma_la_SOURCES = \
 	vk_rdma_iface.h \
 	vk_rdma_md.c \
 	vk_rdma_md.h \
+	vk_rdma_memh.c \
+	vk_rdma_memh.h \
 	vk_rdma_module.c \
 	vk_rdma_peer_md.c \
 	vk_rdma_perf.c \

@@ -9,6 +9,7 @@
 #include "core/route.h"
 #include "vk_rdma_events.h"
 #include "vk_rdma_md.h"
+#include "vk_rdma_memh.h"
 #include "vk_rdma_types.h"
 
 #include <ucs/sys/sock.h>
@@ -49,7 +50,7 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                            const char *alloc_name, uct_mem_h *memh_p)
 {
     char pci[UCS_SYS_BDF_NAME_MAX] = "";
-    vkrdma_region_t *region;
+    uct_vk_rdma_memh_t *memh;
     ucs_status_t status;
     vkrdma_kind_t kind;
 
@@ -75,24 +76,31 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                                      sizeof(pci));
     }
 
-    vkrdma_hide_errors = !!(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS);
-    status = vkrdma_alloc_kind(kind, pci, ucs_max(*length_p, 1ul), &region);
-    vkrdma_hide_errors = 0;
-    if (status == UCS_OK) {
-        *address_p = region->address;
-        *memh_p    = region;
+    status = uct_vk_rdma_memh_create(NULL, 0, &memh);
+    if (status != UCS_OK) {
+        return status;
     }
-    return status;
+
+    vkrdma_hide_errors = !!(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS);
+    status             = vkrdma_alloc_kind(kind, pci, ucs_max(*length_p, 1ul),
+                                           &memh->allocated);
+    vkrdma_hide_errors = 0;
+    if (status != UCS_OK) {
+        uct_vk_rdma_memh_destroy(memh);
+        return status;
+    }
+
+    *address_p = memh->allocated->address;
+    *memh_p    = memh;
+    return UCS_OK;
 }
 
 static ucs_status_t uct_vk_rdma_copy_mem_free(uct_md_h md, uct_mem_h memh)
 {
-    (void)vkrdma_region_retire(memh);
-    vkrdma_region_put(memh);
+    uct_vk_rdma_memh_destroy(memh);
     return UCS_OK;
 }
 
-/* Copies go by address, so a registration holds nothing. */
 static ucs_status_t
 uct_vk_rdma_copy_mem_reg(uct_md_h md, void *address, size_t length,
                          const uct_md_mem_reg_params_t *params,
@@ -100,15 +108,21 @@ uct_vk_rdma_copy_mem_reg(uct_md_h md, void *address, size_t length,
 {
     ucs_status_t status = uct_vk_rdma_md_check_range(address, length, params);
 
-    if (status == UCS_OK) {
-        *memh_p = md;
-    }
-    return status;
+    return (status == UCS_OK) ?
+                   uct_vk_rdma_memh_create(address, length,
+                                           (uct_vk_rdma_memh_t **)memh_p) :
+                   status;
 }
 
 static ucs_status_t
 uct_vk_rdma_copy_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
 {
+    if (!(params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ||
+        (params->memh == NULL)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    uct_vk_rdma_memh_destroy(params->memh);
     return uct_vk_rdma_md_dereg_done(params);
 }
 

@@ -9,6 +9,7 @@
 
 #include "share/remote.h"
 #include "vk_rdma_failure.h"
+#include "vk_rdma_memh.h"
 #include "vk_rdma_types.h"
 
 /* Kept in a pending request's private part. */
@@ -176,11 +177,17 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                            "call for each");
     }
 
-    status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
-                                 iov->length * iov->count, remote_addr, rkey,
-                                 uct_vk_rdma_ep_cookie(iface, is_put,
-                                                       iov->buffer, rkey,
-                                                       comp));
+    if (uct_vk_rdma_ep_is_staging(iface, rkey)) {
+        iface->copier.locked =
+                uct_vk_rdma_memh_stage(iov->memh, (const void *)remote_addr);
+    }
+
+    status               = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
+                                               iov->length * iov->count, remote_addr, rkey,
+                                               uct_vk_rdma_ep_cookie(iface, is_put,
+                                                                     iov->buffer, rkey,
+                                                                     comp));
+    iface->copier.locked = NULL;
     if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
         (void)uct_vk_rdma_iface_wake_later(iface);
     }

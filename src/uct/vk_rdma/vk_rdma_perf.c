@@ -9,6 +9,7 @@
 #include "core/driver.h"
 #include "core/route.h"
 #include "core/tune.h"
+#include "vk_rdma_events.h"
 #include "vk_rdma_iface.h"
 #include "vk_rdma_types.h"
 
@@ -25,6 +26,9 @@
 
 /* Without a window, each of UCP's 8 KiB fragments takes a blocking copy. */
 #define UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH 800e6
+
+/* What a copy within a GPU waits for while its peer uses the same one */
+#define UCT_VK_RDMA_CONTEXT_SWITCH 200e-6
 
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
@@ -82,24 +86,39 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(int is_peer)
     return cost;
 }
 
-/* Correct the cost of staging for CUDA's two types. */
+static int uct_vk_rdma_peers_share_the_gpu(void)
+{
+    vkrdma_gpu_t *const *gpus;
+
+    return uct_vk_rdma_events_cuda_in_use() &&
+           (vkrdma_drivers[VKRDMA_DRIVER_CUDA]->list_gpus(&gpus) == 1);
+}
+
+/* Correct the cost of staging for CUDA's two types. Managed stands for all
+ * memory with no handle, and so with no window. */
 static void
 uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
 {
-    /* Managed stands for all memory with no handle, and so with no window. */
-    static const vkrdma_cost_t managed = {9e-6, 20e9};
-    const uint64_t host                = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    /* The lines cross at about one eager fragment. */
+    static const vkrdma_cost_t eager = {5e-6, 2e9}, fragment = {9e-6, 50e9};
+    const uint64_t host    = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    const uint64_t cuda    = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    const uint64_t managed = UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
 
-    if (types == (host | UCS_BIT(UCS_MEMORY_TYPE_CUDA))) {
+    if (types == (host | cuda)) {
         cost->bandwidth = ucs_min(cost->bandwidth,
                                   is_short ? UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH :
                                              UCT_VK_RDMA_PAGEABLE_BANDWIDTH);
-    } else if ((types == (host | UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED))) &&
-               !vkrdma_route_have_nic()) {
+    } else if ((types == (host | managed)) && !vkrdma_route_have_nic()) {
         /* A direct copy from a peer must still win, on a slow GPU too. */
-        cost->latency   = managed.latency;
-        cost->bandwidth = ucs_min(managed.bandwidth,
+        *cost           = is_short ? eager : fragment;
+        cost->bandwidth = ucs_min(cost->bandwidth,
                                   uct_vk_rdma_cost_zcopy(1).bandwidth / 2);
+    } else if (types == (cuda | managed)) {
+        *cost = uct_vk_rdma_cost_zcopy(1);
+        if (uct_vk_rdma_peers_share_the_gpu()) {
+            cost->latency = UCT_VK_RDMA_CONTEXT_SWITCH;
+        }
     }
 }
 

@@ -34,7 +34,9 @@ typedef struct vkrdma_copier {
     size_t batch;        /* Bytes of the list being posted, or 0 */
     ucs_status_t status; /* Of the earlier jobs of the oldest copy */
     ucs_status_t unwatched; /* For the next mark */
-    void *relay;            /* Host memory between two engines */
+    vkrdma_block_t
+            *locked; /* The caller's, over the next copy's host side; or NULL */
+    void *relay;     /* Host memory between two engines */
     vkrdma_counters_t counters;
 } vkrdma_copier_t;
 

@@ -74,6 +74,25 @@ static ucs_status_t vkrdma_dispatch_view(const vkrdma_span_t *span,
                    vkrdma_block_view(span->block, engine, view_p);
 }
 
+static int vkrdma_dispatch_pin(const vkrdma_copier_t *copier,
+                               const vkrdma_lane_t *lane, vkrdma_span_t *span)
+{
+    vkrdma_block_t *locked = copier->locked;
+    size_t offset          = (locked != NULL) ?
+                                     (span->offset - (uintptr_t)locked->host) :
+                                     0;
+
+    if ((locked == NULL) || (locked->native != lane->engine) ||
+        (locked->gpu != lane->gpu) || (offset > locked->size) ||
+        (span->length > (locked->size - offset))) {
+        return !copier->internal && vkrdma_pin(lane->engine, lane->gpu, span);
+    }
+
+    span->block  = vkrdma_block_hold(locked);
+    span->offset = offset;
+    return 1;
+}
+
 /* Give a job its own reference to one side, pinning it if it is the host's. */
 static void vkrdma_dispatch_hold(const vkrdma_copier_t *copier,
                                  const vkrdma_lane_t *lane,
@@ -83,7 +102,7 @@ static void vkrdma_dispatch_hold(const vkrdma_copier_t *copier,
     *held = *span;
     if (span->block != NULL) {
         vkrdma_block_hold(span->block);
-    } else if (!copier->internal && vkrdma_pin(lane->engine, lane->gpu, held) &&
+    } else if (vkrdma_dispatch_pin(copier, lane, held) &&
                (vkrdma_dispatch_view(held, lane->engine, view_p) != UCS_OK)) {
         vkrdma_block_put(held->block);
         *held = *span;

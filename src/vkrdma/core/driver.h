@@ -54,6 +54,11 @@ typedef struct vkrdma_driver {
     /* Optional: name host memory that the driver has page-locked. */
     vkrdma_kind_t (*host_kind)(const void *address);
 
+    /* CUDA's only: page-lock host memory until the block is put, which must be
+     * before it is unmapped. Logs no error. */
+    ucs_status_t (*lock_host)(vkrdma_gpu_t *gpu, void *address, size_t length,
+                              vkrdma_block_t **block_p);
+
     /* Optional: have "notify" called, at once or from any thread, before the
      * process can hold memory that only detect can tell from the host's. */
     void (*watch)(void (*notify)(void));

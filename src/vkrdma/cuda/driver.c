@@ -21,6 +21,7 @@ static const vkrdma_driver_t vkrdma_cuda_driver = {
         .alloc_scratch      = vkrdma_cuda_alloc_scratch,
         .detect             = vkrdma_cuda_detect,
         .host_kind          = vkrdma_cuda_host_kind,
+        .lock_host          = vkrdma_cuda_lock_host,
         .watch              = vkrdma_cuda_watch,
         .export_dmabuf      = vkrdma_cuda_export_dmabuf,
         .explain_no_address = vkrdma_cuda_explain_no_address,

@@ -19,6 +19,7 @@
 typedef struct vkrdma_cuda_host {
     vkrdma_cuda_block_t super;
     unsigned long long epoch; /* In which we locked it; 0 if it is not ours */
+    int mapped;               /* By us */
 } vkrdma_cuda_host_t;
 
 static void vkrdma_cuda_host_destroy(vkrdma_block_t *block)
@@ -26,12 +27,12 @@ static void vkrdma_cuda_host_destroy(vkrdma_block_t *block)
     vkrdma_cuda_host_t *host = (vkrdma_cuda_host_t *)block;
     vkrdma_cuda_scope_t scope;
 
-    if (host->epoch != 0) {
-        if (vkrdma_cuda_reenter(host->super.view.device, host->epoch, &scope)) {
-            VKRDMA_CUDA_TRY(cuMemHostUnregister, block->host);
-            vkrdma_cuda_leave(&scope);
-        }
-
+    if ((host->epoch != 0) &&
+        vkrdma_cuda_reenter(host->super.view.device, host->epoch, &scope)) {
+        VKRDMA_CUDA_TRY(cuMemHostUnregister, block->host);
+        vkrdma_cuda_leave(&scope);
+    }
+    if (host->mapped) {
         munmap(block->host, block->size);
     }
 
@@ -58,49 +59,57 @@ static ucs_status_t vkrdma_cuda_host_create(vkrdma_cuda_device_t *device,
     return UCS_OK;
 }
 
-/* Not cuMemHostAlloc, whose memory a cudaDeviceReset() would unmap under us. */
-ucs_status_t vkrdma_cuda_alloc_bounce(vkrdma_gpu_t *gpu, size_t size,
-                                      vkrdma_block_t **block_p)
+ucs_status_t vkrdma_cuda_lock_host(vkrdma_gpu_t *gpu, void *address,
+                                   size_t length, vkrdma_block_t **block_p)
 {
     vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
     vkrdma_cuda_scope_t scope;
     ucs_status_t status;
-    void *address;
 
     if ((device == NULL) || (vkrdma_cuda_enter(device, &scope) != UCS_OK)) {
-        return vkrdma_cuda_no_context(gpu);
+        return UCS_ERR_NO_DEVICE;
     }
 
-    address = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (address == MAP_FAILED) {
-        status = vkrdma_fail(UCS_ERR_NO_MEMORY,
-                             "no host memory for a buffer of %zu bytes: lower "
-                             "UCX_VK_RDMA_BOUNCE_SIZE",
-                             size);
-        goto out;
-    }
-
-    madvise(address, size, MADV_HUGEPAGE);
-    madvise(address, size, MADV_DONTFORK);
-    status = VKRDMA_CUDA_CALL(cuMemHostRegister, address, size,
-                              CU_MEMHOSTREGISTER_PORTABLE);
-    if (status != UCS_OK) {
-        goto err_unmap;
-    }
-
-    status = vkrdma_cuda_host_create(device, address, size, scope.epoch,
-                                     block_p);
+    status = VKRDMA_CUDA_TRY(cuMemHostRegister, address, length,
+                             CU_MEMHOSTREGISTER_PORTABLE);
     if (status == UCS_OK) {
-        goto out;
+        status = vkrdma_cuda_host_create(device, address, length, scope.epoch,
+                                         block_p);
+        if (status != UCS_OK) {
+            VKRDMA_CUDA_TRY(cuMemHostUnregister, address);
+        }
     }
 
-    VKRDMA_CUDA_TRY(cuMemHostUnregister, address);
-err_unmap:
-    munmap(address, size);
-out:
     vkrdma_cuda_leave(&scope);
     return status;
+}
+
+/* Not cuMemHostAlloc, whose memory a cudaDeviceReset() would unmap under us. */
+ucs_status_t vkrdma_cuda_alloc_bounce(vkrdma_gpu_t *gpu, size_t size,
+                                      vkrdma_block_t **block_p)
+{
+    void *address       = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ucs_status_t status = UCS_ERR_NO_MEMORY;
+
+    if (address != MAP_FAILED) {
+        madvise(address, size, MADV_HUGEPAGE);
+        madvise(address, size, MADV_DONTFORK);
+        status = vkrdma_cuda_lock_host(gpu, address, size, block_p);
+        if (status == UCS_OK) {
+            ((vkrdma_cuda_host_t *)*block_p)->mapped = 1;
+            return UCS_OK;
+        }
+        munmap(address, size);
+    }
+
+    if (status == UCS_ERR_NO_DEVICE) {
+        return vkrdma_cuda_no_context(gpu);
+    }
+    return vkrdma_fail(status,
+                       "cannot page-lock a buffer of %zu bytes: %s; "
+                       "lower UCX_VK_RDMA_BOUNCE_SIZE",
+                       size, ucs_status_string(status));
 }
 
 static int vkrdma_cuda_copies_in_place(CUdeviceptr pointer, size_t length)

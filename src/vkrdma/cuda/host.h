@@ -15,4 +15,7 @@ ucs_status_t vkrdma_cuda_alloc_bounce(vkrdma_gpu_t *gpu, size_t size,
 ucs_status_t vkrdma_cuda_pin(vkrdma_gpu_t *gpu, void *address, size_t length,
                              vkrdma_block_t **block_p);
 
+ucs_status_t vkrdma_cuda_lock_host(vkrdma_gpu_t *gpu, void *address,
+                                   size_t length, vkrdma_block_t **block_p);
+
 #endif

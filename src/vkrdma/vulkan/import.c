@@ -22,7 +22,9 @@ ucs_status_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
     const vkrdma_handle_vulkan_t *vulkan = &block->handle.vulkan;
     const vkrdma_vk_physical_t *physical = context->physical;
 
-    if (block->gpu != physical->gpu) {
+    /* CUDA makes larger allocations than Vulkan takes. */
+    if ((block->gpu != physical->gpu) ||
+        (block->size > physical->max_allocation)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -192,10 +194,6 @@ ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
     status = vkrdma_vk_import_fd_type(context, block, &fd_type);
     if (status != UCS_OK) {
         return status;
-    }
-
-    if (block->size > context->physical->max_allocation) {
-        return UCS_ERR_UNSUPPORTED;
     }
 
     memory->context = context;
