@@ -78,6 +78,8 @@ setup() {
 # setup_tests [SUITE...]: after setup.
 setup_tests() {
     local suite
+    # Installing some suites would remove the others, which may be running.
+    has_stamp "$variant/tests.stamp" "$build_key " && return
     # Shared code is always built, and make must not meet a directory twice.
     mapfile -t suite < <(printf '%s\n' "$@" | sort -u |
         sed -E 's/^(common|doubles)$/abi/; /^$/d' | sort -u)
