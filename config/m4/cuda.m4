@@ -16,8 +16,7 @@ AS_IF([test "$with_cuda" != no],
            [char recent@<:@CUDA_VERSION >= 12000 ? 1 : -1@:>@;],
            [have_cuda=yes])])
 AS_IF([test "$have_cuda" = yes],
-      [AC_DEFINE([VKRDMA_HAVE_CUDA], [1], [CUDA memory is supported])
-       VKRDMA_SUMMARY([CUDA], [yes])],
+      [VKRDMA_SUMMARY([CUDA], [yes])],
       [CUDA_CPPFLAGS=
        VKRDMA_LEFT_OUT([CUDA], [$with_cuda],
            [cuda.h of CUDA 12 or later was not found (--with-cuda=DIR)])])

@@ -8,8 +8,7 @@ VKRDMA_PKG_FLAGS([MPI], [ompi-c])
 AS_IF([test "$with_mpi" != no && test -n "$MPI_LIBS"],
       [VKRDMA_CHECK_HEADER([mpi.h], [$MPI_CPPFLAGS], [], [have_mpi=yes])])
 AS_IF([test "$have_mpi" = yes],
-      [AC_DEFINE([VKRDMA_HAVE_MPI], [1], [Open MPI was found])
-       VKRDMA_SUMMARY([Open MPI], [$($PKG_CONFIG --modversion ompi-c)])],
+      [VKRDMA_SUMMARY([Open MPI], [$($PKG_CONFIG --modversion ompi-c)])],
       [MPI_CPPFLAGS= MPI_LIBS=
        VKRDMA_LEFT_OUT([Open MPI], [$with_mpi],
                        [ompi-c.pc is not on PKG_CONFIG_PATH])])

@@ -9,8 +9,7 @@ AS_IF([test "$with_verbs" != no],
       [VKRDMA_CHECK_HEADER([infiniband/verbs.h], [$VERBS_CPPFLAGS],
                            [(void)ibv_reg_dmabuf_mr;], [have_verbs=yes])])
 AS_IF([test "$have_verbs" = yes],
-      [AC_DEFINE([VKRDMA_HAVE_VERBS], [1], [RDMA NICs can be probed])
-       VKRDMA_SUMMARY([RDMA verbs], [yes])],
+      [VKRDMA_SUMMARY([RDMA verbs], [yes])],
       [VKRDMA_LEFT_OUT([RDMA verbs], [$with_verbs],
            [the headers of rdma-core 34 or later were not found])])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])

@@ -10,8 +10,5 @@
 #include <string.h>
 #include <ucp/api/ucp.h>
 #include <vk_mem_alloc.h>
-#include <vkrdma_vulkan.h>
-
-#if __has_include(<vkrdma_cuda.h>) && __has_include(<cuda.h>)
 #include <vkrdma_cuda.h>
-#endif
+#include <vkrdma_vulkan.h>

@@ -9,19 +9,32 @@ set -o pipefail
 here=$VKRDMA_TESTDIR/docs
 pages=("$VKRDMA_SRCDIR"/README.m[d] "$VKRDMA_SRCDIR"/docs/*.md)
 man=$VKRDMA_PREFIX/share/man
+read -ra flags <"$here/cppflags"
+flags+=(-I"$here" -I"$VKRDMA_PREFIX/include")
 
 # compiles PAGE: a fragment's variables need be neither set nor used.
 compiles() {
-    local flags block status=0
+    local block status=0
     rm -f block-*.c
     awk -f "$here/blocks.awk" "$1" || return
-    read -ra flags <"$here/cppflags"
     for block in block-*.c; do
         "${CC:-cc}" -std=gnu11 -fsyntax-only -Wall -Werror -Wno-uninitialized \
-            -Wno-unused-variable -Wno-unused-but-set-variable -I"$here" \
-            -I"$VKRDMA_PREFIX/include" "${flags[@]}" "$block" || status=1
+            -Wno-unused-variable -Wno-unused-but-set-variable \
+            "${flags[@]}" "$block" || status=1
     done
     return "$status"
+}
+
+# check_code NAME COMMAND...: the code uses every optional part.
+check_code() {
+    local header
+    for header in mpi.h vk_mem_alloc.h vkrdma_cuda.h; do
+        "${CC:-cc}" -E "${flags[@]}" - <<<"#include <$header>" &>/dev/null || {
+            tap_skip "$1" "this build has no $header"
+            return
+        }
+    done
+    tap_check "$@"
 }
 
 rejects_wrong_code() {
@@ -94,10 +107,10 @@ for page in "${pages[@]}"; do
     name=${page#"$VKRDMA_SRCDIR"/}
     tap_check "the links of $name lead somewhere" links_lead_somewhere "$page"
     if grep -q '^ *```c$' "$page"; then
-        tap_check "the code of $name compiles" compiles "$page"
+        check_code "the code of $name compiles" compiles "$page"
     fi
 done
-tap_check "wrong code is noticed, at its line" rejects_wrong_code
+check_code "wrong code is noticed, at its line" rejects_wrong_code
 tap_check "the table of settings is that of ucx_info -f" settings_match
 tap_check "every call has a man page" calls_have_pages
 for tool in vkrdma-run vkrdma-info vkrdma-bench; do
