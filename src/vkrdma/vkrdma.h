@@ -194,7 +194,8 @@ VKRDMA_API ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies,
  * Describe the memory at any address. An address that the library does not
  * know is VKRDMA_KIND_HOST.
  *
- * @return UCS_ERR_INVALID_ADDR for an address that has been freed.
+ * @return UCS_ERR_INVALID_ADDR for an address that has been freed,
+ *         UCS_ERR_IO_ERROR for one whose device is lost.
  */
 VKRDMA_API ucs_status_t vkrdma_query(const void *address,
                                      vkrdma_mem_attr_t *attr);

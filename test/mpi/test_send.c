@@ -7,6 +7,8 @@
 
 #include "job.h"
 
+#include <sys/mman.h>
+
 #define LENGTH_MAX (64 * TEST_MIB)
 
 /* From this size, UCP must find the zero-copy route the cheaper one. */
@@ -71,6 +73,47 @@ static void send_one(char *buffer, size_t length, int both_on_device)
     check_route(length, both_on_device, peer, staged);
 }
 
+static void *map_pages(void *address, size_t size)
+{
+    void *pages = mmap(address, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS |
+                               ((address != NULL) ? MAP_FIXED : 0),
+                       -1, 0);
+
+    job_require(pages != MAP_FAILED);
+    return pages;
+}
+
+/* The GPU writes a large host buffer in place, and must not keep its old pages.
+ * Open MPI's hooks, not UCX's, report their end. */
+static void receive_into_new_pages(void)
+{
+    const size_t size = 2 * TEST_MIB;
+    char *buffer = (job_rank == 0) ? job_alloc(size, 1) : map_pages(NULL, size);
+
+    for (int way = 0; way < 5; way++) {
+        if ((job_rank == 1) && (way == 1)) {
+            job_require(munmap(buffer, size) == 0);
+            map_pages(buffer, size);
+        } else if ((job_rank == 1) && (way == 2)) {
+            map_pages(buffer, size);
+        } else if ((job_rank == 1) && (way == 3)) {
+            job_require(madvise(buffer, size, MADV_DONTNEED) == 0);
+        } else if ((job_rank == 1) && (way == 4)) {
+            job_require(mremap(map_pages(NULL, size), size, size,
+                               MREMAP_MAYMOVE | MREMAP_FIXED,
+                               buffer) == buffer);
+        }
+
+        send_one(buffer, TEST_MIB, 0);
+    }
+
+    job_report("a host buffer whose pages are replaced");
+    if (job_rank == 0) {
+        job_free(buffer, 1);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const char *const names[] = {"host", "device"};
@@ -91,5 +134,7 @@ int main(int argc, char **argv)
         }
         job_free(buffer, on_device);
     }
+
+    receive_into_new_pages();
     return job_finish();
 }

@@ -14,11 +14,11 @@
 
 #define VKRDMA_CUDA_TEST_SIZE VKRDMA_CUDA_GRANULARITY
 
-typedef enum {
+enum {
     VKRDMA_CUDA_UNTESTED,
     VKRDMA_CUDA_PASSED,
     VKRDMA_CUDA_FAILED
-} vkrdma_cuda_verdict_t;
+};
 
 /* A test and its verdict. */
 typedef struct vkrdma_cuda_trial {
