@@ -90,7 +90,10 @@ ucs_status_t vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
         length = (stage->role == VKRDMA_MPI_RECEIVE) ?
                          vkrdma_mpi_received(mpi_status) :
                          SIZE_MAX;
-        status = vkrdma_mpi_stage_store(stage, length);
+        /* UCX has written nothing of a message that was too long. */
+        if ((length == SIZE_MAX) || (length <= stage->span.size)) {
+            status = vkrdma_mpi_stage_store(stage, length);
+        }
     }
     return status;
 }

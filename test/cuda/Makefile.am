@@ -7,7 +7,8 @@ if HAVE_CUDA
 if HAVE_CMOCKA
 include $(top_srcdir)/test/common/fixture.am
 
-suite_PROGRAMS     = test_arrays test_faults test_gpus test_kinds test_nic test_pitfalls
+suite_PROGRAMS     = test_arrays test_faults test_fragments test_gpus \
+	test_kinds test_nic test_pitfalls
 dist_suite_SCRIPTS = test_programs.sh
 dist_suite_DATA   += frameworks.py
 
@@ -24,6 +25,7 @@ driver = -L$(top_builddir)/test/doubles/cuda -l:libcuda.so.1
 test_arrays_SOURCES   = test_arrays.c arrays.c arrays.h
 test_arrays_LDADD     = libkinds.a $(LDADD) $(driver)
 test_faults_LDADD     = libkinds.a $(LDADD) $(driver)
+test_fragments_LDADD  = libkinds.a $(LDADD) $(driver)
 test_gpus_LDADD       = libkinds.a $(LDADD) $(driver)
 test_kinds_LDADD      = libkinds.a $(LDADD) $(driver)
 test_nic_LDADD        = libkinds.a $(LDADD) $(driver)

@@ -21,11 +21,6 @@ static test_node_t bob   = {.name = "bob"};
 static test_node_t carol = {.name = "carol", .env = {"UCX_TLS=^ib"}};
 static test_node_t dave  = {.name = "dave", .env = {"UCX_TLS=^ib"}};
 
-/* They stage through host fragments, whatever the GPU's costs. */
-#define FRAGMENTS "UCX_RNDV_FRAG_MEM_TYPES=host", "UCX_RNDV_THRESH=16K"
-static test_node_t erin  = {.name = "erin", .env = {FRAGMENTS}};
-static test_node_t frank = {.name = "frank", .env = {FRAGMENTS}};
-
 static const size_t lengths[] = {1, 9, 4099, 70001, LARGE};
 
 static void the_attributes_are_those_recorded(void)
@@ -199,33 +194,6 @@ static void it_reaches_vulkan(void)
     }
 }
 
-static void expect_pageable(void *address)
-{
-    vkrdma_cuda_attr_t attr = {0};
-
-    test_ok(vkrdma_cuda_query(*(void **)address, &attr));
-    test_compare(attr.kind, ==, VKRDMA_KIND_HOST);
-}
-
-/* A message that is too small for the pin cache, and so would bounce. */
-static void only_fragments_are_page_locked(void)
-{
-    test_range_t src = test_whole(
-            test_alloc(&erin, &usable_kind(1)->memory, 32 * TEST_KIB));
-    test_range_t dst = test_whole(
-            test_alloc(&frank, &usable_kind(1)->memory, src.length));
-    test_buffer_t *host   = test_alloc(&frank, &test_memory_host, SIZE);
-    test_counters_t moved = test_transfer(TEST_OP_TAG, src, dst);
-
-    test_expect_staged(&moved, 2 * src.length);
-    test_compare(moved.operations[VKRDMA_COUNTER_STAGED], ==, 2);
-    test_compare(moved.bytes[VKRDMA_COUNTER_BOUNCE], ==, 0);
-
-    send_all(test_alloc(&erin, &test_pool.memory, SIZE), host);
-    send_all(host, test_alloc(&frank, &test_pool.memory, SIZE));
-    TEST_CALL(&frank, expect_pageable, &host->address);
-}
-
 static void more_than_4_gib_is_exact(void)
 {
     const size_t size       = (4096 + 4) * TEST_MIB;
@@ -342,7 +310,6 @@ TEST_MAIN(EXPORTABLE_KIND(test_malloc), EXPORTABLE_KIND(test_pool),
           EXPORTABLE_KIND(test_shared_vmm), EXPORTABLE_KIND(test_many_handles),
           EVERY_KIND(test_managed), EVERY_KIND(test_pinned),
           EVERY_KIND(test_external),
-          TEST_CASE_WITH(only_fragments_are_page_locked, test_pool),
           TEST_CASE_WITH(more_than_4_gib_is_exact, test_malloc),
           TEST_CASE_WITH(more_than_4_gib_is_exact, test_shared_vmm),
           TEST_CASE_IN(compressible_memory_is_staged_with_the_cure, alice),

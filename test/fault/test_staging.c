@@ -30,6 +30,14 @@ static test_node_t both       = {"both",
                                  {STAGES, "UCX_VK_RDMA_WINDOW_READ_MAX=0",
                                   "UCX_VK_RDMA_WINDOW_WRITE_MAX=0"}};
 
+/* The receiver gets into its fragments. */
+#define GETS \
+    "UCX_VK_RDMA_PIPELINE=y", "UCX_RNDV_SCHEME=get_ppln", "UCX_RNDV_THRESH=64K"
+static test_node_t giver  = {"giver", 0, {GETS}};
+static test_node_t getter = {"getter", 0, {GETS}};
+
+static test_node_t alone = {"alone", 0, {"UCX_VK_RDMA_ENGINES=queue"}};
+
 static test_range_t filled(test_node_t *node, size_t size, uint64_t seed)
 {
     return test_filled(node, &test_memory_vulkan, size, seed);
@@ -94,27 +102,76 @@ static void lose_the_device(void)
     layer()->device_lost = 1;
 }
 
-static void a_lost_device_delivers_no_wrong_bytes(void)
+/* The sender cannot copy what it has announced. */
+static void expect_sender_aborts(test_range_t dst)
 {
-    test_range_t mine   = filled(&queue_only, SIZE, 1);
-    test_range_t theirs = filled(&steady, SIZE, 2);
-    int status;
-
-    test_transfer(TEST_OP_TAG, mine, theirs);
-    test_fill(theirs, 2);
-    test_run(&queue_only, lose_the_device);
-
-    test_set_progress(&steady, 0);
-    test_send(TEST_OP_TAG, mine, &steady);
-    test_recv(TEST_OP_TAG, theirs, &queue_only);
-    test_set_progress(&steady, 1);
-
-    status = test_node_wait(&queue_only);
-    test_check(WIFSIGNALED(status) && (WTERMSIG(status) == SIGABRT));
+    test_recv(TEST_OP_TAG, dst, &queue_only);
+    test_compare(WTERMSIG(test_node_wait(&queue_only)), ==, SIGABRT);
     test_expect_output(&queue_only, MESSAGE "a staging copy failed");
-    test_verify(theirs, 2);
+    test_verify(dst, 2);
     test_node_kill(&queue_only);
     test_node_kill(&steady);
+}
+
+/* Announce a message, after one that wires the endpoints up. */
+static test_range_t announce(test_range_t src, test_node_t *to)
+{
+    test_range_t dst = filled(to, SIZE, 0);
+
+    test_transfer(TEST_OP_TAG, src, dst);
+    test_fill(dst, 2);
+    test_send(TEST_OP_TAG, src, to);
+    return dst;
+}
+
+static void a_lost_device_delivers_no_wrong_bytes(void)
+{
+    test_range_t dst = announce(filled(&queue_only, SIZE, 1), &steady);
+
+    test_run(&queue_only, lose_the_device);
+    expect_sender_aborts(dst);
+}
+
+static void a_freed_source_delivers_no_wrong_bytes(void)
+{
+    test_range_t src = filled(&queue_only, SIZE, 1);
+    test_range_t dst = announce(src, &steady);
+
+    test_free((test_buffer_t *)src.buffer);
+    expect_sender_aborts(dst);
+}
+
+static void receive_and_wait(void *dst)
+{
+    ucp_worker_h worker             = test_ucp()->worker;
+    const ucp_request_param_t plain = {0};
+
+    test_worker_wait(worker, ucp_tag_recv_nbx(worker, *(void **)dst, SIZE, 0, 0,
+                                              &plain));
+}
+
+static void a_refused_get_into_a_fragment_is_not_taken_for_done(void)
+{
+    test_range_t src = filled(&giver, SIZE, 1);
+    void *dst        = test_address(announce(src, &getter));
+
+    test_free((test_buffer_t *)src.buffer);
+    test_call_begin(&getter, receive_and_wait, &dst, sizeof(dst));
+    test_compare(WTERMSIG(test_node_wait(&getter)), ==, SIGABRT);
+    test_expect_output(&getter, MESSAGE "a staging copy failed");
+    test_node_kill(&getter);
+    test_node_kill(&giver);
+}
+
+/* It has no key either, but UCP does take its status. */
+static void a_copy_to_oneself_fails_its_request(void)
+{
+    test_range_t dst = announce(filled(&alone, SIZE, 1), &alone);
+
+    test_run(&alone, lose_the_device);
+    test_status(test_wait(test_recv(TEST_OP_TAG, dst, &alone)),
+                UCS_ERR_IO_ERROR);
+    test_node_kill(&alone);
 }
 
 static void meet_the_loss(void *address)
@@ -151,4 +208,7 @@ static void a_send_after_the_loss_is_refused(void)
 TEST_MAIN(TEST_CASE_WITH(no_one_failure_changes_a_byte, queue_only),
           TEST_CASE_WITH(no_one_failure_changes_a_byte, both),
           TEST_CASE(a_lost_device_delivers_no_wrong_bytes),
+          TEST_CASE(a_freed_source_delivers_no_wrong_bytes),
+          TEST_CASE(a_refused_get_into_a_fragment_is_not_taken_for_done),
+          TEST_CASE(a_copy_to_oneself_fails_its_request),
           TEST_CASE(a_send_after_the_loss_is_refused))

@@ -19,8 +19,7 @@
     static test_node_t _name = {#_name, \
                                 _flags, \
                                 {"UCX_VK_RDMA_PEER_TIMEOUT=1s", \
-                                 "UCX_VK_RDMA_STOP_TIMEOUT=" _stop_timeout, \
-                                 "UCX_KEEPALIVE_INTERVAL=200ms"}}
+                                 "UCX_VK_RDMA_STOP_TIMEOUT=" _stop_timeout}}
 
 NODE(hasty, TEST_NODE_PEER_ERRORS, "1s");
 NODE(sleeper, TEST_NODE_PEER_ERRORS | TEST_NODE_WAKEUP, "1s");

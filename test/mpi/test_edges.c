@@ -206,7 +206,7 @@ static void a_short_message_ends_within_a_block(void)
     }
 }
 
-/* A receive for half of the halo leaves the other half of the buffer alone. */
+/* A receive for half of the halo gets nothing, not even its scratch. */
 static void a_long_message_is_truncated(void)
 {
     MPI_Request request;
@@ -223,7 +223,7 @@ static void a_long_message_is_truncated(void)
     REFUSED(MPI_ERR_TRUNCATE, NULL, Wait, &request, MPI_STATUS_IGNORE);
     MPI_Type_free(&half);
     test_pattern(host, SIZE, 11);
-    job_expect(device + (SIZE / 2), host + (SIZE / 2), SIZE / 2);
+    job_expect(device, host, SIZE);
 }
 
 static void a_receive_without_data_writes_nothing(void)

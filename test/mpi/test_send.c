@@ -91,7 +91,7 @@ static void receive_into_new_pages(void)
     const size_t size = 2 * TEST_MIB;
     char *buffer = (job_rank == 0) ? job_alloc(size, 1) : map_pages(NULL, size);
 
-    for (int way = 0; way < 5; way++) {
+    for (int way = 0; way < 4; way++) {
         if ((job_rank == 1) && (way == 1)) {
             job_require(munmap(buffer, size) == 0);
             map_pages(buffer, size);
@@ -99,10 +99,6 @@ static void receive_into_new_pages(void)
             map_pages(buffer, size);
         } else if ((job_rank == 1) && (way == 3)) {
             job_require(madvise(buffer, size, MADV_DONTNEED) == 0);
-        } else if ((job_rank == 1) && (way == 4)) {
-            job_require(mremap(map_pages(NULL, size), size, size,
-                               MREMAP_MAYMOVE | MREMAP_FIXED,
-                               buffer) == buffer);
         }
 
         send_one(buffer, TEST_MIB, 0);

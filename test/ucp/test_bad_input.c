@@ -105,12 +105,6 @@ static void an_old_key_is_refused(void)
     test_buffer_t *theirs;
     test_key_t key;
 
-    /* UCP 1.18 would abort, were it told of the get at once */
-    if (test_beside_stock() && (test_arg() == &test_memory_host) &&
-        (UCP_API_VERSION < UCP_VERSION(1, 19))) {
-        test_skip("beside UCX's CUDA transports, UCP 1.18 aborts");
-    }
-
     wire_up();
     theirs = test_alloc(&bob, &test_memory_vulkan, SIZE);
     key    = test_key_pack(test_whole(theirs));

@@ -213,14 +213,17 @@ LINK_CASE(a_cancelling_flush_ends_the_endpoint, 1)
                 UCS_ERR_CANCELED);
 }
 
-/* As UCP stages: with no key, and with no second try. */
+/* As UCP stages: with a handle, no key, and no second try. */
 LINK_CASE(a_staging_copy_is_never_put_off, 1)
 {
-    link.key.rkey = UCT_INVALID_RKEY;
+    uct_iov_t iov = {.length = 1024, .count = 1};
+
+    test_ok(uct_md_mem_reg(link.domain->md, out->address, SIZE,
+                           UCT_MD_MEM_ACCESS_RMA, &iov.memh));
     for (size_t offset = 0; offset < SIZE; offset += 1024) {
-        test_status(test_link_post(&link, TEST_PUT_ZCOPY,
-                                   (char *)out->address + offset, 1024,
-                                   remote + offset, NULL),
+        iov.buffer = (char *)out->address + offset;
+        test_status(uct_ep_put_zcopy(link.ep, &iov, 1, remote + offset,
+                                     UCT_INVALID_RKEY, NULL),
                     UCS_INPROGRESS);
         if (offset == (SIZE / 2)) {
             test_ok(uct_ep_fence(link.ep, 0));
@@ -230,6 +233,7 @@ LINK_CASE(a_staging_copy_is_never_put_off, 1)
     test_eventually((uct_worker_progress(link.domain->worker),
                      uct_ep_flush(link.ep, 0, NULL) == UCS_OK),
                     60);
+    test_ok(uct_md_mem_dereg(link.domain->md, iov.memh));
 }
 
 static void use_until_the_owner_has_ended(void)

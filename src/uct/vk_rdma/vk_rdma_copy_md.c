@@ -27,14 +27,16 @@ uct_vk_rdma_copy_md_query(uct_md_h md, uct_md_attr_v2_t *md_attr)
 {
     const uct_vk_rdma_types_t *types = &uct_vk_rdma_types;
 
-    /* UCP stages through a domain only if it has the host's type as well. */
+    /* UCP stages through a domain only if it has the host's type as well. That
+     * is not cached, so that a fragment is deregistered before it is unmapped.
+     */
     uct_md_base_md_query(md_attr);
     md_attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC |
                      UCT_VK_RDMA_MD_FLAG_COPY;
     md_attr->access_mem_types = types->all | types->invalid_bit |
                                 UCS_BIT(UCS_MEMORY_TYPE_HOST);
     md_attr->reg_mem_types    = md_attr->access_mem_types;
-    md_attr->cache_mem_types  = types->all | UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    md_attr->cache_mem_types  = types->all;
     md_attr->detect_mem_types = types->all;
     md_attr->alloc_mem_types  = types->all &
                                ~UCS_BIT(vkrdma_config.staged_mem_type);
@@ -51,6 +53,7 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
 {
     char pci[UCS_SYS_BDF_NAME_MAX] = "";
     uct_vk_rdma_memh_t *memh;
+    vkrdma_region_t *region;
     ucs_status_t status;
     vkrdma_kind_t kind;
 
@@ -76,22 +79,24 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
                                      sizeof(pci));
     }
 
-    status = uct_vk_rdma_memh_create(NULL, 0, &memh);
-    if (status != UCS_OK) {
-        return status;
-    }
-
     vkrdma_hide_errors = !!(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS);
-    status             = vkrdma_alloc_kind(kind, pci, ucs_max(*length_p, 1ul),
-                                           &memh->allocated);
+    status = vkrdma_alloc_kind(kind, pci, ucs_max(*length_p, 1ul), &region);
     vkrdma_hide_errors = 0;
     if (status != UCS_OK) {
-        uct_vk_rdma_memh_destroy(memh);
         return status;
     }
 
-    *address_p = memh->allocated->address;
-    *memh_p    = memh;
+    status = uct_vk_rdma_memh_create(region->address, region->length, flags,
+                                     &memh);
+    if (status != UCS_OK) {
+        (void)vkrdma_region_retire(region);
+        vkrdma_region_put(region);
+        return status;
+    }
+
+    memh->allocated = region;
+    *address_p      = region->address;
+    *memh_p         = memh;
     return UCS_OK;
 }
 
@@ -110,6 +115,7 @@ uct_vk_rdma_copy_mem_reg(uct_md_h md, void *address, size_t length,
 
     return (status == UCS_OK) ?
                    uct_vk_rdma_memh_create(address, length,
+                                           uct_vk_rdma_md_reg_flags(params),
                                            (uct_vk_rdma_memh_t **)memh_p) :
                    status;
 }

@@ -10,7 +10,6 @@
 #include "share/remote.h"
 #include "vk_rdma_failure.h"
 #include "vk_rdma_memh.h"
-#include "vk_rdma_types.h"
 
 /* Kept in a pending request's private part. */
 typedef struct {
@@ -133,28 +132,12 @@ ucs_status_t uct_vk_rdma_ep_get_short(uct_ep_h tl_ep, void *buffer,
     return uct_vk_rdma_ep_short(tl_ep, 0, buffer, length, remote_addr, rkey);
 }
 
-/* UCP gives no key with a copy into or out of one of its fragments. */
-static int
-uct_vk_rdma_ep_is_staging(const uct_vk_rdma_iface_t *iface, uct_rkey_t rkey)
+/* A copy into or out of one of UCP's fragments has a handle and no key. */
+static int uct_vk_rdma_ep_is_staging(const uct_vk_rdma_iface_t *iface,
+                                     const uct_iov_t *iov, uct_rkey_t rkey)
 {
-    return !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY);
-}
-
-/* UCP drops the status of a staging copy, and of a get into a fragment that is
- * on its way to a stock transport's memory. */
-static void *uct_vk_rdma_ep_cookie(const uct_vk_rdma_iface_t *iface, int is_put,
-                                   const void *buffer, uct_rkey_t rkey,
-                                   uct_completion_t *comp)
-{
-    if (comp == NULL) {
-        return VKRDMA_COPIER_UNWATCHED;
-    } else if (uct_vk_rdma_ep_is_staging(iface, rkey) ||
-               (iface->addr.is_peer && !is_put && uct_vk_rdma_types.foreign &&
-                !vkrdma_region_is_ours(buffer))) {
-        return UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD);
-    }
-
-    return comp;
+    return !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY) &&
+           (iov->memh != UCT_MEM_HANDLE_NULL);
 }
 
 static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
@@ -164,29 +147,38 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
 {
     uct_vk_rdma_ep_t *ep       = uct_vk_rdma_ep(tl_ep);
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+    void *cookie               = VKRDMA_COPIER_UNWATCHED;
     ucs_status_t status;
+    int is_staging;
 
-    /* UCP would take a staging copy that is put off for done. */
-    status = uct_vk_rdma_ep_is_staging(iface, rkey) ? UCS_OK :
-                                                      uct_vk_rdma_ep_admit(ep);
-    if ((status != UCS_OK) || (iovcnt == 0)) {
-        return status;
+    if (iovcnt == 0) {
+        return ep->status;
     } else if (ucs_unlikely((iovcnt > 1) || (iov->count > 1))) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
                            "a zero-copy operation takes one buffer: make one "
                            "call for each");
     }
 
-    if (uct_vk_rdma_ep_is_staging(iface, rkey)) {
+    /* UCP would take a staging copy that is put off for done. */
+    is_staging = uct_vk_rdma_ep_is_staging(iface, iov, rkey);
+    if (is_staging) {
         iface->copier.locked =
                 uct_vk_rdma_memh_stage(iov->memh, (const void *)remote_addr);
+    } else if ((status = uct_vk_rdma_ep_admit(ep)) != UCS_OK) {
+        return status;
+    }
+
+    /* It drops the status of one, and of a get into a fragment. */
+    if (comp != NULL) {
+        cookie = (is_staging ||
+                  (!is_put && uct_vk_rdma_memh_is_fragment(iov->buffer))) ?
+                         UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD) :
+                         comp;
     }
 
     status               = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
                                                iov->length * iov->count, remote_addr, rkey,
-                                               uct_vk_rdma_ep_cookie(iface, is_put,
-                                                                     iov->buffer, rkey,
-                                                                     comp));
+                                               cookie);
     iface->copier.locked = NULL;
     if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
         (void)uct_vk_rdma_iface_wake_later(iface);

@@ -32,11 +32,13 @@ static unsigned uct_vk_rdma_failure_report(void *arg)
 static void
 uct_vk_rdma_failure_schedule(uct_vk_rdma_ep_t *ep, ucs_status_t status)
 {
-    int none = UCS_OK;
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+    int none                   = UCS_OK;
 
     if (atomic_compare_exchange_strong(&ep->failure, &none, status)) {
-        ucs_callbackq_add_oneshot(&uct_vk_rdma_ep_iface(ep)->worker->progress_q,
-                                  ep, uct_vk_rdma_failure_report, ep);
+        ucs_callbackq_add_oneshot(&iface->worker->progress_q, ep,
+                                  uct_vk_rdma_failure_report, ep);
+        uct_vk_rdma_iface_wake_now(iface);
     }
 }
 
@@ -77,13 +79,12 @@ void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep)
 /*
  * UCP aborts if a short staging copy fails, but takes a pipelined one for done,
  * and would complete the request with whatever bytes the fragment held. No
- * transport can fail that request. So a copy that every engine has failed ends
+ * transport can fail that request. So a copy that cannot be made ends
  * the process, as the short one does.
  */
 static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
 {
-    if (((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD) &&
-        vkrdma_is_driver_failure(status)) {
+    if ((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD) {
         vkrdma_error("a staging copy failed (%s), and UCP would deliver wrong "
                      "bytes instead of an error: ending the process",
                      ucs_status_string(status));
@@ -97,15 +98,13 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
 
-    if (!iface->addr.is_peer) {
-        uct_vk_rdma_failure_check_heard(cookie, status);
-    } else if (status == UCS_ERR_CONNECTION_RESET) {
+    uct_vk_rdma_failure_check_heard(cookie, status);
+    if (status == UCS_ERR_CONNECTION_RESET) {
         uct_vk_rdma_failure_schedule(ep, status);
     }
 
     if (UCT_VK_RDMA_REFUSED_GET_ABORTS && !is_put && (cookie != NULL) &&
-        (cookie != VKRDMA_COPIER_UNWATCHED) &&
-        !((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD)) {
+        (cookie != VKRDMA_COPIER_UNWATCHED)) {
         return vkrdma_copier_mark(&iface->copier, cookie, status);
     }
 

@@ -9,12 +9,12 @@
 #include "vk_rdma_failure.h"
 #include "vk_rdma_md.h"
 
-#include <ucs/sys/sock.h>
 #include <ucs/sys/uid.h>
 
 #include <limits.h>
 #include <sys/random.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 #define UCT_VK_RDMA_NAP_MIN 20000
 #define UCT_VK_RDMA_NAP_MAX 1000000
@@ -180,6 +180,16 @@ ucs_status_t uct_vk_rdma_iface_wake_later(uct_vk_rdma_iface_t *iface)
     return uct_vk_rdma_iface_set_timer(iface, nap);
 }
 
+void uct_vk_rdma_iface_wake_now(uct_vk_rdma_iface_t *iface)
+{
+    const struct itimerspec timer = {.it_value.tv_nsec = 1};
+
+    ++iface->alarms;
+    if (iface->timer_fd >= 0) {
+        (void)timerfd_settime(iface->timer_fd, 0, &timer, NULL);
+    }
+}
+
 static ucs_status_t
 uct_vk_rdma_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
@@ -194,9 +204,16 @@ uct_vk_rdma_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 
     if ((iface->copier.outstanding != 0) ||
         !ucs_list_is_empty(&iface->pending)) {
-        return uct_vk_rdma_iface_wake_later(iface);
+        status = uct_vk_rdma_iface_wake_later(iface);
+    } else if (!iface->armed || (iface->alarms != 0)) {
+        status = uct_vk_rdma_iface_set_timer(iface, 0);
     }
-    return iface->armed ? UCS_OK : uct_vk_rdma_iface_set_timer(iface, 0);
+    /* Setting the timer may have cleared an alarm. */
+    if (iface->alarms_seen != iface->alarms) {
+        ++iface->alarms_seen;
+        return UCS_ERR_BUSY;
+    }
+    return status;
 }
 
 static UCS_CLASS_DECLARE_DELETE_FUNC(uct_vk_rdma_iface_t, uct_iface_t);
@@ -266,6 +283,8 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->dispatching  = 0;
     self->rated_get    = 0;
     self->timer_fd     = -1;
+    self->alarms       = 0;
+    self->alarms_seen  = 0;
     self->armed        = 0;
     self->nap          = UCT_VK_RDMA_NAP_MIN;
     ucs_list_head_init(&self->pending);
@@ -278,7 +297,9 @@ static UCS_CLASS_CLEANUP_FUNC(uct_vk_rdma_iface_t)
     uct_base_iface_progress_disable(&self->super.super,
                                     UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     vkrdma_copier_cleanup(&self->copier);
-    ucs_close_fd(&self->timer_fd);
+    if (self->timer_fd >= 0) {
+        close(self->timer_fd);
+    }
 }
 
 UCS_CLASS_DEFINE(uct_vk_rdma_iface_t, uct_base_iface_t);

@@ -29,7 +29,9 @@ typedef struct uct_vk_rdma_iface {
     ucs_list_link_t pending;
     int dispatching; /* A pending request is being run */
     int rated_get;   /* The last estimate was of a short get */
-    int timer_fd;
+    atomic_int timer_fd;
+    atomic_uint alarms; /* Calls of uct_vk_rdma_iface_wake_now() */
+    unsigned alarms_seen;
     int armed;
     long nap; /* Nanoseconds to the next wake-up */
 } uct_vk_rdma_iface_t;
@@ -46,6 +48,9 @@ ucs_status_t uct_vk_rdma_iface_fence(uct_iface_h tl_iface, unsigned flags);
 
 /* Make the event fd fire soon, as there is work in flight. */
 ucs_status_t uct_vk_rdma_iface_wake_later(uct_vk_rdma_iface_t *iface);
+
+/* Make it fire at once, from any thread. */
+void uct_vk_rdma_iface_wake_now(uct_vk_rdma_iface_t *iface);
 
 /* Whether an operation could start now, were nothing waiting before it. */
 static inline int uct_vk_rdma_iface_has_room(const uct_vk_rdma_iface_t *iface)

@@ -63,8 +63,8 @@ ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
         return UCS_OK;
     }
 
-    vkrdma_hide_errors = (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) &&
-                         (params->flags & UCT_MD_MEM_FLAG_HIDE_ERRORS);
+    vkrdma_hide_errors = !!(uct_vk_rdma_md_reg_flags(params) &
+                            UCT_MD_MEM_FLAG_HIDE_ERRORS);
     /* UCP rounds the end of a registration up. */
     status             = vkrdma_region_get_range(address,
                                                  length - ucs_min(length - 1,

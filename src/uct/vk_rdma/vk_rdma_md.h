@@ -44,6 +44,13 @@ ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
 
 void uct_vk_rdma_md_close(uct_md_h md);
 
+static inline uint64_t
+uct_vk_rdma_md_reg_flags(const uct_md_mem_reg_params_t *params)
+{
+    return (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) ? params->flags :
+                                                               0;
+}
+
 /* Refuse to register a range that starts in a region and ends outside. */
 ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
                                         const uct_md_mem_reg_params_t *params);

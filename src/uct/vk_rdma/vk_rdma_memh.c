@@ -1,5 +1,6 @@
 /*
- * Handles of the copy domain, and page-locking UCP's host fragments for CUDA.
+ * Handles of the copy domain: knowing UCP's fragments, and page-locking them
+ * for CUDA.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -7,10 +8,17 @@
 #include "vk_rdma_memh.h"
 
 #include "core/driver.h"
+#include "vk_rdma_types.h"
+
+#include <uct/api/uct.h>
 
 #include <stdlib.h>
 
+static vkrdma_shard_lock_t uct_vk_rdma_fragments_lock;
+static UCS_LIST_HEAD(uct_vk_rdma_fragments);
+
 ucs_status_t uct_vk_rdma_memh_create(void *address, size_t length,
+                                     uint64_t flags,
                                      uct_vk_rdma_memh_t **memh_p)
 {
     uct_vk_rdma_memh_t *memh = calloc(1, sizeof(*memh));
@@ -22,11 +30,25 @@ ucs_status_t uct_vk_rdma_memh_create(void *address, size_t length,
     memh->address = address;
     memh->length  = length;
     *memh_p       = memh;
+
+    /* This flag is all that marks a pool of fragments. */
+    if (flags & UCT_MD_MEM_FLAG_LOCK) {
+        vkrdma_shard_lock_write(&uct_vk_rdma_fragments_lock);
+        ucs_list_add_tail(&uct_vk_rdma_fragments, &memh->link);
+        vkrdma_shard_unlock_write(&uct_vk_rdma_fragments_lock);
+        memh->is_listed = 1;
+    }
     return UCS_OK;
 }
 
 void uct_vk_rdma_memh_destroy(uct_vk_rdma_memh_t *memh)
 {
+    if (memh->is_listed) {
+        vkrdma_shard_lock_write(&uct_vk_rdma_fragments_lock);
+        ucs_list_del(&memh->link);
+        vkrdma_shard_unlock_write(&uct_vk_rdma_fragments_lock);
+    }
+
     if (memh->allocated != NULL) {
         (void)vkrdma_region_retire(memh->allocated);
         vkrdma_region_put(memh->allocated);
@@ -34,6 +56,19 @@ void uct_vk_rdma_memh_destroy(uct_vk_rdma_memh_t *memh)
 
     vkrdma_block_put(memh->locked);
     free(memh);
+}
+
+int uct_vk_rdma_memh_is_fragment(const void *address)
+{
+    vkrdma_shard_t *shard = vkrdma_shard_lock_read(&uct_vk_rdma_fragments_lock);
+    const uct_vk_rdma_memh_t *memh;
+    int found = 0;
+
+    ucs_list_for_each (memh, &uct_vk_rdma_fragments, link) {
+        found |= ((uintptr_t)address - (uintptr_t)memh->address) < memh->length;
+    }
+    vkrdma_shard_unlock(shard);
+    return found;
 }
 
 /* The application's pages must stay as they are, but fragments are UCP's alone,
@@ -44,7 +79,10 @@ uct_vk_rdma_memh_stage(uct_vk_rdma_memh_t *memh, const void *address)
     vkrdma_region_t *region;
     vkrdma_block_t *locked;
 
-    if ((memh == NULL) || (memh->allocated != NULL)) {
+    /* UCP keeps one handle for a peer's fragment, from whichever domain staged
+     * to it first. */
+    if (!uct_vk_rdma_types.cuda || uct_vk_rdma_types.beside_stock ||
+        (memh->allocated != NULL)) {
         return NULL;
     }
 

@@ -16,13 +16,20 @@ typedef struct uct_vk_rdma_memh {
     vkrdma_region_t *allocated;     /* Or NULL */
     atomic_int tried;               /* To page-lock it */
     vkrdma_block_t *_Atomic locked; /* Or NULL */
+    int is_listed;
+    ucs_list_link_t link; /* Among those that hold fragments */
 } uct_vk_rdma_memh_t;
 
+/* "flags" are UCT_MD_MEM_FLAG_*. */
 ucs_status_t uct_vk_rdma_memh_create(void *address, size_t length,
+                                     uint64_t flags,
                                      uct_vk_rdma_memh_t **memh_p);
 
 /* It frees what was allocated. */
 void uct_vk_rdma_memh_destroy(uct_vk_rdma_memh_t *memh);
+
+/* Whether an address is in one of this process's own fragments. */
+int uct_vk_rdma_memh_is_fragment(const void *address);
 
 /* Before a staging copy between a fragment in this handle and "address".
  * Returns the handle's memory as a page-locked block, if CUDA wants that. */

@@ -122,9 +122,9 @@ static void uct_vk_rdma_types_decide(void)
                       UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
     }
 
-    types->foreign = (!types->cuda && uct_vk_rdma_stock_in_use("cuda")) ||
-                     uct_vk_rdma_stock_in_use("rocm") ||
-                     uct_vk_rdma_stock_in_use("ze");
+    types->beside_stock = uct_vk_rdma_stock_in_use("cuda") ||
+                          uct_vk_rdma_stock_in_use("rocm") ||
+                          uct_vk_rdma_stock_in_use("ze");
     uct_vk_rdma_types_find_invalid(types);
     uct_vk_rdma_events_start();
 }

@@ -16,7 +16,7 @@ typedef struct uct_vk_rdma_types {
     uint64_t routable; /* Those that a NIC may be asked to register */
     int cuda;          /* CUDA pointers are ours to handle */
     int cuda_alone;    /* And no stock transport sees them */
-    int foreign;       /* A stock transport has GPU memory that is not ours */
+    int beside_stock;  /* One of UCX's own GPU transports is in use */
 
     /* For a range that is partly or no longer a region. No protocol serves the
      * type, so UCP fails the request where it would otherwise abort. */
