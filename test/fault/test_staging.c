@@ -36,6 +36,24 @@ static test_node_t both       = {"both",
 static test_node_t giver  = {"giver", 0, {GETS}};
 static test_node_t getter = {"getter", 0, {GETS}};
 
+/* It fills its fragments through the window, and puts them by the queue. */
+#define PIPELINE "UCX_VK_RDMA_PIPELINE=y", "UCX_RNDV_THRESH=64K"
+static test_node_t putter = {"putter",
+                             0,
+                             {PIPELINE, "UCX_RNDV_SCHEME=put_ppln",
+                              "UCX_VK_RDMA_WINDOW_READ_MAX=inf",
+                              "UCX_VK_RDMA_WINDOW_WRITE_MAX=0"}};
+static test_node_t target = {"target",
+                             0,
+                             {PIPELINE, "UCX_RNDV_SCHEME=put_zcopy"}};
+
+/* UCP's older protocols give a fragment no handle. */
+#define OLDER PIPELINE, "UCX_PROTO_ENABLE=n", "UCX_VK_RDMA_PEER=n"
+static test_node_t old_giver  = {"old_giver", 0, {OLDER}};
+static test_node_t old_getter = {"old_getter",
+                                 0,
+                                 {OLDER, "UCX_VK_RDMA_ENGINES=queue"}};
+
 static test_node_t alone = {"alone", 0, {"UCX_VK_RDMA_ENGINES=queue"}};
 
 static test_range_t filled(test_node_t *node, size_t size, uint64_t seed)
@@ -102,15 +120,41 @@ static void lose_the_device(void)
     layer()->device_lost = 1;
 }
 
-/* The sender cannot copy what it has announced. */
-static void expect_sender_aborts(test_range_t dst)
+static void expect_abort(test_node_t *node, const char *message)
 {
-    test_recv(TEST_OP_TAG, dst, &queue_only);
-    test_compare(WTERMSIG(test_node_wait(&queue_only)), ==, SIGABRT);
-    test_expect_output(&queue_only, MESSAGE "a staging copy failed");
+    test_compare(WTERMSIG(test_node_wait(node)), ==, SIGABRT);
+    test_expect_output(node, message);
+}
+
+/* The sender cannot copy what it has announced. */
+static void expect_sender_aborts(test_node_t *from, test_range_t dst)
+{
+    test_recv(TEST_OP_TAG, dst, from);
+    expect_abort(from, MESSAGE "a staging copy failed");
     test_verify(dst, 2);
-    test_node_kill(&queue_only);
-    test_node_kill(&steady);
+    test_node_kill(from);
+    test_node_kill(dst.buffer->node);
+}
+
+static void receive_and_wait(void *dst)
+{
+    ucp_worker_h worker             = test_ucp()->worker;
+    const ucp_request_param_t plain = {0};
+
+    test_worker_wait(worker, ucp_tag_recv_nbx(worker, *(void **)dst, SIZE, 0, 0,
+                                              &plain));
+}
+
+static void
+expect_receiver_aborts(test_node_t *from, test_range_t dst, const char *message)
+{
+    void *address = test_address(dst);
+
+    test_call_begin(dst.buffer->node, receive_and_wait, &address,
+                    sizeof(address));
+    expect_abort(dst.buffer->node, message);
+    test_node_kill(dst.buffer->node);
+    test_node_kill(from);
 }
 
 /* Announce a message, after one that wires the endpoints up. */
@@ -129,7 +173,7 @@ static void a_lost_device_delivers_no_wrong_bytes(void)
     test_range_t dst = announce(filled(&queue_only, SIZE, 1), &steady);
 
     test_run(&queue_only, lose_the_device);
-    expect_sender_aborts(dst);
+    expect_sender_aborts(&queue_only, dst);
 }
 
 static void a_freed_source_delivers_no_wrong_bytes(void)
@@ -138,29 +182,32 @@ static void a_freed_source_delivers_no_wrong_bytes(void)
     test_range_t dst = announce(src, &steady);
 
     test_free((test_buffer_t *)src.buffer);
-    expect_sender_aborts(dst);
-}
-
-static void receive_and_wait(void *dst)
-{
-    ucp_worker_h worker             = test_ucp()->worker;
-    const ucp_request_param_t plain = {0};
-
-    test_worker_wait(worker, ucp_tag_recv_nbx(worker, *(void **)dst, SIZE, 0, 0,
-                                              &plain));
+    expect_sender_aborts(&queue_only, dst);
 }
 
 static void a_refused_get_into_a_fragment_is_not_taken_for_done(void)
 {
     test_range_t src = filled(&giver, SIZE, 1);
-    void *dst        = test_address(announce(src, &getter));
+    test_range_t dst = announce(src, &getter);
 
     test_free((test_buffer_t *)src.buffer);
-    test_call_begin(&getter, receive_and_wait, &dst, sizeof(dst));
-    test_compare(WTERMSIG(test_node_wait(&getter)), ==, SIGABRT);
-    test_expect_output(&getter, MESSAGE "a staging copy failed");
-    test_node_kill(&getter);
-    test_node_kill(&giver);
+    expect_receiver_aborts(&giver, dst, MESSAGE ".*is stale");
+}
+
+static void a_failed_put_from_a_fragment_is_not_taken_for_done(void)
+{
+    test_range_t dst = announce(filled(&putter, SIZE, 1), &target);
+
+    test_run(&putter, lose_the_device);
+    expect_sender_aborts(&putter, dst);
+}
+
+static void nor_is_a_copy_of_the_older_protocols(void)
+{
+    test_range_t dst = announce(filled(&old_giver, SIZE, 1), &old_getter);
+
+    test_run(&old_getter, lose_the_device);
+    expect_receiver_aborts(&old_giver, dst, MESSAGE "a staging copy failed");
 }
 
 /* It has no key either, but UCP does take its status. */
@@ -210,5 +257,7 @@ TEST_MAIN(TEST_CASE_WITH(no_one_failure_changes_a_byte, queue_only),
           TEST_CASE(a_lost_device_delivers_no_wrong_bytes),
           TEST_CASE(a_freed_source_delivers_no_wrong_bytes),
           TEST_CASE(a_refused_get_into_a_fragment_is_not_taken_for_done),
+          TEST_CASE(a_failed_put_from_a_fragment_is_not_taken_for_done),
+          TEST_CASE(nor_is_a_copy_of_the_older_protocols),
           TEST_CASE(a_copy_to_oneself_fails_its_request),
           TEST_CASE(a_send_after_the_loss_is_refused))

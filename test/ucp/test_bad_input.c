@@ -99,13 +99,33 @@ static void a_put_or_get_is_refused(void)
     test_key_release(&key);
 }
 
+/* UCP's own fragments have this flag too. */
+static void map_locked(void *address)
+{
+    ucp_mem_map_params_t params = {.field_mask =
+                                           UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                           UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                           UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+                                   .address = *(void **)address,
+                                   .length  = SIZE,
+                                   .flags   = UCP_MEM_MAP_LOCK};
+
+    test_ok(ucp_mem_map(test_ucp()->context, &params, address));
+}
+
 static void an_old_key_is_refused(void)
 {
     test_range_t mine = test_filled(&alice, test_arg(), SIZE, 1);
+    test_key_t key, locked = {.node = &alice, .memh = test_address(mine)};
+    int lock = (test_arg() != &test_memory_host) ||
+               (UCP_API_VERSION >= UCP_VERSION(1, 19));
     test_buffer_t *theirs;
-    test_key_t key;
 
     wire_up();
+    if (lock) {
+        TEST_CALL(&alice, map_locked, (void **)&locked.memh);
+    }
+
     theirs = test_alloc(&bob, &test_memory_vulkan, SIZE);
     key    = test_key_pack(test_whole(theirs));
     test_free(theirs);
@@ -116,6 +136,9 @@ static void an_old_key_is_refused(void)
 
     test_verify(mine, 1);
     test_key_release(&key);
+    if (lock) {
+        test_key_release(&locked);
+    }
 }
 
 /* A smaller excess cannot be told from the rounding that UCP does. */

@@ -112,12 +112,22 @@ uct_vk_rdma_copy_mem_reg(uct_md_h md, void *address, size_t length,
                          uct_mem_h *memh_p)
 {
     ucs_status_t status = uct_vk_rdma_md_check_range(address, length, params);
+    uint64_t flags      = uct_vk_rdma_md_reg_flags(params);
+    vkrdma_region_t *region;
 
-    return (status == UCS_OK) ?
-                   uct_vk_rdma_memh_create(address, length,
-                                           uct_vk_rdma_md_reg_flags(params),
-                                           (uct_vk_rdma_memh_t **)memh_p) :
-                   status;
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Fragments of GPU memory come from mem_alloc, so this is the user's. */
+    if ((flags & UCT_MD_MEM_FLAG_LOCK) &&
+        (vkrdma_region_get(address, &region) == UCS_OK)) {
+        vkrdma_region_put(region);
+        flags = 0;
+    }
+
+    return uct_vk_rdma_memh_create(address, length, flags,
+                                   (uct_vk_rdma_memh_t **)memh_p);
 }
 
 static ucs_status_t

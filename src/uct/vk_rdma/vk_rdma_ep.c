@@ -132,14 +132,6 @@ ucs_status_t uct_vk_rdma_ep_get_short(uct_ep_h tl_ep, void *buffer,
     return uct_vk_rdma_ep_short(tl_ep, 0, buffer, length, remote_addr, rkey);
 }
 
-/* A copy into or out of one of UCP's fragments has a handle and no key. */
-static int uct_vk_rdma_ep_is_staging(const uct_vk_rdma_iface_t *iface,
-                                     const uct_iov_t *iov, uct_rkey_t rkey)
-{
-    return !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY) &&
-           (iov->memh != UCT_MEM_HANDLE_NULL);
-}
-
 static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                                          const uct_iov_t *iov, size_t iovcnt,
                                          uint64_t remote_addr, uct_rkey_t rkey,
@@ -149,7 +141,7 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     void *cookie               = VKRDMA_COPIER_UNWATCHED;
     ucs_status_t status;
-    int is_staging;
+    int is_fragment, is_staging;
 
     if (iovcnt == 0) {
         return ep->status;
@@ -159,8 +151,11 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                            "call for each");
     }
 
-    /* UCP would take a staging copy that is put off for done. */
-    is_staging = uct_vk_rdma_ep_is_staging(iface, iov, rkey);
+    /* A staging copy has no key. Its fragment is our own, or has a handle. UCP
+     * would take one that is put off for done. */
+    is_fragment = uct_vk_rdma_memh_is_fragment(iov->buffer);
+    is_staging  = !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY) &&
+                 (is_fragment || (iov->memh != UCT_MEM_HANDLE_NULL));
     if (is_staging) {
         iface->copier.locked =
                 uct_vk_rdma_memh_stage(iov->memh, (const void *)remote_addr);
@@ -168,10 +163,8 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
         return status;
     }
 
-    /* It drops the status of one, and of a get into a fragment. */
     if (comp != NULL) {
-        cookie = (is_staging ||
-                  (!is_put && uct_vk_rdma_memh_is_fragment(iov->buffer))) ?
+        cookie = (is_staging || is_fragment) ?
                          UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD) :
                          comp;
     }

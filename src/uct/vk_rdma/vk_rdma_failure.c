@@ -98,13 +98,17 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
 
-    uct_vk_rdma_failure_check_heard(cookie, status);
-    if (status == UCS_ERR_CONNECTION_RESET) {
+    /* A peer that has revoked its key wants no bytes, and UCP does hear of a
+     * get that is refused at once. */
+    if (!iface->addr.is_peer || vkrdma_is_driver_failure(status)) {
+        uct_vk_rdma_failure_check_heard(cookie, status);
+    } else if (status == UCS_ERR_CONNECTION_RESET) {
         uct_vk_rdma_failure_schedule(ep, status);
     }
 
     if (UCT_VK_RDMA_REFUSED_GET_ABORTS && !is_put && (cookie != NULL) &&
-        (cookie != VKRDMA_COPIER_UNWATCHED)) {
+        (cookie != VKRDMA_COPIER_UNWATCHED) &&
+        !((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD)) {
         return vkrdma_copier_mark(&iface->copier, cookie, status);
     }
 

@@ -9,7 +9,8 @@
 
 #include "vk_rdma_ep.h"
 
-/* Added to a copier's cookie: UCP may not look at this completion's status. */
+/* Added to a copier's cookie: it is to or from one of UCP's fragments, so UCP
+ * may not look at its status. */
 #define UCT_VK_RDMA_COOKIE_UNHEARD 2
 
 /* Begin and end an endpoint's part in this. */

@@ -82,7 +82,7 @@ uct_vk_rdma_memh_stage(uct_vk_rdma_memh_t *memh, const void *address)
     /* UCP keeps one handle for a peer's fragment, from whichever domain staged
      * to it first. */
     if (!uct_vk_rdma_types.cuda || uct_vk_rdma_types.beside_stock ||
-        (memh->allocated != NULL)) {
+        (memh == NULL) || (memh->allocated != NULL)) {
         return NULL;
     }
 
