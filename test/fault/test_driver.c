@@ -81,6 +81,9 @@ static void use_a_peers_memory(const test_ticket_t *ticket, void *address)
             expect_pattern(address, SIZE);
         }
 
+        /* By the window, whose view a failed copy would leave open too */
+        works(test_link_move(&link, TEST_GET_ZCOPY, address, 8,
+                             ticket->address));
         test_link_close(&link);
     }
 }

@@ -100,7 +100,7 @@ static void
 uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
 {
     /* The lines cross at about one eager fragment. */
-    static const vkrdma_cost_t eager = {5e-6, 2e9}, fragment = {9e-6, 50e9};
+    static const vkrdma_cost_t eager = {9e-6, 12e9}, fragment = {9e-6, 50e9};
     const uint64_t host    = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     const uint64_t cuda    = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     const uint64_t managed = UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);

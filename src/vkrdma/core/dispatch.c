@@ -16,6 +16,9 @@
 /* The most that is copied with the region table locked */
 #define VKRDMA_DISPATCH_SMALL 1024
 
+/* Smaller copies lie side by side in the bounce buffer, and start as one. */
+#define VKRDMA_DISPATCH_LOCKED_MIN (4 * UCS_KBYTE)
+
 static const vkrdma_counter_t vkrdma_engine_counters[] = {
         [VKRDMA_ENGINE_WINDOW] = VKRDMA_COUNTER_WINDOW,
         [VKRDMA_ENGINE_QUEUE]  = VKRDMA_COUNTER_QUEUE,
@@ -82,9 +85,9 @@ static int vkrdma_dispatch_pin(const vkrdma_copier_t *copier,
                                      (span->offset - (uintptr_t)locked->host) :
                                      0;
 
-    if ((locked == NULL) || (locked->native != lane->engine) ||
-        (locked->gpu != lane->gpu) || (offset > locked->size) ||
-        (span->length > (locked->size - offset))) {
+    if ((locked == NULL) || (span->length < VKRDMA_DISPATCH_LOCKED_MIN) ||
+        (locked->native != lane->engine) || (locked->gpu != lane->gpu) ||
+        (offset > locked->size) || (span->length > (locked->size - offset))) {
         return !copier->internal && vkrdma_pin(lane->engine, lane->gpu, span);
     }
 
