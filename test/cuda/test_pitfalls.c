@@ -9,8 +9,10 @@
 #include <ucs/memory/memtype_cache.h>
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -416,6 +418,50 @@ static void a_device_reset_is_survived(void)
     test_node_stop(&fresh);
 }
 
+static int has_background_thread(void)
+{
+    char name[32];
+    int found = 0;
+    glob_t tasks;
+    FILE *file;
+
+    test_check(glob("/proc/self/task/*/comm", 0, NULL, &tasks) == 0);
+    for (size_t i = 0; i < tasks.gl_pathc; ++i) {
+        if ((file = fopen(tasks.gl_pathv[i], "re")) != NULL) {
+            found |= fgets(name, sizeof(name), file) &&
+                     !strcmp(name, "vk_rdma\n");
+            fclose(file);
+        }
+    }
+
+    globfree(&tasks);
+    return found;
+}
+
+/* As the exit handler of a driver that was loaded after the thread began */
+static void expect_no_background_thread(void)
+{
+    test_eventually(!has_background_thread(), 5);
+}
+
+static void use_cuda_and_then_vulkan(void)
+{
+    char byte = 0;
+
+    test_ok(vkrdma_memcpy(test_alloc(NULL, &test_malloc.memory, 1)->address,
+                          &byte, 1));
+    test_eventually(has_background_thread(), 5);
+    test_check(atexit(expect_no_background_thread) == 0);
+    test_filled(NULL, &test_memory_vulkan, PAGE, 1);
+}
+
+static void the_thread_ends_before_a_later_driver(void)
+{
+    test_node_stop(&fresh);
+    test_run(&fresh, use_cuda_and_then_vulkan);
+    test_node_stop(&fresh);
+}
+
 TEST_MAIN(TEST_CASE(a_transfer_across_seams_is_exact),
           TEST_CASE(a_range_shrinks_and_grows),
           TEST_CASE_WITH(a_reused_address_shows_new_data, test_malloc),
@@ -430,5 +476,6 @@ TEST_MAIN(TEST_CASE(a_transfer_across_seams_is_exact),
           TEST_CASE(cuda_costs_nothing_until_it_is_used),
           TEST_CASE_WITH(a_send_follows_a_blocking_copy, test_vmm),
           TEST_CASE_WITH(a_send_follows_a_blocking_copy, test_pool),
+          TEST_CASE(the_thread_ends_before_a_later_driver),
           TEST_CASE(a_device_reset_is_survived),
           TEST_CASE(a_stuck_kernel_launch_blocks_no_send))

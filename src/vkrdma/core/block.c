@@ -6,6 +6,7 @@
 
 #include "core/config.h"
 #include "core/driver.h"
+#include "core/service.h"
 #include "core/window.h"
 
 #include <errno.h>
@@ -65,6 +66,7 @@ void vkrdma_block_put(vkrdma_block_t *block)
 
 ucs_status_t vkrdma_block_attach(vkrdma_block_t *block, vkrdma_engine_t engine)
 {
+    static atomic_int has_run[VKRDMA_ENGINE_LAST];
     ucs_status_t status = UCS_ERR_UNSUPPORTED;
     void *view;
 
@@ -74,6 +76,10 @@ ucs_status_t vkrdma_block_attach(vkrdma_block_t *block, vkrdma_engine_t engine)
 
     if (status == UCS_OK) {
         block->views[engine] = view;
+        /* The service thread closes views, and may be older than the driver. */
+        if (!atomic_exchange(&has_run[engine], 1)) {
+            vkrdma_service_stop_first();
+        }
     } else if (status == UCS_ERR_UNSUPPORTED) {
         block->refused |= VKRDMA_BIT(engine);
     }

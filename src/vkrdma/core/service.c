@@ -21,7 +21,7 @@
 
 static struct {
     pthread_mutex_t lock;
-    pid_t pid; /* Of the thread's process, or 0 */
+    _Atomic pid_t pid; /* Of the thread's process, or 0 */
     pthread_t thread;
     int epoll_fd;
     int stop_fd;
@@ -62,14 +62,20 @@ static void *vkrdma_service_loop(void *arg)
  * waiting for a lock that the exiting thread holds, hence the time limit. */
 static void vkrdma_service_stop(void)
 {
+    static int stopped;
     struct timespec limit;
 
-    if ((vkrdma_service.pid == getpid()) &&
+    if ((vkrdma_service.pid == getpid()) && (stopped++ == 0) &&
         (eventfd_write(vkrdma_service.stop_fd, 1) == 0)) {
         clock_gettime(CLOCK_REALTIME, &limit);
         limit.tv_sec += 2;
         (void)pthread_timedjoin_np(vkrdma_service.thread, NULL, &limit);
     }
+}
+
+void vkrdma_service_stop_first(void)
+{
+    (void)atexit(vkrdma_service_stop);
 }
 
 static int vkrdma_service_add(int fd, vkrdma_service_task_t *task)
@@ -112,7 +118,7 @@ static ucs_status_t vkrdma_service_start(void)
     }
 
     vkrdma_service.pid = getpid();
-    (void)atexit(vkrdma_service_stop);
+    vkrdma_service_stop_first();
     return UCS_OK;
 }
 

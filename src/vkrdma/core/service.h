@@ -30,4 +30,7 @@ ucs_status_t vkrdma_service_watch(int fd, vkrdma_service_task_t *task);
 /* Stop that. Only from the service thread. */
 void vkrdma_service_unwatch(int fd);
 
+/* At exit, end the thread before all that has been loaded so far. */
+void vkrdma_service_stop_first(void);
+
 #endif
