@@ -61,7 +61,7 @@ static void the_nic_copies_to_other_gpu_memory(void)
     test_verify(only, seed);
 }
 
-static void a_broken_completion_queue_fails_one_copy(void)
+static void a_broken_completion_queue_is_replaced(void)
 {
     test_range_t range = test_whole(
             test_alloc(NULL, &test_memory_address_only, 4099));
@@ -71,12 +71,9 @@ static void a_broken_completion_queue_fails_one_copy(void)
     test_fill(range, ~seed);
     test_pattern(data, sizeof(data), seed);
     nic_double_find()->break_queue();
-    test_status(vkrdma_memcpy(test_address(range), data, sizeof(data)),
-                UCS_ERR_IO_ERROR);
+    test_ok(vkrdma_memcpy(test_address(range), data, sizeof(data)));
     test_expect_output(NULL, "ERROR .*completion queue is broken");
     test_claim_output(NULL, "ERROR +vk_rdma: ");
-
-    test_ok(vkrdma_memcpy(test_address(range), data, sizeof(data)));
     test_verify(range, seed);
 }
 
@@ -131,6 +128,6 @@ TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing,
           TEST_CASE_WITH(a_reused_address_brings_no_old_data,
                          test_memory_address_only),
           TEST_CASE_IN(a_copy_outlasts_its_buffer, alice),
-          TEST_CASE_IN(a_broken_completion_queue_fails_one_copy, alice),
+          TEST_CASE_IN(a_broken_completion_queue_is_replaced, alice),
           TEST_CASE_IN(the_nic_copies_in_and_out, alice),
           TEST_CASE_IN(the_nic_copies_to_other_gpu_memory, alice))
