@@ -27,8 +27,9 @@
 /* Without a window, each of UCP's 8 KiB fragments takes a blocking copy. */
 #define UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH 800e6
 
-/* What a copy within a GPU waits for while its peer uses the same one */
-#define UCT_VK_RDMA_CONTEXT_SWITCH 200e-6
+/* What a copy within a GPU waits for while its peer uses the same one. UCP
+ * charges it for each fragment, so more would keep 8 MiB on the slower way. */
+#define UCT_VK_RDMA_CONTEXT_SWITCH 130e-6
 
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
