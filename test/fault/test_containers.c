@@ -109,14 +109,14 @@ static void give_up_tracing(void)
 
 static test_node_t outside     = {"outside", 0, {OVER_TCP}, give_up_tracing};
 static test_node_t outside_shm = {"outside_shm", 0, {OVER_SHM}};
-static test_node_t own_pids = {"own_pids", 0, {NO_CUDA}, enter_pid_namespace};
-static test_node_t same_pid = {"same_pid", 0, {NO_CUDA}, enter_pid_namespace};
-static test_node_t own_net  = {"own_net", 0, {OVER_SHM}, enter_net_namespace};
-static test_node_t own_ipc  = {"own_ipc", 0, {OVER_TCP}, enter_ipc_namespace};
-static test_node_t own_mounts  = {"own_mounts",
-                                  0,
-                                  {OVER_TCP},
-                                  enter_mount_namespace};
+static test_node_t own_pids   = {"own_pids", 0, {NO_CUDA}, enter_pid_namespace};
+static test_node_t same_pid   = {"same_pid", 0, {NO_CUDA}, enter_pid_namespace};
+static test_node_t own_net    = {"own_net", 0, {OVER_SHM}, enter_net_namespace};
+static test_node_t own_ipc    = {"own_ipc", 0, {OVER_TCP}, enter_ipc_namespace};
+static test_node_t own_mounts = {"own_mounts",
+                                 0,
+                                 {OVER_TCP},
+                                 enter_mount_namespace};
 static test_node_t untraceable = {"untraceable",
                                   0,
                                   {OVER_TCP},

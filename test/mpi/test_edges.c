@@ -13,6 +13,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define SIZE   (8 * TEST_MIB)
 #define BLOCK  4096
@@ -279,26 +280,32 @@ static void get_status_shows_the_data(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-/* A header on the stack and a payload on the device, by two kinds of call. */
+/* A header on the host and a payload on the device, by two kinds of call. The
+ * stack is too far away: under TSan the collective finds no such address space.
+ */
 static void one_type_spans_host_and_device(void)
 {
-    int header = job_rank + 5;
+    int *header = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     MPI_Aint addresses[2];
     MPI_Datatype both;
 
-    MPI_Get_address(&header, &addresses[0]);
+    job_require(header != MAP_FAILED);
+    *header = job_rank + 5;
+    MPI_Get_address(header, &addresses[0]);
     MPI_Get_address(device, &addresses[1]);
-    MPI_Type_create_hindexed(2, (int[]){sizeof(header), BLOCK}, addresses,
+    MPI_Type_create_hindexed(2, (int[]){sizeof(*header), BLOCK}, addresses,
                              MPI_BYTE, &both);
     MPI_Type_commit(&both);
     MPI_Sendrecv_replace(MPI_BOTTOM, 1, both, !job_rank, 0, !job_rank, 0, WORLD,
                          MPI_STATUS_IGNORE);
-    job_check(header == !job_rank + 5);
+    job_check(*header == !job_rank + 5);
     job_verify(device, BLOCK, 10 + !job_rank);
-    MPI_Bcast(MPI_BOTTOM, 1, both, 0, WORLD);
-    job_check(header == 6);
+    job_require(MPI_Bcast(MPI_BOTTOM, 1, both, 0, WORLD) == MPI_SUCCESS);
+    job_check(*header == 6);
     job_verify(device, BLOCK, 11);
     MPI_Type_free(&both);
+    munmap(header, BLOCK);
 }
 
 /* Add to the other rank's counter, and swap it. Returns the gets that took. */
