@@ -207,7 +207,10 @@ static void nor_is_a_copy_of_the_older_protocols(void)
     test_range_t dst = announce(filled(&old_giver, SIZE, 1), &old_getter);
 
     test_run(&old_getter, lose_the_device);
-    expect_receiver_aborts(&old_giver, dst, MESSAGE "a staging copy failed");
+
+    /* From 1.21 the loss changes the type, and UCP takes to its short copies */
+    expect_receiver_aborts(&old_giver, dst,
+                           "a staging copy failed|mem type unpack failed");
 }
 
 /* It has no key either, but UCP does take its status. */
