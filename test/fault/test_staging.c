@@ -208,7 +208,7 @@ static void nor_is_a_copy_of_the_older_protocols(void)
 
     test_run(&old_getter, lose_the_device);
 
-    /* From 1.21 the loss changes the type, and UCP takes to its short copies */
+    /* From 1.19 they make a short copy here, on which UCP itself aborts */
     expect_receiver_aborts(&old_giver, dst,
                            "a staging copy failed|mem type unpack failed");
 }
