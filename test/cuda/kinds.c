@@ -43,6 +43,13 @@ int test_cuda_is_ours(void)
            ((setting != NULL) && (strcmp(setting, "on") == 0));
 }
 
+void test_cuda_need_ours(const char *reason)
+{
+    if (!test_cuda_is_ours()) {
+        test_skip("UCX's own transports %s", reason);
+    }
+}
+
 int test_cuda_can_send(const test_kind_t *kind)
 {
     return test_cuda_is_ours() || (kind != &test_external);

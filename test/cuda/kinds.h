@@ -49,6 +49,9 @@ int test_cuda_is_double(void);
 /* Whether the plugin carries CUDA memory, and not UCX's own transports. */
 int test_cuda_is_ours(void);
 
+/* Skip the case unless it does; "reason" tells what UCX's own would do. */
+void test_cuda_need_ours(const char *reason);
+
 /* Whether the transports in use can send this kind. UCX's own crash on external
  * memory, which their cache takes for the host's. */
 int test_cuda_can_send(const test_kind_t *kind);

@@ -21,10 +21,7 @@ static test_node_t bob   = {.name = "bob", .env = {FRAGMENTS}};
 static test_range_t
 range_of(test_node_t *node, const test_memory_t *memory, size_t size)
 {
-    if (!test_cuda_is_ours()) {
-        test_skip("CUDA memory is left to UCX's own transports");
-    }
-
+    test_cuda_need_ours("carry CUDA memory");
     return test_whole(test_alloc(node, memory, size));
 }
 

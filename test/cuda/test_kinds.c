@@ -86,14 +86,12 @@ static void expect_dmabuf(char *address, size_t length)
     close(attr.dmabuf_fd);
 }
 
-/* The case's kind, if the case can use it or needs the plugin to carry it. */
-static const test_kind_t *usable_kind(int must_be_ours)
+/* The case's kind, if the transports in use can send it. */
+static const test_kind_t *sendable_kind(void)
 {
     const test_kind_t *kind = test_arg();
 
-    if (must_be_ours && !test_cuda_is_ours()) {
-        test_skip("CUDA memory is left to UCX's own transports");
-    } else if (!test_cuda_can_send(kind)) {
+    if (!test_cuda_can_send(kind)) {
         test_skip("UCX's own transports crash on it, with no plugin too");
     }
 
@@ -102,10 +100,13 @@ static const test_kind_t *usable_kind(int must_be_ours)
 
 static void the_dmabuf_covers_the_range(void)
 {
-    const test_kind_t *kind = usable_kind(1);
+    const test_kind_t *kind = test_arg();
     size_t large            = 70 * TEST_MIB; /* Three blocks of a pool */
-    char *small_base        = test_alloc(NULL, &kind->memory, 1000)->address;
-    char *base              = test_alloc(NULL, &kind->memory, large)->address;
+    char *small_base, *base;
+
+    test_cuda_need_ours("carry CUDA memory");
+    small_base = test_alloc(NULL, &kind->memory, 1000)->address;
+    base       = test_alloc(NULL, &kind->memory, large)->address;
 
     expect_dmabuf(small_base + 7, 900);
     expect_dmabuf(base, large);
@@ -158,7 +159,7 @@ static void expect_route(const test_kind_t *kind, test_counters_t moved)
 
 static void it_reaches_its_own_kind(void)
 {
-    const test_kind_t *kind = usable_kind(0);
+    const test_kind_t *kind = sendable_kind();
     test_buffer_t *a        = test_alloc(&alice, &kind->memory, SIZE);
     test_buffer_t *b        = test_alloc(&bob, &kind->memory, SIZE);
     test_op_t op;
@@ -171,7 +172,7 @@ static void it_reaches_its_own_kind(void)
 
 static void it_reaches_the_host(void)
 {
-    const test_kind_t *kind = usable_kind(0);
+    const test_kind_t *kind = sendable_kind();
     test_buffer_t *a        = test_alloc(&alice, &kind->memory, SIZE);
     test_buffer_t *b        = test_alloc(&bob, &test_memory_host, SIZE);
 
@@ -182,7 +183,7 @@ static void it_reaches_the_host(void)
 
 static void it_reaches_vulkan(void)
 {
-    const test_kind_t *kind = usable_kind(0);
+    const test_kind_t *kind = sendable_kind();
     test_buffer_t *a        = test_alloc(&alice, &kind->memory, SIZE);
     test_buffer_t *b        = test_alloc(&bob, &test_memory_vk_buffer, SIZE);
     test_counters_t to_cuda = send_all(b, a), from_cuda = send_all(a, b);

@@ -33,13 +33,6 @@ static void expect_zero_copy(test_op_t op, test_range_t src, test_range_t dst)
     test_cuda_expect_direct(&moved, src.length);
 }
 
-static void need_the_plugin(const char *pitfall)
-{
-    if (!test_cuda_is_ours()) {
-        test_skip("UCX's own transports %s", pitfall);
-    }
-}
-
 static void a_transfer_across_seams_is_exact(void)
 {
     test_buffer_t *a = test_alloc(&alice, &test_many_handles.memory, 4 * PAGE);
@@ -339,7 +332,7 @@ static void send_beside_a_stuck_launch(void)
 
 static void a_stuck_kernel_launch_blocks_no_send(void)
 {
-    need_the_plugin("set the context's flags, and block");
+    test_cuda_need_ours("set the context's flags, and block");
     test_node_stop(&fresh);
     test_run(&fresh, send_beside_a_stuck_launch);
 }
@@ -405,7 +398,7 @@ static void a_device_reset_is_survived(void)
     test_buffer_t *a;
     unsigned round;
 
-    need_the_plugin("keep streams that the reset has destroyed");
+    test_cuda_need_ours("keep streams that the reset has destroyed");
     test_node_stop(&fresh);
     for (round = 0; round < 2; ++round) {
         a = test_alloc(&fresh, &test_malloc.memory, PAGE);

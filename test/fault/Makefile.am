@@ -20,5 +20,5 @@ suite_PROGRAMS = \
 	test_stopped \
 	test_threads
 
-noinst_HEADERS = layer.h
+noinst_HEADERS = layer.h peers.h
 endif

@@ -22,6 +22,11 @@ static inline faults_t *layer(void)
     return dlsym(library, "faults");
 }
 
+static inline void lose_the_device(void)
+{
+    layer()->device_lost = 1;
+}
+
 static inline void layer_read_command(void *arg)
 {
     faults_t *copy = arg;

@@ -235,11 +235,6 @@ static void an_overlapping_copy_is_kept_from_the_driver(void)
     test_ticket_withdraw(&ticket);
 }
 
-static void lose_the_device(void)
-{
-    layer()->device_lost = 1;
-}
-
 static void a_lost_device_fails_each_later_copy(void)
 {
     test_buffer_t *buffer = test_alloc(NULL, &test_memory_vulkan, SIZE);

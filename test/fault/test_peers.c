@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "common/fixture.h"
+#include "fault/peers.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -30,13 +30,6 @@ static const test_op_t get = TEST_OP_GET;
 static test_range_t filled(test_node_t *node, uint64_t seed)
 {
     return test_filled(node, &test_memory_vulkan, SIZE, seed);
-}
-
-static void expect_zero_copy(test_op_t op, test_range_t src, test_range_t dst)
-{
-    test_counters_t moved = test_transfer(op, src, dst);
-
-    test_expect_zero_copy(&moved, SIZE);
 }
 
 static void expect_others_go_on(test_range_t mine)
@@ -99,14 +92,9 @@ static void killed_while_a_send_waits_for_it(void)
 
 static void killed_after_announcing_a_message(void)
 {
-    test_range_t mine = filled(&survivor, 1), theirs = filled(&victim, 2);
-    test_request_t receive;
+    test_range_t mine      = filled(&survivor, 1);
+    test_request_t receive = receive_unanswered(mine, &victim);
 
-    /* The first rendezvous would wait for the survivor's half of the wire-up */
-    expect_zero_copy(TEST_OP_TAG, filled(&victim, 3), mine);
-    receive = test_recv(TEST_OP_TAG, mine, &victim);
-    test_set_progress(&survivor, 0);
-    test_send(TEST_OP_TAG, theirs, &survivor);
     test_node_kill(&victim);
     test_check(wait_bounded(receive) != UCS_OK);
     test_set_progress(&survivor, 1);

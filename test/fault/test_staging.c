@@ -115,11 +115,6 @@ static void no_one_failure_changes_a_byte(void)
     test_compare(path, >, 10);
 }
 
-static void lose_the_device(void)
-{
-    layer()->device_lost = 1;
-}
-
 static void expect_abort(test_node_t *node, const char *message)
 {
     test_compare(WTERMSIG(test_node_wait(node)), ==, SIGABRT);

@@ -5,7 +5,7 @@
  */
 
 #include "common/domain.h"
-#include "common/fixture.h"
+#include "fault/peers.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -46,7 +46,6 @@ static void expect_timed_out(test_request_t request, test_range_t mine)
 {
     test_node_t *node = request.node;
     double start      = test_now();
-    test_counters_t moved;
 
     test_status(test_wait(request), UCS_ERR_ENDPOINT_TIMEOUT);
     test_check(test_now() - start < BOUND);
@@ -54,8 +53,7 @@ static void expect_timed_out(test_request_t request, test_range_t mine)
 
     /* The peer goes on, but no longer reaches the buffer */
     resume(&victim);
-    moved = test_transfer(TEST_OP_TAG, mine, filled(&bystander, 0));
-    test_expect_zero_copy(&moved, SIZE);
+    expect_zero_copy(TEST_OP_TAG, mine, filled(&bystander, 0));
 
     test_node_kill(&victim);
     test_node_kill(node);
@@ -84,14 +82,9 @@ static void a_send_times_out(void)
 
 static void a_receive_times_out(void)
 {
-    test_range_t mine = filled(&hasty, 1), theirs = filled(&victim, 2);
-    test_request_t receive;
+    test_range_t mine      = filled(&hasty, 1);
+    test_request_t receive = receive_unanswered(mine, &victim);
 
-    /* The first rendezvous would wait for the receiver's half of the wire-up */
-    test_transfer(TEST_OP_TAG, filled(&victim, 3), mine);
-    receive = test_recv(TEST_OP_TAG, mine, &victim);
-    test_set_progress(&hasty, 0);
-    test_send(TEST_OP_TAG, theirs, &hasty);
     test_node_suspend(&victim);
     test_set_progress(&hasty, 1);
     expect_timed_out(receive, mine);

@@ -5,13 +5,13 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "common/node.h"
 #include "objects.h"
 
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -180,8 +180,7 @@ static void a_halo_crosses_from_device_to_device(void)
 static void a_contiguous_collective_is_zero_copy(void)
 {
     uint64_t peer = job_counter(VKRDMA_COUNTER_PEER);
-    int is_stock  = (job_option("--cuda") != NULL) &&
-                   (getenv("VKRDMA_TEST_STOCK") != NULL);
+    int is_stock  = (job_option("--cuda") != NULL) && test_beside_stock();
 
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, device, SIZE / 2,
                   MPI_BYTE, WORLD);
