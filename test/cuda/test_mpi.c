@@ -88,6 +88,10 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (kind = test_kinds; *kind != NULL; ++kind) {
         if (!test_cuda_can_send(*kind)) {
+            if (rank == 0) {
+                printf("ok %u - %s # SKIP UCX's own transports crash on it\n",
+                       ++passed, (*kind)->memory.name);
+            }
             continue;
         }
 

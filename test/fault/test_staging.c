@@ -205,7 +205,9 @@ static void nor_is_a_copy_of_the_older_protocols(void)
 
     /* From 1.19 they make a short copy here, on which UCP itself aborts */
     expect_receiver_aborts(&old_giver, dst,
-                           "a staging copy failed|mem type unpack failed");
+                           (UCP_API_VERSION < UCP_VERSION(1, 19)) ?
+                                   MESSAGE "a staging copy failed" :
+                                   "mem type unpack failed");
 }
 
 /* It has no key either, but UCP does take its status. */

@@ -42,6 +42,11 @@ static void resume(const test_node_t *node)
     test_check(kill(node->pid, SIGCONT) == 0);
 }
 
+static void expect_others_go_on(test_range_t mine)
+{
+    expect_zero_copy(TEST_OP_TAG, mine, filled(&bystander, 0));
+}
+
 static void expect_timed_out(test_request_t request, test_range_t mine)
 {
     test_node_t *node = request.node;
@@ -50,10 +55,11 @@ static void expect_timed_out(test_request_t request, test_range_t mine)
     test_status(test_wait(request), UCS_ERR_ENDPOINT_TIMEOUT);
     test_check(test_now() - start < BOUND);
     test_expect_output(node, "ERROR +vk_rdma: .*stopped.*STOP_TIMEOUT");
+    expect_others_go_on(mine);
 
     /* The peer goes on, but no longer reaches the buffer */
     resume(&victim);
-    expect_zero_copy(TEST_OP_TAG, mine, filled(&bystander, 0));
+    expect_others_go_on(mine);
 
     test_node_kill(&victim);
     test_node_kill(node);
@@ -102,6 +108,7 @@ static void a_stopped_owner_is_declined_in_time(void)
     test_status(test_ticket_use(&ticket, TEST_GET_ZCOPY, mine),
                 UCS_ERR_UNREACHABLE);
     test_check(test_now() - start < BOUND);
+    expect_others_go_on(mine);
 
     resume(&victim);
     test_eventually(test_ticket_use(&ticket, TEST_GET_ZCOPY, mine) == UCS_OK,
@@ -119,6 +126,7 @@ static void a_get_outlasts_a_stop_if_asked_to(void)
     test_connect(&patient, &victim);
     test_node_suspend(&victim);
     request = test_rma(TEST_OP_GET, mine, &key);
+    expect_others_go_on(filled(&patient, 3));
     test_sleep(LONG);
     resume(&victim);
     test_ok(test_wait(request));
