@@ -103,7 +103,7 @@ static void a_copy_outlasts_its_buffer(void)
     vkrdma_copier_init(&copier, note_status);
     test_compare(vkrdma_copier_start(&copier, vkrdma_place_local(back),
                                      vkrdma_place_local(address), sizeof(back),
-                                     &status),
+                                     NULL, &status),
                  ==, UCS_INPROGRESS);
     test_ok(vkrdma_vk_buffer_destroy(device, buffer));
     test_refused(vkrdma_vk_device_detach(device), UCS_ERR_BUSY, "copies");

@@ -266,14 +266,11 @@ static void run_take_cuda(void)
     }
 }
 
-/* A mistyped name is left out, so that the plugin reports it, by its own
- * variable, and not UCX by one that the user has never set. */
+/* A type that cannot be borrowed is left out, so that the plugin reports it, by
+ * its own variable, and not UCX by one that the user has never set. */
 static void run_register_whole_allocations(void)
 {
-    static const char *const types[] = {"ze-device",    "ze-managed",
-                                        "ze-host",      "rocm",
-                                        "rocm-managed", "rdma",
-                                        "cuda-managed", "gaudi"};
+    static const char *const types[] = {"ze-device", "rocm", "rdma"};
     const char *name                 = "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES";
     const char *borrowed = env_get("UCX_VK_RDMA_MEM_TYPE", "ze-device");
     size_t i;

@@ -53,9 +53,10 @@ static ucs_status_t uct_vk_rdma_ep_admit(const uct_vk_rdma_ep_t *ep)
 }
 
 /* With no cookie the copy blocks. */
-static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
-        uct_vk_rdma_ep_t *ep, int is_put, const void *buffer, size_t length,
-        uint64_t remote_addr, uct_rkey_t rkey, void *cookie)
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_ep_copy(uct_vk_rdma_ep_t *ep, int is_put, const void *buffer,
+                    size_t length, uint64_t remote_addr, uct_rkey_t rkey,
+                    vkrdma_block_t *locked, void *cookie)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     vkrdma_place_t local       = vkrdma_place_local(buffer);
@@ -79,7 +80,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
     src    = is_put ? local : remote;
     status = (cookie != NULL) ?
                      vkrdma_copier_start(&iface->copier, dst, src, length,
-                                         cookie) :
+                                         locked, cookie) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
         return uct_vk_rdma_failure_refuse(ep, is_put, cookie, status);
@@ -115,7 +116,7 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
     }
 
     return uct_vk_rdma_ep_copy(ep, is_put, buffer, length, remote_addr, rkey,
-                               NULL);
+                               NULL, NULL);
 }
 
 ucs_status_t uct_vk_rdma_ep_put_short(uct_ep_h tl_ep, const void *buffer,
@@ -140,6 +141,7 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     uct_vk_rdma_ep_t *ep       = uct_vk_rdma_ep(tl_ep);
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     void *cookie               = VKRDMA_COPIER_UNWATCHED;
+    vkrdma_block_t *locked     = NULL;
     ucs_status_t status;
     int is_fragment, is_staging;
 
@@ -157,8 +159,7 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     is_staging  = !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY) &&
                  (is_fragment || (iov->memh != UCT_MEM_HANDLE_NULL));
     if (is_staging) {
-        iface->copier.locked =
-                uct_vk_rdma_memh_stage(iov->memh, (const void *)remote_addr);
+        locked = uct_vk_rdma_memh_stage(iov->memh, (const void *)remote_addr);
     } else if ((status = uct_vk_rdma_ep_admit(ep)) != UCS_OK) {
         return status;
     }
@@ -169,10 +170,9 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                          comp;
     }
 
-    status               = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
-                                               iov->length * iov->count, remote_addr, rkey,
-                                               cookie);
-    iface->copier.locked = NULL;
+    status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
+                                 iov->length * iov->count, remote_addr, rkey,
+                                 locked, cookie);
     if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
         (void)uct_vk_rdma_iface_wake_later(iface);
     }

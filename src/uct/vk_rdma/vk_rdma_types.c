@@ -96,14 +96,15 @@ static void uct_vk_rdma_types_find_invalid(uct_vk_rdma_types_t *types)
 static void uct_vk_rdma_types_decide(void)
 {
     uct_vk_rdma_types_t *types = &uct_vk_rdma_types;
+    int stock_cuda;
 
     if (vkrdma_config_load() != UCS_OK) {
         return;
     }
 
+    stock_cuda  = uct_vk_rdma_stock_in_use("cuda");
     types->cuda = (vkrdma_config.cuda != UCS_CONFIG_OFF) &&
-                  ((vkrdma_config.cuda == UCS_CONFIG_ON) ||
-                   !uct_vk_rdma_stock_in_use("cuda")) &&
+                  ((vkrdma_config.cuda == UCS_CONFIG_ON) || !stock_cuda) &&
                   uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_CUDA);
     if (!(types->cuda || uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_VULKAN)) ||
         !uct_vk_rdma_type_borrow(vkrdma_config.mem_type,
@@ -116,14 +117,13 @@ static void uct_vk_rdma_types_decide(void)
     types->routable = UCS_BIT(vkrdma_config.mem_type);
     types->all      = types->routable | UCS_BIT(vkrdma_config.staged_mem_type);
     if (types->cuda) {
-        types->cuda_alone = !uct_vk_rdma_stock_in_use("cuda");
+        types->cuda_alone = !stock_cuda;
         types->routable |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
         types->all |= UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
                       UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
     }
 
-    types->beside_stock = uct_vk_rdma_stock_in_use("cuda") ||
-                          uct_vk_rdma_stock_in_use("rocm") ||
+    types->beside_stock = stock_cuda || uct_vk_rdma_stock_in_use("rocm") ||
                           uct_vk_rdma_stock_in_use("ze");
     uct_vk_rdma_types_find_invalid(types);
     uct_vk_rdma_events_start();

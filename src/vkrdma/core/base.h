@@ -58,11 +58,17 @@ VKRDMA_PRIVATE extern _Thread_local int vkrdma_hide_errors;
         } \
     } while (0)
 
+/* Memory and fds may come back, so running out of them proves nothing. */
+static inline int vkrdma_is_shortage(ucs_status_t status)
+{
+    return (status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_EXCEEDS_LIMIT);
+}
+
 /* Whether a copy failed by the driver's fault, and not by the caller's. */
 static inline int vkrdma_is_driver_failure(ucs_status_t status)
 {
-    return (status == UCS_ERR_IO_ERROR) || (status == UCS_ERR_NO_MEMORY) ||
-           (status == UCS_ERR_EXCEEDS_LIMIT) || (status == UCS_ERR_UNSUPPORTED);
+    return vkrdma_is_shortage(status) || (status == UCS_ERR_IO_ERROR) ||
+           (status == UCS_ERR_UNSUPPORTED);
 }
 
 /* To a power of two. UCX does not install its own macros for this. */

@@ -231,15 +231,17 @@ ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier, vkrdma_place_t dst,
 
 ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                  vkrdma_place_t src, size_t length,
-                                 void *cookie)
+                                 vkrdma_block_t *locked, void *cookie)
 {
     UCS_LIST_HEAD(jobs);
     ucs_status_t status;
 
     copier->burst += length;
-    copier->batch = copier->burst;
-    status        = vkrdma_copier_post(copier, dst, src, length, &jobs);
-    copier->batch = 0;
+    copier->batch  = copier->burst;
+    copier->locked = locked;
+    status         = vkrdma_copier_post(copier, dst, src, length, &jobs);
+    copier->batch  = 0;
+    copier->locked = NULL;
     if (ucs_list_is_empty(&jobs)) {
         return status;
     }

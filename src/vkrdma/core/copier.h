@@ -29,14 +29,13 @@ typedef struct vkrdma_copier {
     int redoing;
     unsigned outstanding; /* Copies and marks not yet reported */
     int fenced;
-    int internal;        /* The library's own: no pins, no counts */
-    size_t burst;        /* Bytes started since vkrdma_copier_is_idle() held */
-    size_t batch;        /* Bytes of the list being posted, or 0 */
-    ucs_status_t status; /* Of the earlier jobs of the oldest copy */
+    int internal; /* The library's own: no pins, no counts */
+    size_t burst; /* Bytes started since vkrdma_copier_is_idle() held */
+    size_t batch; /* Bytes of the list being posted, or 0 */
+    vkrdma_block_t *locked; /* Over the host side of that list, or NULL */
+    ucs_status_t status;    /* Of the earlier jobs of the oldest copy */
     ucs_status_t unwatched; /* For the next mark */
-    vkrdma_block_t
-            *locked; /* The caller's, over the next copy's host side; or NULL */
-    void *relay;     /* Host memory between two engines */
+    void *relay;            /* Host memory between two engines */
     vkrdma_counters_t counters;
 } vkrdma_copier_t;
 
@@ -47,11 +46,11 @@ vkrdma_copier_init(vkrdma_copier_t *copier, vkrdma_copier_done_t done);
 VKRDMA_PRIVATE void vkrdma_copier_cleanup(vkrdma_copier_t *copier);
 
 /* Check both ranges, then start copying. Returns UCS_INPROGRESS if "done" will
- * get the cookie, which must not be NULL; otherwise the result. */
-VKRDMA_PRIVATE ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier,
-                                                vkrdma_place_t dst,
-                                                vkrdma_place_t src,
-                                                size_t length, void *cookie);
+ * get the cookie, which must not be NULL; otherwise the result. "locked" is
+ * NULL, or page-locked memory in which the host side may lie. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_copier_start(
+        vkrdma_copier_t *copier, vkrdma_place_t dst, vkrdma_place_t src,
+        size_t length, vkrdma_block_t *locked, void *cookie);
 
 /* Copy and wait. It never calls "done", so a callback may use it. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier,

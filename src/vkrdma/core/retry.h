@@ -17,12 +17,6 @@ typedef struct vkrdma_retry {
     double due, pause; /* Seconds */
 } vkrdma_retry_t;
 
-/* Memory and fds may come back, so running out of them proves nothing. */
-static inline int vkrdma_is_shortage(ucs_status_t status)
-{
-    return (status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_EXCEEDS_LIMIT);
-}
-
 static inline int vkrdma_retry_is_due(const vkrdma_retry_t *retry)
 {
     return vkrdma_now() >= retry->due;
