@@ -1,7 +1,7 @@
 # Open MPI's accelerator component, and the library that is preloaded for it.
 # SPDX-License-Identifier: BSD-3-Clause
 
-EXTRA_DIST = calls.awk calls.def
+EXTRA_DIST = calls.awk calls.def libvkrdma_mpi.map
 
 if HAVE_OMPI_ACCEL
 lib_LTLIBRARIES  = libvkrdma_mpi.la
@@ -16,8 +16,9 @@ AM_CPPFLAGS = $(BASE_CPPFLAGS) $(MPI_CPPFLAGS) $(OMPI_SRC_CPPFLAGS) \
               -idirafter $(srcdir)/fallback
 AM_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 
-libvkrdma_mpi_la_SOURCES = hooks.h preload.c
-libvkrdma_mpi_la_LDFLAGS = -version-info 0:0:0
+libvkrdma_mpi_la_SOURCES = hooks.h preload.c remap.c
+libvkrdma_mpi_la_LDFLAGS = -version-info 0:0:0 \
+                           -Wl,--version-script=$(srcdir)/libvkrdma_mpi.map
 libvkrdma_mpi_la_LIBADD  = -ldl
 
 mca_accelerator_vkrdma_la_SOURCES = \
@@ -37,7 +38,8 @@ mca_accelerator_vkrdma_la_SOURCES = \
 	wrappers.c
 mca_accelerator_vkrdma_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete \
                                     $(MODULE_RPATH) $(BASE_LDFLAGS)
-mca_accelerator_vkrdma_la_LIBADD  = $(LIBVKRDMA) $(UCS_LIBS) $(MPI_LIBS) -ldl
+mca_accelerator_vkrdma_la_LIBADD  = $(LIBVKRDMA) $(UCS_LIBS) $(UCM_LIBS) \
+                                    $(MPI_LIBS) -ldl
 
 calls.inc: calls.def calls.awk
 	$(AM_V_GEN)$(AWK) -f "$(srcdir)/calls.awk" "$(srcdir)/calls.def" >$@.tmp

@@ -11,6 +11,7 @@
 #include <ompi/op/op.h>
 #include <opal/constants.h>
 #include <opal/datatype/opal_convertor.h>
+#include <ucm/api/ucm.h>
 
 #include <dlfcn.h>
 #include <string.h>
@@ -93,6 +94,13 @@ static void vkrdma_accel_attach(const vkrdma_mpi_table_t *wrappers)
 
 static opal_accelerator_base_module_t *vkrdma_accel_init(void)
 {
+    __typeof__(vkrdma_mpi_watch_remap) *watch = dlsym(RTLD_DEFAULT,
+                                                      "vkrdma_mpi_watch_remap");
+
+    if (watch != NULL) {
+        watch(ucm_vm_munmap);
+    }
+
     vkrdma_accel_attach(&vkrdma_mpi_wrappers);
     return &vkrdma_accel_module;
 }

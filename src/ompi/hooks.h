@@ -28,4 +28,8 @@ VKRDMA_MPI_EXPORT int vkrdma_mpi_attach(const char *version,
                                         const vkrdma_mpi_table_t *wrappers,
                                         vkrdma_mpi_table_t *real);
 
+/* Have "report" told of each range that mremap() is about to replace. */
+VKRDMA_MPI_EXPORT void
+vkrdma_mpi_watch_remap(void (*report)(void *address, size_t length));
+
 #endif

@@ -21,6 +21,7 @@ endif
 
 job_sources          = job.c job.h
 test_send_SOURCES    = test_send.c $(job_sources)
+test_send_LDADD      = $(LDADD) $(UCM_LIBS)
 test_threads_SOURCES = test_threads.c $(job_sources)
 test_threads_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 test_threads_LDADD   = $(LDADD) -ldl

@@ -13,6 +13,12 @@ loads_nothing_else() {
         grep -q libvkrdma_mpi maps && ! grep -E 'libmpi|libopen-pal|libuc' maps
 }
 
+# UCX tries its hook of mremap before our constructor has run.
+memory_events_still_work() {
+    UCX_MEM_LOG_LEVEL=debug vkrdma-run ucx_info -p -u t >events 2>&1 &&
+        grep -q 'hook for mremap' events && ! grep 'missing.*events' events
+}
+
 calls_pass_without_the_component() {
     OMPI_MCA_accelerator=null mpirun -n 1 vkrdma-run \
         test_calls --host --only='Allreduce/*' | grep -x '1\.\.3'
@@ -26,6 +32,7 @@ refuses_another_series() {
 }
 
 tap_check 'a program without MPI loads nothing else' loads_nothing_else
+tap_check "UCX's memory events still work" memory_events_still_work
 tap_check 'calls pass through without the component' \
     calls_pass_without_the_component
 tap_check 'another series is refused, and host buffers still work' \

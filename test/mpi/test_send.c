@@ -7,6 +7,10 @@
 
 #include "job.h"
 
+#include <ucm/api/ucm.h>
+
+#include <dlfcn.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define LENGTH_MAX (64 * TEST_MIB)
@@ -84,6 +88,31 @@ static void *map_pages(void *address, size_t size)
     return pages;
 }
 
+static volatile int target_reported;
+
+static void
+note_unmapped(ucm_event_type_t type, ucm_event_t *event, void *target)
+{
+    target_reported |= (event->vm_unmapped.address == target);
+}
+
+/* Lavapipe's pins follow the address, so there only the event shows a miss. */
+static void move_pages_to(void *target, size_t size)
+{
+    Dl_info owner;
+
+    job_require(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, note_unmapped,
+                                      target) == UCS_OK);
+    job_require(mremap(map_pages(NULL, size), size, size,
+                       MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
+    ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, note_unmapped, target);
+    job_check(target_reported);
+
+    /* Open MPI must have found libc's function to patch, and not ours */
+    job_require(dladdr(dlsym(RTLD_DEFAULT, "mremap"), &owner));
+    job_check(strstr(owner.dli_fname, "vkrdma_mpi") == NULL);
+}
+
 /* The GPU writes a large host buffer in place, and must not keep its old pages.
  * Open MPI's hooks, not UCX's, report their end. */
 static void receive_into_new_pages(void)
@@ -105,6 +134,16 @@ static void receive_into_new_pages(void)
     }
 
     job_report("a host buffer whose pages are replaced");
+    if (dlsym(RTLD_DEFAULT, "vkrdma_mpi_attach") == NULL) {
+        job_report("and by mremap # SKIP libvkrdma_mpi was not built");
+    } else {
+        if (job_rank == 1) {
+            move_pages_to(buffer, size);
+        }
+        send_one(buffer, TEST_MIB, 0);
+        job_report("and by mremap");
+    }
+
     if (job_rank == 0) {
         job_free(buffer, 1);
     }
