@@ -7,9 +7,12 @@
 #include "common/domain.h"
 #include "common/fixture.h"
 
-static test_node_t owner = {.name = "owner"};
+/* A new buffer takes the address of the old. */
+#define REUSE "UCX_VK_RDMA_QUARANTINE=0"
+
+static test_node_t owner = {.name = "owner", .env = {REUSE}};
 static test_node_t user  = {.name = "user",
-                            .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
+                            .env  = {REUSE, "UCX_VK_RDMA_ENGINES=queue"}};
 
 typedef struct {
     const test_memory_t *memory;

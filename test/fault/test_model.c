@@ -23,10 +23,13 @@
 
 static test_node_t nodes[] = {
         {.name = "plain"},
-        {.name = "queued", .env = {"UCX_VK_RDMA_ENGINES=queue,stream"}},
+        {.name = "queued",
+         .env  = {"UCX_VK_RDMA_ENGINES=queue,stream",
+                  "UCX_VK_RDMA_QUARANTINE=2"}},
         {.name = "cramped",
          .env  = {"UCX_VK_RDMA_IMPORT_CACHE=2", "UCX_VK_RDMA_WINDOW_SIZE=8M",
-                  "UCX_VK_RDMA_BOUNCE_SIZE=64K", "UCX_VK_RDMA_PIN_SIZE=4M"}}};
+                  "UCX_VK_RDMA_BOUNCE_SIZE=64K", "UCX_VK_RDMA_PIN_SIZE=4M",
+                  "UCX_VK_RDMA_QUARANTINE=0"}}};
 
 static const test_memory_t *const memories[] = {
         &test_memory_vulkan,       &test_memory_vulkan,

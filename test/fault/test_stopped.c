@@ -29,6 +29,13 @@ NODE(bystander, TEST_NODE_PEER_ERRORS, "inf");
 NODE(plain, 0, "1s");
 NODE(plain_victim, 0, "1s");
 
+/* Its messages are eager, so no rendezvous tells it of the error handling. */
+static test_node_t watchful = {"watchful",
+                               TEST_NODE_PEER_ERRORS,
+                               {"UCX_VK_RDMA_WATCH_ALL=y",
+                                "UCX_VK_RDMA_STOP_TIMEOUT=1s",
+                                "UCX_RNDV_THRESH=inf"}};
+
 static const test_op_t put = TEST_OP_PUT;
 static const test_op_t get = TEST_OP_GET;
 
@@ -94,6 +101,34 @@ static void a_receive_times_out(void)
     test_node_suspend(&victim);
     test_set_progress(&hasty, 1);
     expect_timed_out(receive, mine);
+}
+
+static void every_request_times_out_if_asked_to(void)
+{
+    /* More than the transport's buffers hold */
+    test_range_t mine = test_filled(&watchful, &test_memory_vulkan, 16 * SIZE,
+                                    1);
+    test_key_t key    = test_key_pack(
+               test_filled(&victim, &test_memory_host, SIZE, 2));
+    test_request_t requests[3];
+    double start;
+
+    test_connect(&watchful, &victim);
+    test_node_suspend(&victim);
+    start       = test_now();
+    requests[0] = test_send(TEST_OP_TAG, mine, &victim);
+    requests[1] = test_rma(TEST_OP_PUT, test_range(mine.buffer, 0, 8), &key);
+    requests[2] = test_rma(TEST_OP_GET, test_range(mine.buffer, 8, 8), &key);
+    for (size_t i = 0; i < TEST_COUNT(requests); ++i) {
+        test_context("request %zu", i);
+        test_status(test_wait(requests[i]), UCS_ERR_ENDPOINT_TIMEOUT);
+    }
+
+    test_check(test_now() - start < BOUND);
+    test_transfer(TEST_OP_TAG, test_range(mine.buffer, 0, SIZE),
+                  filled(&bystander, 0));
+    test_node_kill(&victim);
+    test_node_kill(&watchful);
 }
 
 static void a_stopped_owner_is_declined_in_time(void)
@@ -179,6 +214,7 @@ TEST_MAIN(TEST_CASE_WITH(a_first_put_or_get_times_out, put),
           TEST_CASE_WITH(a_send_times_out, hasty),
           TEST_CASE_WITH(a_send_times_out, sleeper),
           TEST_CASE(a_receive_times_out),
+          TEST_CASE(every_request_times_out_if_asked_to),
           TEST_CASE(a_stopped_owner_is_declined_in_time),
           TEST_CASE(a_get_outlasts_a_stop_if_asked_to),
           TEST_CASE(without_error_handling_a_send_outlasts_a_stop),

@@ -21,6 +21,7 @@
           "UCX_VK_RDMA_PEER=n", \
           "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES=ze-device", \
           "UCX_RNDV_FRAG_ALLOC_COUNT=host:4", \
+          "UCX_VK_RDMA_QUARANTINE=0", \
           RIG_REFUSE } \
     }
 

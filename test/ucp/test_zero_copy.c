@@ -8,8 +8,10 @@
 
 #define LENGTH (TEST_MIB + 5)
 
-static test_node_t alice = {.name = "alice"};
-static test_node_t bob   = {.name = "bob"};
+static test_node_t alice  = {.name = "alice"};
+static test_node_t bob    = {.name = "bob"};
+static test_node_t reuser = {.name = "reuser",
+                             .env  = {"UCX_VK_RDMA_QUARANTINE=0"}};
 
 static const matrix_t pair = {&alice, &bob, 6 * TEST_MIB,
                               matrix_judge_zero_copy};
@@ -178,7 +180,7 @@ static void an_address_that_is_used_again_has_the_new_bytes(void)
     test_buffer_t *a;
 
     for (unsigned i = 0; i < 20; ++i) {
-        a = test_alloc(&alice, &test_memory_vulkan, sizes[i / 10]);
+        a = test_alloc(&reuser, &test_memory_vulkan, sizes[i / 10]);
         reused += (a->address == last);
         last = a->address;
         test_transfer((i % 2) ? TEST_OP_TAG : TEST_OP_GET, test_whole(a),

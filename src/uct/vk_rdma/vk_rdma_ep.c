@@ -61,8 +61,16 @@ uct_vk_rdma_ep_copy(uct_vk_rdma_ep_t *ep, int is_put, const void *buffer,
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     vkrdma_place_t local       = vkrdma_place_local(buffer);
     vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
+    int may_drop               = is_put && !iface->addr.is_peer &&
+                   (rkey == UCT_INVALID_RKEY) &&
+                   ((cookie == NULL) || uct_vk_rdma_cookie_is_unheard(cookie));
     vkrdma_place_t dst, src;
     ucs_status_t status;
+
+    if (may_drop && ucs_unlikely(remote_addr == iface->dropped_end) &&
+        uct_vk_rdma_failure_drop(iface, remote_addr, length)) {
+        return UCS_OK;
+    }
 
     if (iface->addr.is_peer && (length != 0)) {
         if (ucs_unlikely((rkey == 0) || (rkey == UCT_INVALID_RKEY))) {
@@ -83,7 +91,10 @@ uct_vk_rdma_ep_copy(uct_vk_rdma_ep_t *ep, int is_put, const void *buffer,
                                          locked, cookie) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
-        return uct_vk_rdma_failure_refuse(ep, is_put, cookie, status);
+        return (may_drop &&
+                uct_vk_rdma_failure_drop(iface, remote_addr, length)) ?
+                       UCS_OK :
+                       uct_vk_rdma_failure_refuse(ep, is_put, cookie, status);
     }
 
     vkrdma_counters_add(&iface->copier.counters,

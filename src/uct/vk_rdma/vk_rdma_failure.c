@@ -7,6 +7,7 @@
 
 #include "vk_rdma_failure.h"
 
+#include "core/region.h"
 #include "vk_rdma_md.h"
 
 #include <ucs/datastruct/callbackq.h>
@@ -59,7 +60,7 @@ void uct_vk_rdma_failure_init(uct_vk_rdma_ep_t *ep)
     ep->status        = UCS_OK;
     ep->failure       = UCS_OK;
     ep->watch.process = ep->remote.process;
-    ep->watch.always  = &ucs_derived_of(md, uct_vk_rdma_md_t)->peer_errors;
+    ep->watch.always  = &ucs_derived_of(md, uct_vk_rdma_md_t)->watches;
     ep->watch.expired = uct_vk_rdma_failure_stopped;
     vkrdma_stop_watch_add(&ep->watch);
 }
@@ -79,18 +80,37 @@ void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep)
 /*
  * UCP aborts if a short staging copy fails, but takes a pipelined one for done,
  * and would complete the request with whatever bytes the fragment held. No
- * transport can fail that request. So a copy that cannot be made ends
- * the process, as the short one does.
+ * transport can fail that request. So a copy that cannot be made ends the
+ * process, as the short one does.
  */
 static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
 {
-    if ((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD) {
+    if (uct_vk_rdma_cookie_is_unheard(cookie)) {
         vkrdma_error("a staging copy failed (%s), and UCP would deliver wrong "
                      "bytes instead of an error: ending the process",
                      ucs_status_string(status));
         ucs_log_flush();
         abort();
     }
+}
+
+/* Nobody can read those bytes, and UCP would abort if it heard of the failure.
+ * The pieces of one message are reported once. */
+int uct_vk_rdma_failure_drop(uct_vk_rdma_iface_t *iface, uint64_t address,
+                             size_t length)
+{
+    if (!vkrdma_region_is_vacant((const void *)address, length)) {
+        return 0;
+    }
+
+    if (address != iface->dropped_end) {
+        vkrdma_error("the bytes that arrive for %p are dropped: keep a buffer "
+                     "until its receives, and its peers' puts, have completed",
+                     (void *)address);
+    }
+
+    iface->dropped_end = address + length;
+    return 1;
 }
 
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
@@ -108,7 +128,7 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
 
     if (UCT_VK_RDMA_REFUSED_GET_ABORTS && !is_put && (cookie != NULL) &&
         (cookie != VKRDMA_COPIER_UNWATCHED) &&
-        !((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD)) {
+        !uct_vk_rdma_cookie_is_unheard(cookie)) {
         return vkrdma_copier_mark(&iface->copier, cookie, status);
     }
 

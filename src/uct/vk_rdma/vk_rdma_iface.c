@@ -282,6 +282,7 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->worker       = worker;
     self->dispatching  = 0;
     self->rated_get    = 0;
+    self->dropped_end  = 0;
     self->timer_fd     = -1;
     self->alarms       = 0;
     self->alarms_seen  = 0;

@@ -27,8 +27,9 @@ typedef struct uct_vk_rdma_iface {
     uct_vk_rdma_iface_addr_t addr;
     vkrdma_copier_t copier;
     ucs_list_link_t pending;
-    int dispatching; /* A pending request is being run */
-    int rated_get;   /* The last estimate was of a short get */
+    int dispatching;      /* A pending request is being run */
+    int rated_get;        /* The last estimate was of a short get */
+    uint64_t dropped_end; /* Of the last write to a freed buffer */
     atomic_int timer_fd;
     atomic_uint alarms; /* Calls of uct_vk_rdma_iface_wake_now() */
     unsigned alarms_seen;

@@ -15,7 +15,7 @@
 
 typedef struct uct_vk_rdma_md {
     uct_md_t super;
-    atomic_int peer_errors; /* Its user has endpoints with error handling */
+    atomic_int watches; /* For stopped peers, on all of its endpoints */
 } uct_vk_rdma_md_t;
 
 extern uct_component_t uct_vk_rdma_copy_component;

@@ -5,6 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "core/config.h"
 #include "share/grant.h"
 #include "share/remote.h"
 #include "share/stop.h"
@@ -65,21 +66,26 @@ uct_vk_rdma_peer_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     return uct_vk_rdma_md_dereg_done(params);
 }
 
+static void uct_vk_rdma_peer_md_watch(uct_md_h md)
+{
+    atomic_int *watches = &ucs_derived_of(md, uct_vk_rdma_md_t)->watches;
+
+    if (!*watches) {
+        *watches = 1;
+        vkrdma_stop_look();
+    }
+}
+
 static ucs_status_t
 uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
                            size_t length,
                            const uct_md_mkey_pack_params_t *params,
                            void *buffer)
 {
-    atomic_int *peer_errors =
-            &ucs_derived_of(md, uct_vk_rdma_md_t)->peer_errors;
-
     /* UCP tells a transport of its error handling in no other way. */
     if ((params->field_mask & UCT_MD_MKEY_PACK_FIELD_FLAGS) &&
-        (params->flags & UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA) &&
-        !*peer_errors) {
-        *peer_errors = 1;
-        vkrdma_stop_look();
+        (params->flags & UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA)) {
+        uct_vk_rdma_peer_md_watch(md);
     }
 
     memcpy(buffer, vkrdma_grant_key(memh), sizeof(vkrdma_key_t));
@@ -180,7 +186,13 @@ static ucs_status_t
 uct_vk_rdma_peer_md_open(uct_component_t *component, const char *md_name,
                          const uct_md_config_t *config, uct_md_h *md_p)
 {
-    return uct_vk_rdma_md_open(component, &uct_vk_rdma_peer_md_ops, md_p);
+    ucs_status_t status = uct_vk_rdma_md_open(component,
+                                              &uct_vk_rdma_peer_md_ops, md_p);
+
+    if ((status == UCS_OK) && vkrdma_config.watch_all) {
+        uct_vk_rdma_peer_md_watch(*md_p);
+    }
+    return status;
 }
 
 uct_component_t uct_vk_rdma_peer_component = {

@@ -1,10 +1,14 @@
 /*
- * First-fit allocation of inaccessible address ranges.
+ * First-fit allocation of inaccessible address ranges. A released range first
+ * waits in quarantine, since UCP stages by bare address, and bytes that are
+ * still on their way would reach its next owner.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "core/arena.h"
+
+#include "core/config.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -20,7 +24,9 @@ typedef struct {
 } vkrdma_hole_t;
 
 static pthread_mutex_t vkrdma_arena_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(vkrdma_arena_holes); /* In order of address */
+static UCS_LIST_HEAD(vkrdma_arena_holes);      /* In order of address */
+static UCS_LIST_HEAD(vkrdma_arena_quarantine); /* Oldest first */
+static unsigned vkrdma_arena_quarantined;
 static vkrdma_segment_t vkrdma_arena_segments[VKRDMA_ARENA_SEGMENTS];
 static atomic_uint vkrdma_arena_count;
 
@@ -119,6 +125,16 @@ static uintptr_t vkrdma_arena_take(size_t extent)
     return 0;
 }
 
+static void vkrdma_arena_discharge(void)
+{
+    vkrdma_hole_t *oldest = ucs_list_extract_head(&vkrdma_arena_quarantine,
+                                                  vkrdma_hole_t, link);
+
+    --vkrdma_arena_quarantined;
+    vkrdma_arena_add_hole(oldest->start, oldest->end);
+    free(oldest);
+}
+
 ucs_status_t
 vkrdma_arena_reserve(size_t offset, size_t length, void **address_p)
 {
@@ -127,7 +143,12 @@ vkrdma_arena_reserve(size_t offset, size_t length, void **address_p)
 
     pthread_mutex_lock(&vkrdma_arena_lock);
     if (length < (SIZE_MAX / 2)) {
-        start = vkrdma_arena_take(extent);
+        /* The quarantine never makes the arena grow. */
+        while (((start = vkrdma_arena_take(extent)) == 0) &&
+               (vkrdma_arena_quarantined != 0)) {
+            vkrdma_arena_discharge();
+        }
+
         if ((start == 0) &&
             (vkrdma_arena_grow(ucs_max(extent, VKRDMA_ARENA_SEGMENT)) ||
              vkrdma_arena_grow(ucs_max(extent, VKRDMA_ARENA_LAST_DITCH)))) {
@@ -149,11 +170,19 @@ vkrdma_arena_reserve(size_t offset, size_t length, void **address_p)
 
 void vkrdma_arena_release(void *address, size_t length)
 {
-    uintptr_t start = vkrdma_align_down((uintptr_t)address,
-                                        vkrdma_arena_page());
+    vkrdma_hole_t *hole = malloc(sizeof(*hole));
+
+    if (hole == NULL) {
+        return;
+    }
+
+    hole->start = vkrdma_align_down((uintptr_t)address, vkrdma_arena_page());
+    hole->end   = hole->start + vkrdma_arena_extent((uintptr_t)address, length);
 
     pthread_mutex_lock(&vkrdma_arena_lock);
-    vkrdma_arena_add_hole(start, start + vkrdma_arena_extent((uintptr_t)address,
-                                                             length));
+    ucs_list_add_tail(&vkrdma_arena_quarantine, &hole->link);
+    if (++vkrdma_arena_quarantined > vkrdma_config.quarantine) {
+        vkrdma_arena_discharge();
+    }
     pthread_mutex_unlock(&vkrdma_arena_lock);
 }

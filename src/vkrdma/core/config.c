@@ -102,15 +102,25 @@ static ucs_config_field_t vkrdma_config_table[] = {
      "the limit of open files, and at most 2048.",
      VKRDMA_FIELD(import_cache), UCS_CONFIG_TYPE_ULUNITS},
 
+    {"VK_RDMA_QUARANTINE", "1024",
+     "How many freed Vulkan addresses are kept from reuse, so that a late staged\n"
+     "transfer cannot reach a new buffer. They hold no memory.",
+     VKRDMA_FIELD(quarantine), UCS_CONFIG_TYPE_UINT},
+
     {"VK_RDMA_PEER_TIMEOUT", "5s",
      "How long to wait for a peer to hand over its memory before staging.",
      VKRDMA_FIELD(peer_timeout), UCS_CONFIG_TYPE_TIME},
 
     {"VK_RDMA_STOP_TIMEOUT", "10s",
      "How long a peer on the node may stay stopped by a signal before its\n"
-     "endpoint fails. Peers are watched under UCP's peer error handling, and\n"
-     "after one has not handed over its memory. \"inf\" waits for ever.",
+     "endpoint fails, if it is watched. \"inf\" waits for ever.",
      VKRDMA_FIELD(stop_timeout), UCS_CONFIG_TYPE_TIME},
+
+    {"VK_RDMA_WATCH_ALL", "n",
+     "Watch every peer on the node from the start. Otherwise that begins with a\n"
+     "GPU rendezvous under UCP's peer error handling, or when a peer has not\n"
+     "handed over its memory.",
+     VKRDMA_FIELD(watch_all), UCS_CONFIG_TYPE_BOOL},
 
     {"VK_RDMA_PRINT_COUNTERS", "n",
      "Print the operations and bytes of each engine and route at exit.",
