@@ -16,6 +16,7 @@ suite_PROGRAMS = \
 	test_model \
 	test_peers \
 	test_process \
+	test_rendezvous \
 	test_settings \
 	test_staging \
 	test_stopped \

@@ -77,7 +77,7 @@ static void a_broken_completion_queue_is_replaced(void)
     test_verify(range, seed);
 }
 
-static void note_status(void *cookie, ucs_status_t status)
+static void note_status(void *cookie, void *owner, ucs_status_t status)
 {
     *(ucs_status_t *)cookie = status;
 }
@@ -103,7 +103,7 @@ static void a_copy_outlasts_its_buffer(void)
     vkrdma_copier_init(&copier, note_status);
     test_compare(vkrdma_copier_start(&copier, vkrdma_place_local(back),
                                      vkrdma_place_local(address), sizeof(back),
-                                     NULL, &status),
+                                     &(vkrdma_copier_params_t){&status}),
                  ==, UCS_INPROGRESS);
     test_ok(vkrdma_vk_buffer_destroy(device, buffer));
     test_refused(vkrdma_vk_device_detach(device), UCS_ERR_BUSY, "copies");

@@ -53,17 +53,18 @@ static ucs_status_t uct_vk_rdma_ep_admit(const uct_vk_rdma_ep_t *ep)
 }
 
 /* With no cookie the copy blocks. */
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_vk_rdma_ep_copy(uct_vk_rdma_ep_t *ep, int is_put, const void *buffer,
-                    size_t length, uint64_t remote_addr, uct_rkey_t rkey,
-                    vkrdma_block_t *locked, void *cookie)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
+        uct_vk_rdma_ep_t *ep, int is_put, const void *buffer, size_t length,
+        uint64_t remote_addr, uct_rkey_t rkey, vkrdma_copier_params_t *params)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     vkrdma_place_t local       = vkrdma_place_local(buffer);
     vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
     int may_drop               = is_put && !iface->addr.is_peer &&
                    (rkey == UCT_INVALID_RKEY) &&
-                   ((cookie == NULL) || uct_vk_rdma_cookie_is_unheard(cookie));
+                   ((params->cookie == NULL) ||
+                    uct_vk_rdma_cookie_is_unheard(params->cookie));
+    const vkrdma_remote_t *key;
     vkrdma_place_t dst, src;
     ucs_status_t status;
 
@@ -78,23 +79,28 @@ uct_vk_rdma_ep_copy(uct_vk_rdma_ep_t *ep, int is_put, const void *buffer,
                     UCS_ERR_INVALID_PARAM,
                     "a copy to or from a peer needs its unpacked key");
         }
-        remote.space = &((const vkrdma_remote_t *)rkey)->super;
-    } else if (cookie == NULL) {
+
+        /* UCP sends the peer no word of a failed copy, but leaves that to the
+         * failure of the endpoint. */
+        key           = (const vkrdma_remote_t *)rkey;
+        remote.space  = &key->super;
+        params->owner = (key->key.flags & VKRDMA_KEY_AWAITED) ? ep : NULL;
+    } else if (params->cookie == NULL) {
         /* UCP stages by short operations, whose buffer is its own. */
         local.space = &vkrdma_space_not_cuda;
     }
 
     dst    = is_put ? remote : local;
     src    = is_put ? local : remote;
-    status = (cookie != NULL) ?
+    status = (params->cookie != NULL) ?
                      vkrdma_copier_start(&iface->copier, dst, src, length,
-                                         locked, cookie) :
+                                         params) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
         return (may_drop &&
                 uct_vk_rdma_failure_drop(iface, remote_addr, length)) ?
                        UCS_OK :
-                       uct_vk_rdma_failure_refuse(ep, is_put, cookie, status);
+                       uct_vk_rdma_failure_refuse(ep, is_put, params, status);
     }
 
     vkrdma_counters_add(&iface->copier.counters,
@@ -127,7 +133,7 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
     }
 
     return uct_vk_rdma_ep_copy(ep, is_put, buffer, length, remote_addr, rkey,
-                               NULL, NULL);
+                               &(vkrdma_copier_params_t){NULL});
 }
 
 ucs_status_t uct_vk_rdma_ep_put_short(uct_ep_h tl_ep, const void *buffer,
@@ -149,10 +155,9 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                                          uint64_t remote_addr, uct_rkey_t rkey,
                                          uct_completion_t *comp)
 {
-    uct_vk_rdma_ep_t *ep       = uct_vk_rdma_ep(tl_ep);
-    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
-    void *cookie               = VKRDMA_COPIER_UNWATCHED;
-    vkrdma_block_t *locked     = NULL;
+    uct_vk_rdma_ep_t *ep          = uct_vk_rdma_ep(tl_ep);
+    uct_vk_rdma_iface_t *iface    = uct_vk_rdma_ep_iface(ep);
+    vkrdma_copier_params_t params = {.cookie = VKRDMA_COPIER_UNWATCHED};
     ucs_status_t status;
     int is_fragment, is_staging;
 
@@ -170,20 +175,22 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     is_staging  = !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY) &&
                  (is_fragment || (iov->memh != UCT_MEM_HANDLE_NULL));
     if (is_staging) {
-        locked = uct_vk_rdma_memh_stage(iov->memh, (const void *)remote_addr);
+        params.locked = uct_vk_rdma_memh_stage(iov->memh,
+                                               (const void *)remote_addr);
     } else if ((status = uct_vk_rdma_ep_admit(ep)) != UCS_OK) {
         return status;
     }
 
     if (comp != NULL) {
-        cookie = (is_staging || is_fragment) ?
-                         UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD) :
-                         comp;
+        params.cookie =
+                (is_staging || is_fragment) ?
+                        UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD) :
+                        comp;
     }
 
     status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
                                  iov->length * iov->count, remote_addr, rkey,
-                                 locked, cookie);
+                                 &params);
     if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
         (void)uct_vk_rdma_iface_wake_later(iface);
     }

@@ -1,6 +1,6 @@
 /*
- * Failing the endpoint of a peer that has ended or stays stopped, and the
- * copies whose status UCP drops or cannot take.
+ * Failing the endpoint of a peer that has ended, stays stopped or waits for a
+ * copy that failed; and the copies whose status UCP drops or cannot take.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -73,6 +73,7 @@ static int uct_vk_rdma_failure_match(const ucs_callbackq_elem_t *elem, void *ep)
 void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep)
 {
     vkrdma_stop_watch_remove(&ep->watch);
+    vkrdma_copier_disown(&uct_vk_rdma_ep_iface(ep)->copier, ep);
     ucs_callbackq_remove_oneshot(&uct_vk_rdma_ep_iface(ep)->worker->progress_q,
                                  ep, uct_vk_rdma_failure_match, ep);
 }
@@ -114,15 +115,20 @@ int uct_vk_rdma_failure_drop(uct_vk_rdma_iface_t *iface, uint64_t address,
 }
 
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
-                                        void *cookie, ucs_status_t status)
+                                        const vkrdma_copier_params_t *params,
+                                        ucs_status_t status)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+    void *cookie               = params->cookie;
 
     /* A peer that has revoked its key wants no bytes, and UCP does hear of a
      * get that is refused at once. */
     if (!iface->addr.is_peer || vkrdma_is_driver_failure(status)) {
         uct_vk_rdma_failure_check_heard(cookie, status);
-    } else if (status == UCS_ERR_CONNECTION_RESET) {
+    }
+
+    if ((params->owner != NULL) ||
+        (iface->addr.is_peer && (status == UCS_ERR_CONNECTION_RESET))) {
         uct_vk_rdma_failure_schedule(ep, status);
     }
 
@@ -135,10 +141,14 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
     return status;
 }
 
-void uct_vk_rdma_failure_complete(void *cookie, ucs_status_t status)
+void uct_vk_rdma_failure_complete(void *cookie, void *owner,
+                                  ucs_status_t status)
 {
     if (ucs_unlikely(status != UCS_OK)) {
         uct_vk_rdma_failure_check_heard(cookie, status);
+        if (owner != NULL) {
+            uct_vk_rdma_failure_schedule(owner, status);
+        }
     }
 
     uct_vk_rdma_complete((void *)((uintptr_t)cookie &

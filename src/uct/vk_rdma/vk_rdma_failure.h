@@ -29,9 +29,11 @@ int uct_vk_rdma_failure_drop(uct_vk_rdma_iface_t *iface, uint64_t address,
 
 /* What an operation returns that was refused with "status". */
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
-                                        void *cookie, ucs_status_t status);
+                                        const vkrdma_copier_params_t *params,
+                                        ucs_status_t status);
 
-/* The copier's "done". */
-void uct_vk_rdma_failure_complete(void *cookie, ucs_status_t status);
+/* The copier's "done". A copy's owner is the endpoint that fails with it. */
+void uct_vk_rdma_failure_complete(void *cookie, void *owner,
+                                  ucs_status_t status);
 
 #endif

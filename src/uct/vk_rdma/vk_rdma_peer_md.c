@@ -82,13 +82,18 @@ uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
                            const uct_md_mkey_pack_params_t *params,
                            void *buffer)
 {
-    /* UCP tells a transport of its error handling in no other way. */
+    vkrdma_key_t key = *vkrdma_grant_key(memh);
+
+    /* UCP asks so for a rendezvous under error handling, and tells a transport
+     * of that mode in no other way. */
     if ((params->field_mask & UCT_MD_MKEY_PACK_FIELD_FLAGS) &&
         (params->flags & UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA)) {
         uct_vk_rdma_peer_md_watch(md);
+        key.flags |= VKRDMA_KEY_AWAITED;
+        vkrdma_key_seal(&key);
     }
 
-    memcpy(buffer, vkrdma_grant_key(memh), sizeof(vkrdma_key_t));
+    memcpy(buffer, &key, sizeof(key));
     return UCS_OK;
 }
 
@@ -164,7 +169,7 @@ uct_vk_rdma_peer_rkey_compare(uct_component_t *component, uct_rkey_t rkey1,
 
     *result = memcmp(&((const vkrdma_remote_t *)rkey1)->key,
                      &((const vkrdma_remote_t *)rkey2)->key,
-                     sizeof(vkrdma_key_t));
+                     VKRDMA_KEY_IDENTITY);
     return UCS_OK;
 }
 

@@ -91,6 +91,7 @@ vkrdma_job_t *vkrdma_copier_new_job(vkrdma_copier_t *copier)
     job->left = 0;
     job->status = UCS_OK;
     job->cookie = NULL;
+    job->owner  = NULL;
     return job;
 }
 
@@ -231,14 +232,15 @@ ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier, vkrdma_place_t dst,
 
 ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                  vkrdma_place_t src, size_t length,
-                                 vkrdma_block_t *locked, void *cookie)
+                                 const vkrdma_copier_params_t *params)
 {
     UCS_LIST_HEAD(jobs);
     ucs_status_t status;
+    vkrdma_job_t *last;
 
     copier->burst += length;
     copier->batch  = copier->burst;
-    copier->locked = locked;
+    copier->locked = params->locked;
     status         = vkrdma_copier_post(copier, dst, src, length, &jobs);
     copier->batch  = 0;
     copier->locked = NULL;
@@ -251,10 +253,23 @@ ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
         return status;
     }
 
-    ucs_list_tail(&jobs, vkrdma_job_t, link)->cookie = cookie;
+    last         = ucs_list_tail(&jobs, vkrdma_job_t, link);
+    last->cookie = params->cookie;
+    last->owner  = params->owner;
     ucs_list_splice_tail(&copier->jobs, &jobs);
     ++copier->outstanding;
     return UCS_INPROGRESS;
+}
+
+void vkrdma_copier_disown(vkrdma_copier_t *copier, const void *owner)
+{
+    vkrdma_job_t *job;
+
+    ucs_list_for_each (job, &copier->jobs, link) {
+        if (job->owner == owner) {
+            job->owner = NULL;
+        }
+    }
 }
 
 ucs_status_t
@@ -286,7 +301,7 @@ static void vkrdma_copier_report(vkrdma_copier_t *copier,
         status            = copier->unwatched;
         copier->unwatched = UCS_OK;
     }
-    copier->done(job->cookie, status);
+    copier->done(job->cookie, job->owner, status);
 }
 
 unsigned vkrdma_copier_progress(vkrdma_copier_t *copier)

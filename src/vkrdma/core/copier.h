@@ -13,11 +13,20 @@
 #include "core/space.h"
 
 /* Told, from vkrdma_copier_progress() and in order, of each copy's end. */
-typedef void (*vkrdma_copier_done_t)(void *cookie, ucs_status_t status);
+typedef void (*vkrdma_copier_done_t)(void *cookie, void *owner,
+                                     ucs_status_t status);
 
 /* The cookie of a copy that "done" is not told of: the next mark gets its
  * failure. */
 #define VKRDMA_COPIER_UNWATCHED ((void *)1)
+
+/* What goes with a copy that does not block. */
+typedef struct vkrdma_copier_params {
+    void *cookie;           /* Not NULL */
+    void *owner;            /* Or NULL */
+    vkrdma_block_t *locked; /* Page-locked memory that may hold the host side;
+                               or NULL */
+} vkrdma_copier_params_t;
 
 typedef struct vkrdma_copier {
     uint64_t engines; /* VKRDMA_BIT(engine) of those it may use */
@@ -46,11 +55,14 @@ vkrdma_copier_init(vkrdma_copier_t *copier, vkrdma_copier_done_t done);
 VKRDMA_PRIVATE void vkrdma_copier_cleanup(vkrdma_copier_t *copier);
 
 /* Check both ranges, then start copying. Returns UCS_INPROGRESS if "done" will
- * get the cookie, which must not be NULL; otherwise the result. "locked" is
- * NULL, or page-locked memory in which the host side may lie. */
+ * get the cookie, and otherwise the result. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_copier_start(
         vkrdma_copier_t *copier, vkrdma_place_t dst, vkrdma_place_t src,
-        size_t length, vkrdma_block_t *locked, void *cookie);
+        size_t length, const vkrdma_copier_params_t *params);
+
+/* An owner is going: its copies are reported with none. */
+VKRDMA_PRIVATE void
+vkrdma_copier_disown(vkrdma_copier_t *copier, const void *owner);
 
 /* Copy and wait. It never calls "done", so a callback may use it. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier,

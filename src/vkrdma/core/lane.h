@@ -26,6 +26,7 @@ typedef struct vkrdma_job {
     /* The copier's */
     ucs_list_link_t link;
     void *cookie;
+    void *owner;
 } vkrdma_job_t;
 
 typedef struct vkrdma_lane_move {

@@ -80,7 +80,7 @@ static const vkrdma_grant_t *vkrdma_grant_find(const vkrdma_key_t *key)
     volatile uint8_t difference = 0;
     size_t i;
 
-    for (i = 0; (grant != NULL) && (i < sizeof(*key)); ++i) {
+    for (i = 0; (grant != NULL) && (i < VKRDMA_KEY_IDENTITY); ++i) {
         difference |= ((const uint8_t *)key)[i] ^
                       ((const uint8_t *)&grant->key)[i];
     }

@@ -8,8 +8,8 @@
 
 #include <string.h>
 
-_Static_assert((sizeof(vkrdma_key_t) == 56) && (sizeof(vkrdma_slot_t) == 48) &&
-                       (sizeof(vkrdma_request_t) == 64) &&
+_Static_assert((sizeof(vkrdma_key_t) == 64) && (sizeof(vkrdma_slot_t) == 48) &&
+                       (sizeof(vkrdma_request_t) == 72) &&
                        (sizeof(vkrdma_reply_t) == 168),
                "a new layout needs a new VKRDMA_WIRE_VERSION");
 

@@ -22,6 +22,10 @@
  * its address may have a new owner, and must not be reached by staging. */
 #define VKRDMA_SERIAL_FINAL (UINT64_C(1) << 63)
 
+/* In a key's flags: its owner waits to hear that the copy has ended, and can
+ * take the failure of its endpoint for an answer. */
+#define VKRDMA_KEY_AWAITED 1u
+
 /* The first four bytes of a key or a message, in every version. */
 typedef struct vkrdma_wire_header {
     uint16_t magic;
@@ -42,8 +46,12 @@ typedef struct vkrdma_key {
     uint64_t serial;
     uint8_t owner[VKRDMA_ID_SIZE];  /* Random; names its socket */
     uint8_t secret[VKRDMA_ID_SIZE]; /* Random; earns the fds */
+    uint64_t flags;                 /* Unknown ones are ignored */
     uint64_t checksum;
 } vkrdma_key_t;
+
+/* The first bytes of a key, which are the same however it is packed */
+#define VKRDMA_KEY_IDENTITY offsetof(vkrdma_key_t, flags)
 
 /* The part of a key's range that lies in one block. */
 typedef struct vkrdma_chunk {
