@@ -162,8 +162,8 @@ VKRDMA_API ucs_status_t vkrdma_alloc_with(const vkrdma_alloc_params_t *params,
  * Free memory from vkrdma_alloc(); NULL is ignored. Keys to it stop working at
  * once. Copies that have started, here or in a peer, keep the memory alive
  * until they end, and never touch a later allocation. Staged transfers have no
- * such hold: bytes for the buffer are dropped, and UCP ends the process if it
- * has yet to read some. So complete sends first.
+ * such hold: bytes for the buffer are lost, and the process ends if UCP has yet
+ * to read some. So complete the buffer's requests first.
  */
 VKRDMA_API ucs_status_t vkrdma_free(void *address);
 

@@ -25,6 +25,7 @@ static test_node_t eager[] = {{"sender", 0, {STAGED, "UCX_RNDV_THRESH=inf"}},
 static test_node_t pipelined[] = {{"piped_sender", 0, {PIPELINED}},
                                   {"piped_owner", 0, {PIPELINED}}};
 
+static test_node_t plain = {.name = "plain"};
 static test_node_t brief = {"brief",
                             0,
                             {"UCX_VK_RDMA_QUARANTINE=" UCS_PP_MAKE_STRING(
@@ -33,7 +34,7 @@ static test_node_t brief = {"brief",
 static const size_t sizes[] = {8, 5000, SIZE};
 
 /* Where a receive starts in a buffer of 8 bytes */
-static const size_t inside = 0, at_the_end = 8;
+static const size_t inside = 0, at_the_end = 8, beyond = 128;
 
 static test_range_t filled(test_node_t *node, size_t size, uint64_t seed)
 {
@@ -52,11 +53,18 @@ static test_range_t replace(test_range_t old)
 static void expect_dropped(test_range_t src, test_range_t next)
 {
     test_node_t *owner = next.buffer->node;
+    test_counters_t moved;
 
     test_verify(next, 3);
     test_expect_output(owner, "ERROR +vk_rdma: .*was freed");
     test_expect_output(owner, "ERROR +vk_rdma: .*are dropped");
-    test_transfer(TEST_OP_TAG, src, next);
+
+    /* The pair goes on, and by the way that the case was meant to take */
+    moved = test_transfer(TEST_OP_TAG, src, next);
+    if (src.length == SIZE) {
+        test_compare(moved.operations[VKRDMA_COUNTER_STAGED] <= 16, ==,
+                     owner == &pipelined[1]);
+    }
 }
 
 static void a_put_with_an_old_key_reaches_nobody(void)
@@ -93,22 +101,21 @@ static void nor_does_a_message_for_a_freed_buffer(void)
 
 static void receive_too_much(void *address)
 {
-    ucp_worker_h worker             = test_ucp()->worker;
-    const ucp_request_param_t plain = {0};
+    ucp_worker_h worker            = test_ucp()->worker;
+    const ucp_request_param_t none = {0};
 
     test_worker_wait(worker, ucp_tag_recv_nbx(worker, *(void **)address, SIZE,
-                                              0, 0, &plain));
+                                              0, 0, &none));
 }
 
-/* If its pieces were dropped, later ones would land in the next buffer. */
-static void a_message_that_overruns_a_live_buffer_goes_no_further(void)
+/* Were it dropped, the owner would take its old bytes for the message. */
+static void an_overrun_is_not_taken_for_a_free(void)
 {
     test_node_t *owner = &eager[1];
-    test_range_t src   = filled(&eager[0], SIZE, 1);
+    test_range_t src   = filled(&eager[0], 64, 1);
     test_range_t dst   = filled(owner, 8, 2);
     char *address = (char *)test_address(dst) + *(const size_t *)test_arg();
 
-    filled(owner, SIZE, 3);
     test_connect(&eager[0], owner);
     test_send(TEST_OP_TAG, src, owner);
     test_call_begin(owner, receive_too_much, &address, sizeof(address));
@@ -135,11 +142,28 @@ static void an_address_returns_after_its_quarantine(void)
     }
 }
 
+/* Together these would take twice the address space that is reserved. */
+static void the_quarantine_gives_way_to_new_buffers(void)
+{
+    const size_t size = 256 * TEST_MIB, reserved = 256 * size;
+    char *first = NULL, *last = NULL;
+    void *address;
+
+    for (size_t taken = 0; taken < (2 * reserved); taken += size) {
+        test_ok(vkrdma_alloc(size, &address));
+        first = (first != NULL) ? first : address;
+        test_check(((uintptr_t)address - (uintptr_t)first) < reserved);
+        test_check(address != last);
+        last = address;
+        test_ok(vkrdma_free(address));
+    }
+}
+
 TEST_MAIN(TEST_CASE(a_put_with_an_old_key_reaches_nobody),
           TEST_CASE_WITH(nor_does_a_message_for_a_freed_buffer, eager),
           TEST_CASE_WITH(nor_does_a_message_for_a_freed_buffer, pipelined),
-          TEST_CASE_WITH(a_message_that_overruns_a_live_buffer_goes_no_further,
-                         inside),
-          TEST_CASE_WITH(a_message_that_overruns_a_live_buffer_goes_no_further,
-                         at_the_end),
-          TEST_CASE(an_address_returns_after_its_quarantine))
+          TEST_CASE_WITH(an_overrun_is_not_taken_for_a_free, inside),
+          TEST_CASE_WITH(an_overrun_is_not_taken_for_a_free, at_the_end),
+          TEST_CASE_WITH(an_overrun_is_not_taken_for_a_free, beyond),
+          TEST_CASE(an_address_returns_after_its_quarantine),
+          TEST_CASE_IN(the_quarantine_gives_way_to_new_buffers, plain))

@@ -7,7 +7,7 @@
 
 #include "vk_rdma_failure.h"
 
-#include "core/region.h"
+#include "core/arena.h"
 #include "vk_rdma_md.h"
 
 #include <ucs/datastruct/callbackq.h>
@@ -100,7 +100,7 @@ static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
 int uct_vk_rdma_failure_drop(uct_vk_rdma_iface_t *iface, uint64_t address,
                              size_t length)
 {
-    if (!vkrdma_region_is_vacant((const void *)address, length)) {
+    if (!vkrdma_arena_was_freed((const void *)address, length)) {
         return 0;
     }
 

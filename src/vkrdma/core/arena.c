@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define VKRDMA_ARENA_SEGMENTS   256
+#define VKRDMA_ARENA_NOTES      1024
 #define VKRDMA_ARENA_SEGMENT    (64 * UCS_GBYTE)
 #define VKRDMA_ARENA_LAST_DITCH (64 * UCS_MBYTE) /* Under "ulimit -v" */
 
@@ -23,10 +24,16 @@ typedef struct {
     uintptr_t start, end;
 } vkrdma_hole_t;
 
+typedef struct {
+    uintptr_t start, end;
+} vkrdma_note_t;
+
 static pthread_mutex_t vkrdma_arena_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(vkrdma_arena_holes);      /* In order of address */
 static UCS_LIST_HEAD(vkrdma_arena_quarantine); /* Oldest first */
 static unsigned vkrdma_arena_quarantined;
+static vkrdma_note_t vkrdma_arena_notes[VKRDMA_ARENA_NOTES]; /* A ring */
+static unsigned vkrdma_arena_noted;
 static vkrdma_segment_t vkrdma_arena_segments[VKRDMA_ARENA_SEGMENTS];
 static atomic_uint vkrdma_arena_count;
 
@@ -106,6 +113,18 @@ static int vkrdma_arena_grow(size_t length)
     return 1;
 }
 
+static void vkrdma_arena_forget(uintptr_t start, uintptr_t end)
+{
+    vkrdma_note_t *note;
+
+    for (note = vkrdma_arena_notes;
+         note < (vkrdma_arena_notes + VKRDMA_ARENA_NOTES); ++note) {
+        if ((note->start < end) && (note->end > start)) {
+            *note = (vkrdma_note_t){0, 0};
+        }
+    }
+}
+
 static uintptr_t vkrdma_arena_take(size_t extent)
 {
     vkrdma_hole_t *hole;
@@ -119,6 +138,7 @@ static uintptr_t vkrdma_arena_take(size_t extent)
                 ucs_list_del(&hole->link);
                 free(hole);
             }
+            vkrdma_arena_forget(start, start + extent);
             return start;
         }
     }
@@ -185,4 +205,28 @@ void vkrdma_arena_release(void *address, size_t length)
         vkrdma_arena_discharge();
     }
     pthread_mutex_unlock(&vkrdma_arena_lock);
+}
+
+void vkrdma_arena_note_freed(const void *address, size_t length)
+{
+    pthread_mutex_lock(&vkrdma_arena_lock);
+    vkrdma_arena_notes[vkrdma_arena_noted++ % VKRDMA_ARENA_NOTES] =
+            (vkrdma_note_t){(uintptr_t)address, (uintptr_t)address + length};
+    pthread_mutex_unlock(&vkrdma_arena_lock);
+}
+
+int vkrdma_arena_was_freed(const void *address, size_t length)
+{
+    uintptr_t start = (uintptr_t)address;
+    const vkrdma_note_t *note;
+    int found = 0;
+
+    pthread_mutex_lock(&vkrdma_arena_lock);
+    for (note = vkrdma_arena_notes;
+         note < (vkrdma_arena_notes + VKRDMA_ARENA_NOTES); ++note) {
+        found |= (start >= note->start) && (start < note->end) &&
+                 (length <= (note->end - start));
+    }
+    pthread_mutex_unlock(&vkrdma_arena_lock);
+    return found;
 }

@@ -17,6 +17,13 @@ vkrdma_arena_reserve(size_t offset, size_t length, void **address_p);
 
 void vkrdma_arena_release(void *address, size_t length);
 
+/* A reserved range no longer stands for a buffer. The latest are remembered,
+ * until they are reserved again. */
+void vkrdma_arena_note_freed(const void *address, size_t length);
+
+/* Whether a range lies within one of those. */
+VKRDMA_PRIVATE int vkrdma_arena_was_freed(const void *address, size_t length);
+
 /* One mapping of the arena. */
 typedef struct vkrdma_segment {
     void *address;

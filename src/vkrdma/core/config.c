@@ -117,9 +117,9 @@ static ucs_config_field_t vkrdma_config_table[] = {
      VKRDMA_FIELD(stop_timeout), UCS_CONFIG_TYPE_TIME},
 
     {"VK_RDMA_WATCH_ALL", "n",
-     "Watch every peer on the node from the start. Otherwise that begins with a\n"
-     "GPU rendezvous under UCP's peer error handling, or when a peer has not\n"
-     "handed over its memory.",
+     "Watch each process that the peer domain reaches, from the start. Otherwise\n"
+     "that begins with a GPU rendezvous under UCP's peer error handling, or when\n"
+     "a peer has not handed over its memory.",
      VKRDMA_FIELD(watch_all), UCS_CONFIG_TYPE_BOOL},
 
     {"VK_RDMA_PRINT_COUNTERS", "n",

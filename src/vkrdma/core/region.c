@@ -83,32 +83,24 @@ static ucs_status_t vkrdma_region_place(vkrdma_region_t *region)
 static void vkrdma_region_note_overlap(const ucs_pgtable_t *pages,
                                        ucs_pgt_region_t *region, void *arg)
 {
-    *(int *)arg = 1;
-}
-
-/* With the table locked. */
-static int vkrdma_region_overlaps(uintptr_t first, uintptr_t last)
-{
-    int found = 0;
-
-    ucs_pgtable_search_range(&vkrdma_regions.pages, first, last,
-                             vkrdma_region_note_overlap, &found);
-    return found;
+    *(ucs_status_t *)arg = UCS_ERR_ALREADY_EXISTS;
 }
 
 static ucs_status_t vkrdma_region_insert(vkrdma_region_t *region)
 {
-    ucs_status_t status;
+    ucs_status_t status = UCS_OK;
 
     region->super.start = (uintptr_t)region->address;
     region->super.end   = vkrdma_align_up(region->super.start + region->length,
                                           UCS_PGT_ADDR_ALIGN);
 
     vkrdma_shard_lock_write(&vkrdma_regions.lock);
-    status = vkrdma_region_overlaps(region->super.start,
-                                    region->super.end - 1) ?
-                     UCS_ERR_ALREADY_EXISTS :
-                     ucs_pgtable_insert(&vkrdma_regions.pages, &region->super);
+    ucs_pgtable_search_range(&vkrdma_regions.pages, region->super.start,
+                             region->super.end - 1, vkrdma_region_note_overlap,
+                             &status);
+    if (status == UCS_OK) {
+        status = ucs_pgtable_insert(&vkrdma_regions.pages, &region->super);
+    }
     if (status == UCS_OK) {
         vkrdma_region_hold(region);
         vkrdma_regions.outside += !region->reserved;
@@ -181,6 +173,11 @@ int vkrdma_region_retire(vkrdma_region_t *region)
 {
     const vkrdma_region_listener_t *listener;
     int was_live;
+
+    /* First, so that a copy which misses the region finds the note. */
+    if (region->reserved && !region->retired) {
+        vkrdma_arena_note_freed(region->address, region->length);
+    }
 
     vkrdma_shard_lock_write(&vkrdma_regions.lock);
     was_live = !atomic_exchange(&region->retired, 1);
@@ -385,24 +382,6 @@ int vkrdma_region_is_ours(const void *address)
     ours = (region->origin != VKRDMA_REGION_DETECTED);
     vkrdma_region_put(region);
     return ours;
-}
-
-int vkrdma_region_is_vacant(const void *address, size_t length)
-{
-    const vkrdma_segment_t *segment = vkrdma_arena_find(address);
-    uintptr_t start                 = (uintptr_t)address;
-    vkrdma_shard_t *shard;
-    int overlaps;
-
-    if ((segment == NULL) ||
-        (length > (segment->length - (start - (uintptr_t)segment->address)))) {
-        return 0;
-    }
-
-    shard    = vkrdma_shard_lock_read(&vkrdma_regions.lock);
-    overlaps = vkrdma_region_overlaps(start - 1, start + length - 1);
-    vkrdma_shard_unlock(shard);
-    return !overlaps;
 }
 
 ucs_status_t vkrdma_region_get(const void *address, vkrdma_region_t **region_p)

@@ -106,10 +106,6 @@ VKRDMA_PRIVATE const vkrdma_region_t *
 vkrdma_region_peek(const void *address, size_t length,
                    vkrdma_shard_t **shard_p);
 
-/* Whether a range of the arena neither touches a region nor follows one. Then
- * its buffer was freed, and has not been overrun. */
-VKRDMA_PRIVATE int vkrdma_region_is_vacant(const void *address, size_t length);
-
 /* Log that a range runs past "end", and return the status for that. */
 ucs_status_t
 vkrdma_region_overrun(const void *address, size_t length, const void *end);
