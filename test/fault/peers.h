@@ -1,5 +1,5 @@
 /*
- * Steps that the tests of killed and of stopped peers share.
+ * Steps that the tests of failing peers share.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -8,6 +8,9 @@
 #define TEST_FAULT_PEERS_H_
 
 #include "common/fixture.h"
+
+#include <signal.h>
+#include <sys/wait.h>
 
 static inline void
 expect_zero_copy(test_op_t op, test_range_t src, test_range_t dst)
@@ -34,6 +37,35 @@ receive_unanswered(test_range_t mine, test_node_t *peer)
     test_set_progress(node, 0);
     test_send(TEST_OP_TAG, theirs, node);
     return receive;
+}
+
+static inline void expect_abort(test_node_t *node, const char *message)
+{
+    test_compare(WTERMSIG(test_node_wait(node)), ==, SIGABRT);
+    test_expect_output(node, message);
+}
+
+typedef struct {
+    void *address;
+    size_t length;
+} receive_t;
+
+static inline void receive_and_wait(void *arg)
+{
+    const receive_t *receive        = arg;
+    ucp_worker_h worker             = test_ucp()->worker;
+    const ucp_request_param_t plain = {0};
+
+    test_worker_wait(worker, ucp_tag_recv_nbx(worker, receive->address,
+                                              receive->length, 0, 0, &plain));
+}
+
+/* test_recv() would fail the case when the node ends inside the call. */
+static inline void
+expect_receive_aborts(test_node_t *node, receive_t receive, const char *message)
+{
+    test_call_begin(node, receive_and_wait, &receive, sizeof(receive));
+    expect_abort(node, message);
 }
 
 #endif

@@ -5,12 +5,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "common/fixture.h"
+#include "fault/peers.h"
 
 #include <ucs/sys/preprocessor.h>
-
-#include <signal.h>
-#include <sys/wait.h>
 
 #define SIZE       (2 * TEST_MIB)
 #define QUARANTINE 3
@@ -99,15 +96,6 @@ static void nor_does_a_message_for_a_freed_buffer(void)
     }
 }
 
-static void receive_too_much(void *address)
-{
-    ucp_worker_h worker            = test_ucp()->worker;
-    const ucp_request_param_t none = {0};
-
-    test_worker_wait(worker, ucp_tag_recv_nbx(worker, *(void **)address, SIZE,
-                                              0, 0, &none));
-}
-
 /* Were it dropped, the owner would take its old bytes for the message. */
 static void an_overrun_is_not_taken_for_a_free(void)
 {
@@ -118,9 +106,8 @@ static void an_overrun_is_not_taken_for_a_free(void)
 
     test_connect(&eager[0], owner);
     test_send(TEST_OP_TAG, src, owner);
-    test_call_begin(owner, receive_too_much, &address, sizeof(address));
-    test_compare(WTERMSIG(test_node_wait(owner)), ==, SIGABRT);
-    test_expect_output(owner, "mem type unpack failed");
+    expect_receive_aborts(owner, (receive_t){address, SIZE},
+                          "mem type unpack failed");
     test_compare(test_claim_output(owner, "are dropped"), ==, 0);
     test_node_kill(owner);
     test_node_kill(&eager[0]);

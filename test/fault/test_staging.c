@@ -6,10 +6,9 @@
  */
 
 #include "fault/layer.h"
+#include "fault/peers.h"
 
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #define SIZE    (2 * TEST_MIB)
 #define MESSAGE "UCX +ERROR +vk_rdma: "
@@ -115,12 +114,6 @@ static void no_one_failure_changes_a_byte(void)
     test_compare(path, >, 10);
 }
 
-static void expect_abort(test_node_t *node, const char *message)
-{
-    test_compare(WTERMSIG(test_node_wait(node)), ==, SIGABRT);
-    test_expect_output(node, message);
-}
-
 /* The sender cannot copy what it has announced. */
 static void expect_sender_aborts(test_node_t *from, test_range_t dst)
 {
@@ -131,23 +124,11 @@ static void expect_sender_aborts(test_node_t *from, test_range_t dst)
     test_node_kill(dst.buffer->node);
 }
 
-static void receive_and_wait(void *dst)
-{
-    ucp_worker_h worker             = test_ucp()->worker;
-    const ucp_request_param_t plain = {0};
-
-    test_worker_wait(worker, ucp_tag_recv_nbx(worker, *(void **)dst, SIZE, 0, 0,
-                                              &plain));
-}
-
 static void
 expect_receiver_aborts(test_node_t *from, test_range_t dst, const char *message)
 {
-    void *address = test_address(dst);
-
-    test_call_begin(dst.buffer->node, receive_and_wait, &address,
-                    sizeof(address));
-    expect_abort(dst.buffer->node, message);
+    expect_receive_aborts(dst.buffer->node,
+                          (receive_t){test_address(dst), SIZE}, message);
     test_node_kill(dst.buffer->node);
     test_node_kill(from);
 }

@@ -177,14 +177,17 @@ static void an_address_that_is_used_again_has_the_new_bytes(void)
     test_buffer_t *b = test_alloc(&bob, &test_memory_vulkan, 3 * TEST_MIB);
     unsigned reused  = 0;
     void *last       = NULL;
+    test_counters_t moved;
     test_buffer_t *a;
+    test_op_t op;
 
     for (unsigned i = 0; i < 20; ++i) {
         a = test_alloc(&reuser, &test_memory_vulkan, sizes[i / 10]);
         reused += (a->address == last);
-        last = a->address;
-        test_transfer((i % 2) ? TEST_OP_TAG : TEST_OP_GET, test_whole(a),
-                      test_range(b, 0, a->size));
+        last  = a->address;
+        op    = (i % 2) ? TEST_OP_TAG : TEST_OP_GET;
+        moved = test_transfer(op, test_whole(a), test_range(b, 0, a->size));
+        test_expect_zero_copy(&moved, a->size);
         test_free(a);
     }
 
