@@ -49,6 +49,8 @@ libvkrdma_internal_la_SOURCES = \
 	core/peermem.h \
 	core/pin.c \
 	core/pin.h \
+	core/placement.c \
+	core/placement.h \
 	core/query.c \
 	core/region.c \
 	core/region.h \

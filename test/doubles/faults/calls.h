@@ -12,26 +12,23 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vk_layer.h>
 
+#define FAULTS_OPAQUE_FD VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
+#define FAULTS_DMA_BUF   VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT
+#define FAULTS_ANY_FD    (FAULTS_OPAQUE_FD | FAULTS_DMA_BUF)
+
 /* clang-format off */
 
 /* Calls that only fail: name, the error, objects made, parameters. */
 #define FAULTS_FAILING(_) \
     _(EnumeratePhysicalDevices, INITIALIZATION_FAILED, 0, 3, \
       VkInstance, uint32_t*, VkPhysicalDevice*) \
-    _(EnumerateDeviceExtensionProperties, OUT_OF_HOST_MEMORY, 0, 4, \
-      VkPhysicalDevice, const char*, uint32_t*, VkExtensionProperties*) \
     _(CreateBuffer, OUT_OF_DEVICE_MEMORY, 1, 4, VkDevice, \
       const VkBufferCreateInfo*, const VkAllocationCallbacks*, VkBuffer*) \
     _(CreateSemaphore, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
       const VkSemaphoreCreateInfo*, const VkAllocationCallbacks*, \
       VkSemaphore*) \
-    _(CreateCommandPool, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
-      const VkCommandPoolCreateInfo*, const VkAllocationCallbacks*, \
-      VkCommandPool*) \
     _(BindBufferMemory, OUT_OF_DEVICE_MEMORY, 0, 4, VkDevice, VkBuffer, \
       VkDeviceMemory, VkDeviceSize) \
-    _(GetMemoryFdKHR, TOO_MANY_OBJECTS, 0, 3, VkDevice, \
-      const VkMemoryGetFdInfoKHR*, int*) \
     _(AllocateCommandBuffers, OUT_OF_HOST_MEMORY, 0, 3, VkDevice, \
       const VkCommandBufferAllocateInfo*, VkCommandBuffer*) \
     _(BeginCommandBuffer, OUT_OF_HOST_MEMORY, 0, 2, VkCommandBuffer, \
@@ -46,6 +43,14 @@
 /* Calls with code of their own. */
 #define FAULTS_OTHER(_) \
     _(CreateDevice) \
+    _(CreateCommandPool) \
+    _(EnumerateDeviceExtensionProperties) \
+    _(GetDeviceQueue) \
+    _(GetMemoryFdKHR) \
+    _(QueueWaitIdle) \
+    _(GetPhysicalDeviceExternalBufferProperties) \
+    _(GetPhysicalDeviceQueueFamilyProperties) \
+    _(GetPhysicalDeviceQueueFamilyProperties2) \
     _(EndCommandBuffer) \
     _(DeviceWaitIdle) \
     _(QueueSubmit) \

@@ -6,6 +6,19 @@
  * GPU: its video memory cannot be mapped, but for a 256 MiB heap.
  * FAULTS_GPU=nvidia also gives it the ID of NVIDIA's driver.
  *
+ * The script with-gpu makes it a card of RADV or ANV, whose unmappable video
+ * memory is compressed. A VkDevice may have one queue, of any family. These
+ * variables change that card:
+ *
+ *   FAULTS_BAR=small      the CPU reaches only 256 MiB of video memory
+ *   FAULTS_INTEGRATED=y   it calls itself an integrated GPU
+ *   FAULTS_COMPRESS=all   all video memory is compressed, and none maps
+ *   FAULTS_NO_P2P=all     a NIC's registration moves a buffer to system memory;
+ *                         or only that of the NIC named; or with "large", only
+ *                         a buffer of more than 2 MiB
+ *   FAULTS_FDINFO=none    the kernel does not tell where memory lies; with
+ *                         "legacy", only by amdgpu's older keys
+ *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
@@ -14,6 +27,8 @@
 
 #include <stdatomic.h>
 #include <stddef.h>
+
+#define FAULTS_EXPORT __attribute__((visibility("default")))
 
 typedef struct faults {
     /* Set by the test */
@@ -39,7 +54,7 @@ typedef struct faults {
     atomic_int objects; /* Memory, buffers, pools, semaphores */
 } faults_t;
 
-__attribute__((visibility("default"))) extern faults_t faults;
+FAULTS_EXPORT extern faults_t faults;
 
 /* Whether this call is the one that is to fail. */
 int faults_strike(const char *call);

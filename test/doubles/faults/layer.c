@@ -4,8 +4,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "calls.h"
+#include "kernel.h"
 
+#include <stdio.h>
 #include <string.h>
 
 faults_calls_t faults_below;
@@ -64,12 +65,23 @@ VkResult
 faults_CreateDevice(VkPhysicalDevice gpu, const VkDeviceCreateInfo *info,
                     const VkAllocationCallbacks *allocator, VkDevice *device_p)
 {
+    VkDeviceQueueCreateInfo queue = info->pQueueCreateInfos[0];
+    VkDeviceCreateInfo real       = *info;
+
     faults_device_lookup =
             faults_step(info, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO)
                     ->pfnNextGetDeviceProcAddr;
+    if (info->queueCreateInfoCount > 1) {
+        fprintf(stderr, "the fault layer has one queue for a device\n");
+        return VK_ERROR_INITIALIZATION_FAILED;
+    }
+
+    faults_kernel_open();
+    queue.queueFamilyIndex = 0;
+    real.pQueueCreateInfos = &queue;
     return faults_strike("vkCreateDevice") ?
                    VK_ERROR_INITIALIZATION_FAILED :
-                   faults_below.CreateDevice(gpu, info, allocator, device_p);
+                   faults_below.CreateDevice(gpu, &real, allocator, device_p);
 }
 
 static PFN_vkVoidFunction
@@ -102,8 +114,7 @@ faults_GetInstanceProcAddr(VkInstance instance, const char *name)
                    below;
 }
 
-__attribute__((visibility("default"))) VkResult
-vkNegotiateLoaderLayerInterfaceVersion(
+FAULTS_EXPORT VkResult vkNegotiateLoaderLayerInterfaceVersion(
         VkNegotiateLayerInterface *pVersionStruct)
 {
     *pVersionStruct = (VkNegotiateLayerInterface){

@@ -1,64 +1,45 @@
 /*
- * The fault layer's account of memory, its limits, and the heaps of a discrete
- * GPU. Every memory type is lavapipe's only one underneath.
+ * The fault layer's account of memory, its limits, and the drivers' rules for
+ * importing and mapping it.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "calls.h"
+#include "kernel.h"
+#include "manner.h"
 
+#include <linux/magic.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define FAULTS_LOCAL VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-#define FAULTS_MAPPABLE \
-    (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
-
-enum {
-    FAULTS_TYPE_VIDEO,
-    FAULTS_TYPE_HOST,
-    FAULTS_TYPE_BAR,
-    FAULTS_TYPE_LAST
-};
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 typedef struct {
     VkDeviceMemory handle;
+    VkDevice device;
     size_t size;
     uint32_t type;
     atomic_size_t *account; /* NULL for the application's host memory */
     int is_shared;
+    int is_dmabuf;   /* Underneath, whatever handle type is asked of it */
+    int has_address; /* By VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT */
+    ino_t inode;     /* Of its fds; 0 before the first */
     size_t mapped;
+    faults_object_t *object; /* NULL for an import */
 } faults_memory_t;
 
-static const VkPhysicalDeviceMemoryProperties faults_discrete_memory = {
-        .memoryTypeCount = FAULTS_TYPE_LAST,
-        .memoryTypes     = {{FAULTS_LOCAL, 0},
-                            {FAULTS_MAPPABLE | VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
-                             1},
-                            {FAULTS_LOCAL | FAULTS_MAPPABLE, 2}},
-        .memoryHeapCount = 3,
-        .memoryHeaps = {{UINT64_C(8) << 30, VK_MEMORY_HEAP_DEVICE_LOCAL_BIT},
-                        {UINT64_C(8) << 30, 0},
-                        {UINT64_C(256) << 20,
-                         VK_MEMORY_HEAP_DEVICE_LOCAL_BIT}}};
+/* A VkMemoryAllocateInfo for lavapipe, and its chain. */
+typedef struct {
+    VkMemoryAllocateInfo info;
+    VkExportMemoryAllocateInfo export;
+    VkImportMemoryFdInfoKHR import;
+} faults_request_t;
 
 static pthread_mutex_t faults_memory_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *faults_memories; /* A search tree */
-
-static int faults_gpu_is(const char *name)
-{
-    const char *gpu = getenv("FAULTS_GPU");
-
-    return (gpu != NULL) && !strcmp(gpu, name);
-}
-
-static int faults_is_discrete(void)
-{
-    return faults_gpu_is("discrete") || faults_gpu_is("nvidia");
-}
 
 static int faults_memory_compare(const void *a, const void *b)
 {
@@ -82,15 +63,6 @@ static faults_memory_t *faults_memory_find(VkDeviceMemory handle)
     return memory;
 }
 
-static void *faults_chain_find(const void *chain, VkStructureType type)
-{
-    const VkBaseInStructure *entry = chain;
-
-    return ((entry == NULL) || (entry->sType == type)) ?
-                   (void *)entry :
-                   faults_chain_find(entry->pNext, type);
-}
-
 static int faults_exceeds(size_t used, size_t more, size_t limit)
 {
     int exceeds = (limit != 0) && ((used + more) > limit);
@@ -99,57 +71,9 @@ static int faults_exceeds(size_t used, size_t more, size_t limit)
     return exceeds;
 }
 
-void faults_GetPhysicalDeviceProperties(VkPhysicalDevice gpu,
-                                        VkPhysicalDeviceProperties *properties)
-{
-    faults_below.GetPhysicalDeviceProperties(gpu, properties);
-    if (faults_is_discrete()) {
-        properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-    }
-    if (faults.max_allocations != 0) {
-        properties->limits.maxMemoryAllocationCount = faults.max_allocations;
-    }
-}
-
-void faults_GetPhysicalDeviceProperties2(
-        VkPhysicalDevice gpu, VkPhysicalDeviceProperties2 *properties)
-{
-    VkPhysicalDeviceDriverProperties *driver = faults_chain_find(
-            properties, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
-    VkPhysicalDeviceMaintenance4Properties *buffers = faults_chain_find(
-            properties,
-            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES);
-
-    faults_below.GetPhysicalDeviceProperties2(gpu, properties);
-    faults_GetPhysicalDeviceProperties(gpu, &properties->properties);
-    if ((driver != NULL) && faults_gpu_is("nvidia")) {
-        driver->driverID = VK_DRIVER_ID_NVIDIA_PROPRIETARY;
-    }
-    if ((buffers != NULL) && (faults.max_buffer != 0)) {
-        buffers->maxBufferSize = faults.max_buffer;
-    }
-}
-
-void faults_GetPhysicalDeviceMemoryProperties(
-        VkPhysicalDevice gpu, VkPhysicalDeviceMemoryProperties *properties)
-{
-    faults_below.GetPhysicalDeviceMemoryProperties(gpu, properties);
-    if (faults_is_discrete()) {
-        *properties = faults_discrete_memory;
-    }
-}
-
-void faults_GetPhysicalDeviceMemoryProperties2(
-        VkPhysicalDevice gpu, VkPhysicalDeviceMemoryProperties2 *properties)
-{
-    faults_below.GetPhysicalDeviceMemoryProperties2(gpu, properties);
-    faults_GetPhysicalDeviceMemoryProperties(gpu,
-                                             &properties->memoryProperties);
-}
-
 static uint32_t faults_buffer_types(void)
 {
-    return faults_is_discrete() ? ((1u << FAULTS_TYPE_LAST) - 1) : 1;
+    return (faults_manner() != NULL) ? faults_manner()->buffer_types : 1;
 }
 
 void faults_GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer,
@@ -180,33 +104,105 @@ VkResult faults_GetMemoryHostPointerPropertiesEXT(
     result = faults_below.GetMemoryHostPointerPropertiesEXT(device, type,
                                                             pointer,
                                                             properties);
-    if (faults_is_discrete()) {
-        properties->memoryTypeBits = 1u << FAULTS_TYPE_HOST;
+    if (faults_manner() != NULL) {
+        properties->memoryTypeBits = faults_manner()->host_pointer_types;
     }
 
     return result;
 }
 
-static faults_memory_t faults_memory_describe(const VkMemoryAllocateInfo *info)
+static ino_t faults_inode(int fd)
 {
-    faults_memory_t memory = {.size    = info->allocationSize,
+    struct stat file;
+
+    return (fstat(fd, &file) == 0) ? file.st_ino : 0;
+}
+
+static faults_memory_t
+faults_memory_describe(VkDevice device, const VkMemoryAllocateInfo *info)
+{
+    const VkImportMemoryFdInfoKHR *import = faults_chain_find(
+            info, VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR);
+    const VkExportMemoryAllocateInfo *export = faults_chain_find(
+            info, VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO);
+    const VkMemoryAllocateFlagsInfo *flags = faults_chain_find(
+            info, VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO);
+    faults_memory_t memory = {.device  = device,
+                              .size    = info->allocationSize,
                               .type    = info->memoryTypeIndex,
                               .account = &faults.allocated};
+    struct statfs kind;
 
-    if (faults_chain_find(info->pNext,
-                          VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR)) {
+    memory.is_shared   = (import != NULL) || (export != NULL);
+    memory.has_address = (flags != NULL) &&
+                         (flags->flags & VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT);
+    if (import != NULL) {
         memory.account   = &faults.imported;
-        memory.is_shared = 1;
+        memory.inode     = faults_inode(import->fd);
+        memory.is_dmabuf = (fstatfs(import->fd, &kind) == 0) &&
+                           (kind.f_type == DMA_BUF_MAGIC);
+    } else if (export != NULL) {
+        memory.is_dmabuf = !!(export->handleTypes & FAULTS_DMA_BUF);
     } else if (faults_chain_find(
-                       info->pNext,
+                       info,
                        VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT)) {
         memory.account = NULL;
-    } else {
-        memory.is_shared = !!faults_chain_find(
-                info->pNext, VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO);
     }
 
+    memory.is_dmabuf &= (faults_mesa() != NULL);
     return memory;
+}
+
+static void faults_memory_match(const void *node, VISIT visit, void *arg)
+{
+    const faults_memory_t *other = *(faults_memory_t *const *)node;
+    faults_memory_t *import      = arg;
+
+    if ((other->device == import->device) && (other->inode == import->inode) &&
+        (other->has_address != import->has_address)) {
+        import->device = VK_NULL_HANDLE;
+    }
+}
+
+/* A device of ANV has one object for all imports of a buffer, and for its
+ * allocation too. anv_device_import_bo() wants them to agree on the flag for
+ * device addresses. */
+static int faults_memory_is_refused(faults_memory_t import)
+{
+    if ((import.inode == 0) || (faults_mesa() == NULL) ||
+        !faults_mesa()->one_address_flag) {
+        return 0;
+    }
+
+    pthread_mutex_lock(&faults_memory_lock);
+    twalk_r(faults_memories, faults_memory_match, &import);
+    pthread_mutex_unlock(&faults_memory_lock);
+    return import.device == VK_NULL_HANDLE;
+}
+
+/* Lavapipe's memory is a dma-buf or has an opaque fd, never both. It needs
+ * nothing else of the chain. */
+static const VkMemoryAllocateInfo *
+faults_memory_request(const VkMemoryAllocateInfo *info, int is_dmabuf,
+                      faults_request_t *real)
+{
+    const VkImportMemoryFdInfoKHR *import = faults_chain_find(
+            info, VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR);
+
+    real->info                 = *info;
+    real->info.memoryTypeIndex = 0;
+    if (is_dmabuf && (import != NULL)) {
+        real->import     = (VkImportMemoryFdInfoKHR){import->sType, NULL,
+                                                     FAULTS_DMA_BUF, import->fd};
+        real->info.pNext = &real->import;
+    } else if (is_dmabuf) {
+        real->export = (VkExportMemoryAllocateInfo){
+                VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, NULL,
+                FAULTS_DMA_BUF};
+        real->info.pNext = &real->export;
+    }
+
+    return &real->info;
 }
 
 VkResult faults_AllocateMemory(VkDevice device,
@@ -214,10 +210,14 @@ VkResult faults_AllocateMemory(VkDevice device,
                                const VkAllocationCallbacks *allocator,
                                VkDeviceMemory *handle_p)
 {
-    faults_memory_t wanted    = faults_memory_describe(info);
-    VkMemoryAllocateInfo real = *info;
+    faults_memory_t wanted = faults_memory_describe(device, info);
     faults_memory_t *memory;
+    faults_request_t real;
     VkResult result;
+
+    if (faults_memory_is_refused(wanted)) {
+        return VK_ERROR_INVALID_EXTERNAL_HANDLE;
+    }
 
     if (faults_strike("vkAllocateMemory") ||
         ((wanted.account == &faults.allocated) &&
@@ -226,8 +226,8 @@ VkResult faults_AllocateMemory(VkDevice device,
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     }
 
-    real.memoryTypeIndex = 0;
-    result = faults_below.AllocateMemory(device, &real, allocator, handle_p);
+    info   = faults_memory_request(info, wanted.is_dmabuf, &real);
+    result = faults_below.AllocateMemory(device, info, allocator, handle_p);
     if (result != VK_SUCCESS) {
         free(memory);
         return result;
@@ -238,6 +238,9 @@ VkResult faults_AllocateMemory(VkDevice device,
     ++faults.objects;
     if (memory->account != NULL) {
         *memory->account += memory->size;
+    }
+    if (memory->account == &faults.allocated) {
+        memory->object = faults_object_new(memory->size, memory->type);
     }
 
     pthread_mutex_lock(&faults_memory_lock);
@@ -260,6 +263,7 @@ void faults_FreeMemory(VkDevice device, VkDeviceMemory handle,
     tdelete(memory, &faults_memories, faults_memory_compare);
     pthread_mutex_unlock(&faults_memory_lock);
 
+    faults_object_free(memory->object);
     faults_below.FreeMemory(device, handle, allocator);
     --faults.objects;
     faults.mapped -= memory->mapped;
@@ -270,6 +274,30 @@ void faults_FreeMemory(VkDevice device, VkDeviceMemory handle,
     free(memory);
 }
 
+VkResult faults_GetMemoryFdKHR(VkDevice device,
+                               const VkMemoryGetFdInfoKHR *info, int *fd_p)
+{
+    faults_memory_t *memory   = faults_memory_find(info->memory);
+    VkMemoryGetFdInfoKHR real = *info;
+    VkResult result;
+
+    if (memory->is_dmabuf) {
+        real.handleType = FAULTS_DMA_BUF;
+    }
+
+    result = faults_strike("vkGetMemoryFdKHR") ?
+                     VK_ERROR_TOO_MANY_OBJECTS :
+                     faults_below.GetMemoryFdKHR(device, &real, fd_p);
+    if (result == VK_SUCCESS) {
+        pthread_mutex_lock(&faults_memory_lock);
+        memory->inode = faults_inode(*fd_p);
+        pthread_mutex_unlock(&faults_memory_lock);
+        faults_object_export(memory->object, *fd_p);
+    }
+
+    return result;
+}
+
 VkResult faults_MapMemory(VkDevice device, VkDeviceMemory handle,
                           VkDeviceSize offset, VkDeviceSize size,
                           VkMemoryMapFlags flags, void **data_p)
@@ -278,12 +306,14 @@ VkResult faults_MapMemory(VkDevice device, VkDeviceMemory handle,
     size_t counted          = memory->is_shared ? memory->size : 0;
     VkResult result;
 
-    if (faults_is_discrete() && (memory->type == FAULTS_TYPE_VIDEO)) {
+    if (!(faults_type_flags(memory->type) &
+          VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT)) {
         fprintf(stderr, "Validation Error: the memory is not host-visible\n");
         return VK_ERROR_MEMORY_MAP_FAILED;
     }
 
     if (faults_strike("vkMapMemory") ||
+        faults_type_is_compressed(memory->type) ||
         ((counted > 0) &&
          faults_exceeds(faults.mapped, counted, faults.map_limit))) {
         return VK_ERROR_MEMORY_MAP_FAILED;
