@@ -51,6 +51,8 @@ libvkrdma_internal_la_SOURCES = \
 	core/pin.h \
 	core/placement.c \
 	core/placement.h \
+	core/probe.c \
+	core/probe.h \
 	core/query.c \
 	core/region.c \
 	core/region.h \

@@ -17,8 +17,7 @@ typedef struct test_route_order {
     char text[128];
 } test_route_order_t;
 
-static void
-test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool)
+void test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool)
 {
     VkDevice device          = test_device()->params.device;
     test_vk_memory_t *memory = calloc(1, sizeof(*memory));
@@ -56,7 +55,7 @@ test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool)
                                &buffer->address));
 }
 
-static void test_registered_free(test_buffer_t *buffer)
+void test_registered_free(test_buffer_t *buffer)
 {
     test_memory_vk_memory.free(buffer);
 }

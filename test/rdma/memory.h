@@ -16,6 +16,10 @@ extern const test_memory_t test_memory_address_only;
 /* From vkrdma_alloc_with(), which must give rdma-address */
 extern const test_memory_t test_memory_required_address;
 
+/* The alloc and free of such a kind, for memory that follows "pool". */
+void test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool);
+void test_registered_free(test_buffer_t *buffer);
+
 /* The buffer must have this route, and a reason for each better one. */
 void test_expect_route(const test_buffer_t *buffer, vkrdma_route_t route);
 

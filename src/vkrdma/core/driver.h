@@ -40,6 +40,12 @@ typedef struct vkrdma_driver {
     ucs_status_t (*alloc_scratch)(vkrdma_gpu_t *gpu, size_t size,
                                   vkrdma_block_t **block_p);
 
+    /* Vulkan's only, for probe.h: whether the kernel may move a block off the
+     * GPU for a NIC, and memory that would fare alike. They log no error. */
+    int (*may_move)(const vkrdma_block_t *block);
+    ucs_status_t (*alloc_probe)(vkrdma_gpu_t *gpu, size_t size,
+                                vkrdma_block_t **block_p);
+
     /* Optional: whether small regions on this GPU may share one block. */
     int (*can_suballocate)(vkrdma_gpu_t *gpu, uint64_t routes);
 

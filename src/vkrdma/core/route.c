@@ -1,7 +1,7 @@
 /*
  * The choice of a block's route to the RDMA NICs. UCP has no fallback when a
  * NIC refuses a registration, so a route counts only after every NIC that UCP
- * would ask has taken it.
+ * would ask has taken it, and has left a probe where it was.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -11,7 +11,7 @@
 #include "core/config.h"
 #include "core/counters.h"
 #include "core/driver.h"
-#include "core/nic.h"
+#include "core/probe.h"
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/sock.h>
@@ -182,28 +182,15 @@ static const char *vkrdma_route_no_dmabuf(const vkrdma_nic_t *nic)
                                nic->name, nic->no_dmabuf);
 }
 
-const char *vkrdma_route_try(const vkrdma_block_t *block,
-                             const vkrdma_offer_t *offer,
-                             const vkrdma_nic_t *nic)
+static const char *vkrdma_route_refused(const vkrdma_offer_t *offer,
+                                        const vkrdma_nic_t *nic, int error)
 {
     const char *cure;
-    int error;
-
-    /* Without dma-buf support a NIC gets the bare address, or nothing */
-    if ((nic->no_dmabuf != NULL) &&
-        ((offer->fd >= 0) ||
-         (vkrdma_route_mem_type(block) != UCS_MEMORY_TYPE_CUDA) ||
-         !(nic->native_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)))) {
-        return vkrdma_route_no_dmabuf(nic);
-    }
-
-    error = vkrdma_nic_ops->try_register(nic, offer);
-    if (error == 0) {
-        return NULL;
-    }
 
     if (error == ENOMEM) {
         cure = "raise 'ulimit -l', enlarge the GPU's BAR, or allocate less";
+    } else if (error == EMFILE) {
+        cure = "raise 'ulimit -n'";
     } else if (offer->fd >= 0) {
         cure = "allow PCIe peer-to-peer between it and the GPU, or leave it "
                "out of UCX_NET_DEVICES";
@@ -215,6 +202,56 @@ const char *vkrdma_route_try(const vkrdma_block_t *block,
                                nic->name,
                                (offer->fd >= 0) ? "dma-buf" : "address",
                                strerror(error), cure);
+}
+
+/* Staging is slower for the NIC, but a move is slower for every shader. */
+static const char *vkrdma_route_probe(const vkrdma_block_t *block,
+                                      const vkrdma_offer_t *offer,
+                                      const vkrdma_nic_t *nic)
+{
+    int error;
+
+    switch (vkrdma_probe(block, nic, &error)) {
+    case VKRDMA_PROBE_STAYS:
+        return NULL;
+    case VKRDMA_PROBE_MOVES:
+        return vkrdma_route_reason(
+                "registering on %s moved a probe buffer from the GPU to system "
+                "memory: allow PCIe peer-to-peer between them (one PCIe switch "
+                "for both, and a kernel with PCI_P2PDMA and "
+                "DMABUF_MOVE_NOTIFY), or leave the NIC out of UCX_NET_DEVICES",
+                nic->name);
+    case VKRDMA_PROBE_UNTOLD:
+        return "a NIC may move the memory off the GPU, and the GPU's kernel "
+               "driver does not tell where it lies (DRM fdinfo): use amdgpu or "
+               "xe from a newer kernel, with /proc mounted";
+    default:
+        return vkrdma_route_refused(offer, nic, error);
+    }
+}
+
+const char *vkrdma_route_try(const vkrdma_block_t *block,
+                             const vkrdma_offer_t *offer,
+                             const vkrdma_nic_t *nic)
+{
+    const char *refusal;
+    int error;
+
+    /* Without dma-buf support a NIC gets the bare address, or nothing */
+    if ((nic->no_dmabuf != NULL) &&
+        ((offer->fd >= 0) ||
+         (vkrdma_route_mem_type(block) != UCS_MEMORY_TYPE_CUDA) ||
+         !(nic->native_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)))) {
+        return vkrdma_route_no_dmabuf(nic);
+    }
+
+    refusal = (offer->fd >= 0) ? vkrdma_route_probe(block, offer, nic) : NULL;
+    if (refusal != NULL) {
+        return refusal;
+    }
+
+    error = vkrdma_nic_ops->try_register(nic, offer);
+    return (error == 0) ? NULL : vkrdma_route_refused(offer, nic, error);
 }
 
 /*

@@ -53,6 +53,28 @@ static ucs_status_t vkrdma_vk_alloc_scratch(vkrdma_gpu_t *gpu, size_t size,
     return vkrdma_vk_block_allocate(gpu, &plan, size, block_p);
 }
 
+/* NVIDIA's driver refuses a NIC that cannot reach the memory, and an integrated
+ * GPU has system memory only. */
+static int vkrdma_vk_may_move(const vkrdma_block_t *block)
+{
+    const vkrdma_vk_physical_t *physical = vkrdma_vk_physical_of(block->gpu);
+
+    return !vkrdma_vk_is_nvidia(physical) && !block->gpu->is_cpu &&
+           !block->gpu->is_integrated &&
+           vkrdma_vk_block_has(physical, block,
+                               VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+}
+
+static ucs_status_t
+vkrdma_vk_alloc_probe(vkrdma_gpu_t *gpu, size_t size, vkrdma_block_t **block_p)
+{
+    vkrdma_vk_plan_t plan;
+
+    return vkrdma_vk_plan_dmabuf(vkrdma_vk_physical_of(gpu), &plan) ?
+                   vkrdma_vk_block_allocate(gpu, &plan, size, block_p) :
+                   UCS_ERR_UNSUPPORTED;
+}
+
 /* Each region of a slab must open as a buffer of its own. */
 static int vkrdma_vk_can_suballocate(vkrdma_gpu_t *gpu, uint64_t routes)
 {
@@ -67,13 +89,16 @@ static const char *vkrdma_vk_export_dmabuf(vkrdma_block_t *block, size_t offset,
                                            size_t length, int *fd_p,
                                            size_t *fd_offset_p)
 {
-    const vkrdma_vk_memory_t *memory = vkrdma_vk_block_memory(block);
+    const vkrdma_vk_physical_t *physical = vkrdma_vk_physical_of(block->gpu);
+    const vkrdma_vk_memory_t *memory     = vkrdma_vk_block_memory(block);
     ucs_status_t status;
     struct statfs kind;
     int fd;
 
     if (!(block->handle.vulkan.handle_types & VKRDMA_VK_DMA_BUF) ||
-        vkrdma_vk_is_nvidia(vkrdma_vk_physical_of(block->gpu))) {
+        !vkrdma_vk_block_has(physical, block,
+                             VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) ||
+        vkrdma_vk_is_nvidia(physical)) {
         return vkrdma_vk_plan_explain(block, VKRDMA_ROUTE_VULKAN_DMABUF);
     }
 
@@ -117,6 +142,8 @@ static const vkrdma_driver_t vkrdma_vk_driver = {
         .version            = vkrdma_vk_version,
         .alloc              = vkrdma_vk_alloc,
         .alloc_scratch      = vkrdma_vk_alloc_scratch,
+        .may_move           = vkrdma_vk_may_move,
+        .alloc_probe        = vkrdma_vk_alloc_probe,
         .can_suballocate    = vkrdma_vk_can_suballocate,
         .export_dmabuf      = vkrdma_vk_export_dmabuf,
         .explain_no_address = vkrdma_vk_explain_no_address,

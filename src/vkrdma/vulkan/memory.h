@@ -29,6 +29,18 @@ typedef struct vkrdma_vk_plan {
     VkDeviceSize granularity;
 } vkrdma_vk_plan_t;
 
+/* Whether a Vulkan block's memory type has these properties. A peer may have
+ * named a type that does not exist. */
+static inline int vkrdma_vk_block_has(const vkrdma_vk_physical_t *physical,
+                                      const vkrdma_block_t *block,
+                                      VkMemoryPropertyFlags flags)
+{
+    uint32_t type = block->handle.vulkan.memory_type;
+
+    return (type < physical->memory.memoryTypeCount) &&
+           vkrdma_vk_type_has(physical, type, flags);
+}
+
 /* None of these logs an error. On failure they may leave a part made, which
  * vkrdma_vk_memory_free() takes away. */
 

@@ -50,6 +50,37 @@ vkrdma_vk_plan_t vkrdma_vk_plan_plain(const vkrdma_vk_physical_t *physical)
     return plan;
 }
 
+/* A NIC reads video memory through the BAR, as the CPU does, and only of a
+ * host-visible type does Vulkan promise that the bytes lie there as they are.
+ * RADV and ANV compress other types on recent GPUs, even when exported. */
+int vkrdma_vk_plan_dmabuf(const vkrdma_vk_physical_t *physical,
+                          vkrdma_vk_plan_t *plan)
+{
+    int is_exportable = vkrdma_vk_plan_for_type(physical, VKRDMA_VK_DMA_BUF,
+                                                plan);
+
+    plan->properties |= VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
+    return is_exportable;
+}
+
+static VkDeviceSize vkrdma_vk_plan_heap(const vkrdma_vk_physical_t *physical,
+                                        VkMemoryPropertyFlags properties)
+{
+    uint32_t type = vkrdma_vk_memory_type(physical, UINT32_MAX, properties);
+
+    return (type != VKRDMA_VK_NO_TYPE) ? vkrdma_vk_heap_size(physical, type) :
+                                         0;
+}
+
+/* Whether the plan is confined to a BAR that is smaller than video memory. */
+static int vkrdma_vk_plan_is_narrow(const vkrdma_vk_physical_t *physical,
+                                    const vkrdma_vk_plan_t *plan)
+{
+    return (plan->properties & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) &&
+           (vkrdma_vk_plan_heap(physical, plan->properties) <
+            vkrdma_vk_plan_heap(physical, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT));
+}
+
 /* Returns NULL, or why the GPU cannot have the route at all. */
 static const char *
 vkrdma_vk_plan_for_route(const vkrdma_vk_physical_t *physical,
@@ -70,7 +101,7 @@ vkrdma_vk_plan_for_route(const vkrdma_vk_physical_t *physical,
             return "NICs refuse the dma-bufs of NVIDIA's Vulkan driver: use "
                    "cuda-dmabuf";
         }
-        return vkrdma_vk_plan_for_type(physical, VKRDMA_VK_DMA_BUF, plan) ?
+        return vkrdma_vk_plan_dmabuf(physical, plan) ?
                        NULL :
                        "the driver exports no buffer by "
                        "VK_EXT_external_memory_dma_buf: use a Mesa driver "
@@ -117,8 +148,10 @@ vkrdma_vk_plan_choose(const vkrdma_vk_physical_t *physical,
                       uint64_t routes)
 {
     uint64_t allowed = vkrdma_config.routes & ((routes != 0) ? routes : ~0ul);
-    int needed       = vkrdma_route_have_nic() || vkrdma_config.strict ||
-                 ((routes != 0) && !(routes & VKRDMA_BIT(VKRDMA_ROUTE_STAGED)));
+    int required     = vkrdma_config.strict ||
+                   ((routes != 0) &&
+                    !(routes & VKRDMA_BIT(VKRDMA_ROUTE_STAGED)));
+    int needed = required || vkrdma_route_have_nic();
     vkrdma_vk_plan_t plan;
     vkrdma_route_t route;
 
@@ -126,6 +159,12 @@ vkrdma_vk_plan_choose(const vkrdma_vk_physical_t *physical,
         if (!(allowed & VKRDMA_BIT(route)) ||
             (vkrdma_vk_plan_for_route(physical, route, &plan) != NULL) ||
             (plan.handle_types & ~handle_types)) {
+            continue;
+        }
+
+        /* Every process shares a small BAR, and what overflows it goes to
+         * system memory unannounced. */
+        if (!required && vkrdma_vk_plan_is_narrow(physical, &plan)) {
             continue;
         }
 
@@ -157,6 +196,19 @@ const char *vkrdma_vk_plan_explain(vkrdma_block_t *block, vkrdma_route_t route)
         return refusal;
     }
 
+    if ((route == VKRDMA_ROUTE_VULKAN_DMABUF) &&
+        !vkrdma_vk_block_has(physical, block,
+                             VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT)) {
+        return vkrdma_vk_plan_is_narrow(physical, &plan) ?
+                       "a NIC needs host-visible video memory, since the GPU "
+                       "may compress any other, and this GPU has little of it: "
+                       "enable Resizable BAR in the firmware, or require the "
+                       "route for a few buffers" :
+                       "the GPU may compress memory that is not host-visible, "
+                       "and a NIC would read it so: allocate as "
+                       "vkrdma_vk_pool_query() says";
+    }
+
     if (vkrdma_vk_block_memory(block) != NULL) {
         return "the memory was allocated for another route: require this one "
                "in \"routes\", or in UCX_VK_RDMA_ROUTES";
@@ -176,20 +228,22 @@ ucs_status_t vkrdma_vk_plan_check_size(const vkrdma_vk_physical_t *physical,
                                        const vkrdma_vk_plan_t *plan,
                                        size_t size)
 {
-    uint32_t type = vkrdma_vk_memory_type(physical, UINT32_MAX,
-                                          plan->properties);
-    size_t limit  = ucs_min(vkrdma_vk_max_size(physical), SIZE_MAX / 2);
+    size_t heap  = vkrdma_vk_plan_heap(physical, plan->properties);
+    size_t limit = ucs_min(vkrdma_vk_max_size(physical), SIZE_MAX / 2);
 
-    if (type != VKRDMA_VK_NO_TYPE) {
-        limit = ucs_min(limit, vkrdma_vk_heap_size(physical, type));
+    if (heap != 0) {
+        limit = ucs_min(limit, heap);
     }
 
     limit = vkrdma_align_down(limit, plan->granularity);
     if (size > limit) {
         return vkrdma_fail(UCS_ERR_EXCEEDS_LIMIT,
                            "cannot allocate %zu bytes on %s: its limit for one "
-                           "allocation is %zu; split the buffer",
-                           size, physical->gpu->name, limit);
+                           "allocation is %zu; %s",
+                           size, physical->gpu->name, limit,
+                           vkrdma_vk_plan_is_narrow(physical, plan) ?
+                                   "enable Resizable BAR, or accept staging" :
+                                   "split the buffer");
     }
     return UCS_OK;
 }

@@ -19,6 +19,10 @@ vkrdma_vk_plan_choose(const vkrdma_vk_physical_t *physical,
 /* Memory that peers can share, and that has no route to a NIC of its own. */
 vkrdma_vk_plan_t vkrdma_vk_plan_plain(const vkrdma_vk_physical_t *physical);
 
+/* Memory for the route vulkan-dmabuf. Returns 0 if the driver has none. */
+int vkrdma_vk_plan_dmabuf(const vkrdma_vk_physical_t *physical,
+                          vkrdma_vk_plan_t *plan);
+
 /* Refuse, with a message, a size that no allocation can have. */
 ucs_status_t vkrdma_vk_plan_check_size(const vkrdma_vk_physical_t *physical,
                                        const vkrdma_vk_plan_t *plan,

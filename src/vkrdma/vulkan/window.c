@@ -30,16 +30,6 @@ static size_t vkrdma_vk_window_limit(const vkrdma_vk_physical_t *physical)
                    vkrdma_vk_heap_size(physical, type) / 2;
 }
 
-static int vkrdma_vk_window_type_has(const vkrdma_vk_physical_t *physical,
-                                     const vkrdma_block_t *block,
-                                     VkMemoryPropertyFlags flags)
-{
-    return (block->handle.vulkan.memory_type <
-            physical->memory.memoryTypeCount) &&
-           vkrdma_vk_type_has(physical, block->handle.vulkan.memory_type,
-                              flags);
-}
-
 /* Import video memory a second time, as the type that can be mapped. */
 static ucs_status_t vkrdma_vk_window_alias(vkrdma_vk_context_t *context,
                                            vkrdma_block_t *block,
@@ -52,8 +42,8 @@ static ucs_status_t vkrdma_vk_window_alias(vkrdma_vk_context_t *context,
     if ((alias->type == VKRDMA_VK_NO_TYPE) ||
         (block->size > vkrdma_vk_heap_size(physical, alias->type)) ||
         ((block->handle.type == VKRDMA_HANDLE_VULKAN_FD) &&
-         !vkrdma_vk_window_type_has(physical, block,
-                                    VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT))) {
+         !vkrdma_vk_block_has(physical, block,
+                              VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT))) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -79,8 +69,8 @@ vkrdma_vk_window_map(vkrdma_block_t *block, vkrdma_vk_window_t *window)
     window->super.limit   = vkrdma_vk_window_limit(physical);
     window->super.address = vkrdma_vk_app_block_mapping(block);
     if ((block->kind == VKRDMA_KIND_VULKAN) &&
-        vkrdma_vk_window_type_has(physical, block, VKRDMA_VK_MAPPABLE)) {
-        window->super.cached = vkrdma_vk_window_type_has(
+        vkrdma_vk_block_has(physical, block, VKRDMA_VK_MAPPABLE)) {
+        window->super.cached = vkrdma_vk_block_has(
                 physical, block, VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
         if (window->super.address != NULL) {
             return UCS_OK;
