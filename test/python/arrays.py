@@ -140,4 +140,23 @@ def test_the_cpu_is_kept_off_the_address() -> None:
         numpy.from_dlpack(array)
 
 
+def test_no_answer_is_given_without_the_values() -> None:
+    zeros = numpy.zeros(4)
+    a: Any = vkrdma.from_numpy(zeros)
+    b = vkrdma.from_numpy(zeros)
+    for question in (
+        lambda: a == b,
+        lambda: a != b,
+        lambda: a[0] == 0,
+        lambda: 0 == a[0],
+        lambda: zeros == a,
+        lambda: 0 in a,
+        lambda: bool(a[:1]),
+        lambda: any(a),
+    ):
+        with raises(TypeError, "to_numpy"):
+            question()
+    assert {a: "a", b: "b"}[b] == "b"
+
+
 main(globals())

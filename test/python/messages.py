@@ -36,6 +36,20 @@ def test_a_large_message_is_zero_copy() -> None:
     assert numpy.array_equal(array.to_numpy(), pattern(0, 1 << 20))
 
 
+def test_a_dtype_is_sent_or_refused_at_once() -> None:
+    for code in "?" + numpy.typecodes["AllInteger"] + numpy.typecodes["AllFloat"]:
+        if code in "gG":
+            with raises(TypeError, "convert it to"):
+                vkrdma.empty(5, code)
+            continue
+        rows = numpy.array([[1, 0, 1], [0, 1, 1]], code)
+        array = vkrdma.from_numpy(rows[comm.rank])
+        # Open MPI may have no datatype for float16, in host memory either
+        buffer = [array, MPI.BYTE] if code == "e" else array
+        comm.Sendrecv_replace(buffer, other, source=other)
+        assert numpy.array_equal(array.to_numpy(), rows[other]), code
+
+
 def test_slices_and_host_arrays_mix() -> None:
     array, host = vkrdma.from_numpy(pattern(comm.rank)), numpy.zeros(10, "f4")
     comm.Sendrecv(array[990:], other, recvbuf=host, source=other)

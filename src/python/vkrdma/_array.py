@@ -63,7 +63,18 @@ class _Memory:
         self._release()
 
 
-class _Exporter:
+class _OnGpu:
+    """Refuses what NumPy would answer from the values. Python's own answers go
+    by identity and length, and would be wrong without a word."""
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("the array is on the GPU: use to_numpy()")
+
+    __array__ = __bool__ = __contains__ = __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
+
+
+class _Exporter(_OnGpu):
     """The DLPack protocol, for an array as one kind of device sees it."""
 
     def _view(self) -> tuple[Array, int]:
@@ -192,9 +203,6 @@ class Array(_Exporter):
     def __repr__(self) -> str:
         return f"vkrdma.Array(shape={self.shape}, dtype={self.dtype})"
 
-    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
-        raise TypeError("the array is on the GPU: use to_numpy()")
-
     def __reduce__(self) -> NoReturn:
         raise TypeError("the array is on the GPU: use Send, not send, or to_numpy()")
 
@@ -242,6 +250,8 @@ def empty(
         raise ValueError(f"the shape {sizes} has a negative size")
     if element.kind not in "biufc" or not element.isnative:
         raise TypeError(f"the dtype {element} is not a native number or bool")
+    if element.char in "gG":  # DLPack cannot describe it, so mpi4py cannot send it
+        raise TypeError(f"no GPU has the dtype {element}: convert it to float64 or complex128")
     return Array(_Memory(math.prod(sizes) * element.itemsize, gpu), 0, sizes, element)
 
 
