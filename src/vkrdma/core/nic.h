@@ -19,6 +19,7 @@ typedef struct vkrdma_nic {
     char name[64];
     char pci[16];       /* "0000:3b:00.0", or "" */
     char model[128];    /* Its ids and firmware, or "" */
+    unsigned port;      /* The first that UCX uses */
     const char *unused; /* Why UCX leaves it alone, or NULL */
     /* Why UCX hands it neither dma-bufs nor borrowed types, or NULL */
     const char *no_dmabuf;

@@ -167,6 +167,7 @@ static const char *vkrdma_verbs_find_port(vkrdma_verbs_device_t *device,
         device->port = port;
         if (vkrdma_nic_settings_allow_port(settings, device->super.name,
                                            port)) {
+            device->super.port = port;
             return NULL;
         }
     }
