@@ -1,6 +1,7 @@
 /*
  * Preloaded, it spoils long tag messages, to show that the checks of the tools
- * can fail. BAD_SEND=short sends half of each; BAD_SEND=crash kills the sender.
+ * can fail. BAD_SEND=short sends half of each; BAD_SEND=crash kills the sender,
+ * and BAD_SEND=hang stops it.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -24,6 +25,8 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     if ((how != NULL) && (count >= BAD_SEND_MIN)) {
         if (strcmp(how, "crash") == 0) {
             raise(SIGKILL);
+        } else if (strcmp(how, "hang") == 0) {
+            raise(SIGSTOP);
         }
         count /= 2;
     }
