@@ -4,14 +4,14 @@
 ACLOCAL_AMFLAGS = -I config/m4
 
 # The tests stay out of "make" and "make install".
-SUBDIRS      = src/vkrdma src/uct/vk_rdma src/ompi src/tools src/python \
-               examples docs
+SUBDIRS      = src/preload src/vkrdma src/uct/vk_rdma src/ompi src/tools \
+               src/python examples docs
 DIST_SUBDIRS = $(SUBDIRS) test
 
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = vkrdma.pc
 
-EXTRA_DIST = LICENSE autogen.sh config/ucx-abi contrib
+EXTRA_DIST = CHANGELOG.md LICENSE autogen.sh config/ucx-abi contrib
 
 distclean-local:
 	rm -rf ucx-config

@@ -35,6 +35,7 @@ AC_CONFIG_FILES([
     docs/man/Makefile
     examples/Makefile
     src/ompi/Makefile
+    src/preload/Makefile
     src/python/Makefile
     src/tools/Makefile
     src/uct/vk_rdma/Makefile

@@ -61,8 +61,8 @@ once() {
     ) 9>"${stamp%/*}/.lock"
 }
 
-source_paths=(LICENSE README.md Makefile.am autogen.sh configure.ac
-    vkrdma.pc.in config contrib docs examples src test)
+source_paths=(CHANGELOG.md LICENSE README.md Makefile.am autogen.sh
+    configure.ac vkrdma.pc.in config contrib docs examples src test)
 
 # Print the names of the source files, each ended by a NUL.
 list_sources() {

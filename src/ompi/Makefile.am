@@ -19,7 +19,7 @@ AM_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 libvkrdma_mpi_la_SOURCES = hooks.h preload.c remap.c
 libvkrdma_mpi_la_LDFLAGS = -version-info 0:0:0 \
                            -Wl,--version-script=$(srcdir)/libvkrdma_mpi.map
-libvkrdma_mpi_la_LIBADD  = -ldl
+libvkrdma_mpi_la_LIBADD  = $(top_builddir)/src/preload/libnext.la
 
 mca_accelerator_vkrdma_la_SOURCES = \
 	accelerator.c accelerator.h \

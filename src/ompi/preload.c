@@ -8,78 +8,19 @@
  */
 
 #include "hooks.h"
+#include "preload/next.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
-typedef struct vkrdma_mpi_search {
-    unsigned skip;
-    char path[PATH_MAX];
-} vkrdma_mpi_search_t;
-
 static vkrdma_mpi_table_t vkrdma_mpi_active;
-
-static int vkrdma_mpi_visit(struct dl_phdr_info *info, size_t size, void *arg)
-{
-    vkrdma_mpi_search_t *search = arg;
-
-    if (search->skip-- > 0) {
-        return 0;
-    }
-
-    snprintf(search->path, sizeof(search->path), "%s", info->dlpi_name);
-    return 1;
-}
-
-static int vkrdma_mpi_is_own(const void *symbol)
-{
-    Dl_info found, own;
-
-    return dladdr(symbol, &found) && dladdr(&vkrdma_mpi_active, &own) &&
-           (found.dli_fbase == own.dli_fbase);
-}
-
-/* RTLD_NEXT does not see into a library that was opened with RTLD_LOCAL. */
-static void *vkrdma_mpi_find_local(const char *name)
-{
-    vkrdma_mpi_search_t search;
-    void *handle, *symbol;
-
-    /* Index 0 is the program. dlopen is not safe inside the iteration. */
-    for (unsigned index = 1;; index++) {
-        search.skip = index;
-        if (!dl_iterate_phdr(vkrdma_mpi_visit, &search)) {
-            return NULL;
-        }
-
-        handle = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
-        if (handle == NULL) {
-            continue;
-        }
-
-        symbol = dlsym(handle, name);
-        if ((symbol != NULL) && !vkrdma_mpi_is_own(symbol)) {
-            return symbol; /* The open handle keeps it valid */
-        }
-        dlclose(handle);
-    }
-}
 
 /* One-process stand-ins for MPI have no PMPI names. */
 static void *vkrdma_mpi_find(const char *pmpi_name)
 {
-    void *symbol = NULL;
+    void *symbol = vkrdma_preload_next(pmpi_name);
 
-    for (int skip = 0; (skip <= 1) && (symbol == NULL); skip++) {
-        symbol = dlsym(RTLD_NEXT, pmpi_name + skip);
-        if (symbol == NULL) {
-            symbol = vkrdma_mpi_find_local(pmpi_name + skip);
-        }
-    }
-    return symbol;
+    return (symbol != NULL) ? symbol : vkrdma_preload_next(pmpi_name + 1);
 }
 
 static int vkrdma_mpi_missing(const char *name)

@@ -94,7 +94,6 @@ static void test_node_set_env(const test_node_t *node)
                                                  "sm,self,tcp,vk_rdma",
            1);
     setenv("UCX_NET_DEVICES", "lo", 1);
-    setenv("UCX_RNDV_PERF_DIFF", "0", 1); /* As vkrdma-run does */
     unsetenv("UCX_LOG_FILE");
 
     if (node->flags & TEST_NODE_NO_PLUGIN) {

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     test_op_t op;
     unsigned self, peer; /* Indices of nodes; a sender's is its tag */
+    ucp_request_param_t param;
     void *address;
     size_t length;
     test_pending_t *pending;
@@ -38,6 +39,8 @@ typedef struct {
 
 const char *const test_op_names[TEST_OP_LAST] = {"tag", "active message",
                                                  "stream", "put", "get"};
+
+uint32_t test_op_hints;
 
 static const ucp_request_param_t test_plain;
 static test_pending_t *test_am_receiver;
@@ -92,11 +95,11 @@ static void test_send_command(void *arg)
 
     if (order->op == TEST_OP_TAG) {
         pending->operation = ucp_tag_send_nbx(ep, order->address, order->length,
-                                              order->self, &test_plain);
+                                              order->self, &order->param);
     } else if (order->op == TEST_OP_AM) {
         pending->operation = ucp_am_send_nbx(ep, TEST_AM_ID, NULL, 0,
                                              order->address, order->length,
-                                             &test_plain);
+                                             &order->param);
     } else {
         pending->operation = ucp_stream_send_nbx(ep, order->address,
                                                  order->length, &test_plain);
@@ -141,11 +144,11 @@ static void test_rma_command(void *arg)
 
     if (order->op == TEST_OP_PUT) {
         pending->operation = ucp_put_nbx(ep, order->address, order->length,
-                                         remote, pending->rkey, &test_plain);
+                                         remote, pending->rkey, &order->param);
         pending->flush     = ucp_ep_flush_nbx(ep, &test_plain);
     } else {
         pending->operation = ucp_get_nbx(ep, order->address, order->length,
-                                         remote, pending->rkey, &test_plain);
+                                         remote, pending->rkey, &order->param);
     }
 }
 
@@ -155,6 +158,7 @@ static test_request_t test_post(test_command_t command, test_op_t op,
 {
     test_node_t *node       = range.buffer->node;
     test_post_order_t order = {.op      = op,
+                               .param   = {.op_attr_mask = test_op_hints},
                                .address = test_address(range),
                                .length  = range.length};
 
@@ -285,10 +289,10 @@ test_counters_t test_transfer(test_op_t op, test_range_t src, test_range_t dst)
     uint64_t seed = test_seed();
     test_counters_t moved;
 
-    test_context("%s of %zu bytes from %s+%zu in %s to %s+%zu in %s",
+    test_context("%s of %zu bytes from %s+%zu in %s to %s+%zu in %s, hints %#x",
                  test_op_names[op], src.length, src.buffer->memory->name,
                  src.offset, src.buffer->node->name, dst.buffer->memory->name,
-                 dst.offset, dst.buffer->node->name);
+                 dst.offset, dst.buffer->node->name, test_op_hints);
     test_compare(src.length, ==, dst.length);
 
     test_fill(src, seed);

@@ -39,6 +39,9 @@ typedef struct test_request {
 
 extern const char *const test_op_names[TEST_OP_LAST];
 
+/* In the conductor: UCP_OP_ATTR_FLAG_* for the sends, puts and gets to come. */
+extern uint32_t test_op_hints;
+
 /* Fill two ranges of one length, move the bytes from "src" to "dst" and verify
  * both. Returns what the two nodes counted during the move. */
 test_counters_t test_transfer(test_op_t op, test_range_t src, test_range_t dst);

@@ -12,10 +12,8 @@
 #define SIZE       (2 * TEST_MIB)
 #define QUARANTINE 3
 
-#define STAGED "UCX_VK_RDMA_PEER=n"
-#define PIPELINED \
-    STAGED, "UCX_VK_RDMA_PIPELINE=y", "UCX_RNDV_SCHEME=put_ppln", \
-            "UCX_RNDV_THRESH=64K"
+#define STAGED    "UCX_VK_RDMA_PEER=n"
+#define PIPELINED STAGED, "UCX_RNDV_SCHEME=put_ppln", "UCX_RNDV_THRESH=64K"
 
 static test_node_t eager[] = {{"sender", 0, {STAGED, "UCX_RNDV_THRESH=inf"}},
                               {"owner", 0, {STAGED, "UCX_RNDV_THRESH=inf"}}};

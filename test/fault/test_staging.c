@@ -15,8 +15,7 @@
 
 /* Small messages go by short copies, and large ones through fragments. */
 #define STAGES \
-    "UCX_VK_RDMA_PEER=n", "UCX_VK_RDMA_PIPELINE=y", \
-            "UCX_RNDV_SCHEME=put_ppln", "UCX_RNDV_THRESH=64K"
+    "UCX_VK_RDMA_PEER=n", "UCX_RNDV_SCHEME=put_ppln", "UCX_RNDV_THRESH=64K"
 
 static test_node_t steady = {"steady", 0, {STAGES}};
 
@@ -30,13 +29,12 @@ static test_node_t both       = {"both",
                                   "UCX_VK_RDMA_WINDOW_WRITE_MAX=0"}};
 
 /* The receiver gets into its fragments. */
-#define GETS \
-    "UCX_VK_RDMA_PIPELINE=y", "UCX_RNDV_SCHEME=get_ppln", "UCX_RNDV_THRESH=64K"
+#define GETS "UCX_RNDV_SCHEME=get_ppln", "UCX_RNDV_THRESH=64K"
 static test_node_t giver  = {"giver", 0, {GETS}};
 static test_node_t getter = {"getter", 0, {GETS}};
 
 /* It fills its fragments through the window, and puts them by the queue. */
-#define PIPELINE "UCX_VK_RDMA_PIPELINE=y", "UCX_RNDV_THRESH=64K"
+#define PIPELINE "UCX_RNDV_THRESH=64K"
 static test_node_t putter = {"putter",
                              0,
                              {PIPELINE, "UCX_RNDV_SCHEME=put_ppln",

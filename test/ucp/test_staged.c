@@ -16,12 +16,13 @@ static test_node_t carol     = {.name = "carol",
                                          "UCX_VK_RDMA_PEER=n"}};
 static test_node_t queue_a   = {.name = "queue_a",
                                 .env  = {"UCX_VK_RDMA_PEER=n",
-                                         "UCX_VK_RDMA_ENGINES=queue",
-                                         "UCX_VK_RDMA_PIPELINE=y"}};
+                                         "UCX_VK_RDMA_ENGINES=queue"}};
 static test_node_t queue_b   = {.name = "queue_b",
-                                .env  = {"UCX_VK_RDMA_ENGINES=queue",
-                                         "UCX_VK_RDMA_PIPELINE=y"}};
+                                .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
 static test_node_t plain     = {.name = "plain", .flags = TEST_NODE_NO_PLUGIN};
+static test_node_t plain_tcp = {.name  = "plain_tcp",
+                                .flags = TEST_NODE_NO_PLUGIN,
+                                .env   = {"UCX_TLS=tcp"}};
 static test_node_t no_driver = {.name = "no_driver",
                                 .env  = {"UCX_TLS=all",
                                          "VK_DRIVER_FILES=/dev/null/none.json"}};
@@ -37,11 +38,9 @@ static void judge_self(test_op_t op, test_range_t src, test_range_t dst,
 
 static const matrix_t shared_memory = {&alice, &bob, LIMIT,
                                        matrix_judge_staged};
-static const matrix_t tcp        = {&bob, &carol, LIMIT, matrix_judge_staged};
-static const matrix_t queues     = {&queue_a, &queue_b};
-static const matrix_t to_plain   = {&bob, &plain, LIMIT, matrix_judge_staged};
-static const matrix_t from_plain = {&plain, &bob, LIMIT, matrix_judge_staged};
-static const matrix_t self       = {&bob, &bob, LIMIT, judge_self};
+static const matrix_t tcp    = {&bob, &carol, LIMIT, matrix_judge_staged};
+static const matrix_t queues = {&queue_a, &queue_b};
+static const matrix_t self   = {&bob, &bob, LIMIT, judge_self};
 
 static void a_64_mib_message_is_staged(void)
 {
@@ -63,15 +62,53 @@ static void a_64_mib_message_is_staged(void)
     }
 }
 
-static void a_peer_without_the_plugin_sends_and_receives(void)
+/* The hint is that of MPI_Send, which makes large host messages rendezvous. */
+static void exchange_with_host(test_node_t *gpu, test_node_t *host)
 {
+    const matrix_t to       = {gpu, host, 2 * TEST_MIB, matrix_judge_staged};
+    const matrix_t from     = {host, gpu, 2 * TEST_MIB, matrix_judge_staged};
     const unsigned messages = (1u << TEST_OP_TAG) | (1u << TEST_OP_AM) |
                               (1u << TEST_OP_STREAM);
 
-    matrix_run(&to_plain, messages | (1u << TEST_OP_PUT), &test_memory_vulkan,
-               &test_memory_host);
-    matrix_run(&from_plain, messages | (1u << TEST_OP_GET), &test_memory_host,
-               &test_memory_vulkan);
+    for (int fast = 1; fast >= 0; --fast) {
+        test_op_hints = fast ? UCP_OP_ATTR_FLAG_FAST_CMPL : 0;
+        matrix_run(&to, messages | (1u << TEST_OP_PUT), &test_memory_vulkan,
+                   &test_memory_host);
+        matrix_run(&from, messages | (1u << TEST_OP_GET), &test_memory_host,
+                   &test_memory_vulkan);
+    }
+}
+
+static void a_peer_without_the_plugin_is_served_with_a_warning(void)
+{
+    test_node_t *peer = (test_node_t *)test_arg();
+
+    test_stop_nodes();
+    exchange_with_host(&queue_b, peer);
+    test_expect_output(&queue_b, "WARN .*without the plugin.*vkrdma-run");
+}
+
+static void zero_copy_returns_when_that_peer_has_gone(void)
+{
+    test_buffer_t *src = test_alloc(&bob, &test_memory_vulkan, TEST_MIB);
+    test_buffer_t *dst = test_alloc(&queue_b, &test_memory_vulkan, TEST_MIB);
+    test_counters_t moved;
+
+    test_connect(&queue_b, &plain);
+    moved = test_transfer(TEST_OP_TAG, test_whole(src), test_whole(dst));
+    test_compare(moved.bytes[VKRDMA_COUNTER_STAGED], >=, TEST_MIB);
+    test_claim_output(&queue_b, "WARN .*without the plugin");
+
+    test_node_stop(&plain);
+    test_node_stop(&plain_tcp);
+    moved = test_transfer(TEST_OP_TAG, test_whole(src), test_whole(dst));
+    test_expect_zero_copy(&moved, TEST_MIB);
+}
+
+static void a_peer_with_no_driver_is_served_quietly(void)
+{
+    test_stop_nodes();
+    exchange_with_host(&queue_b, &no_driver);
 }
 
 /* UCP starts no put or get whose target has a type that it cannot rate. */
@@ -80,6 +117,13 @@ static void a_peer_without_the_plugin_cannot_start_a_put(void)
     test_range_t gpu  = test_whole(test_alloc(&bob, &test_memory_vulkan, 1000));
     test_range_t host = test_whole(test_alloc(&plain, &test_memory_host, 1000));
     test_key_t key    = test_key_pack(gpu);
+
+    /* Before UCX 1.21 it says so only once a rendezvous has wired it up */
+    test_op_hints = UCP_OP_ATTR_FLAG_FAST_CMPL;
+    test_transfer(TEST_OP_TAG,
+                  test_whole(test_alloc(&plain, &test_memory_host, TEST_MIB)),
+                  test_whole(test_alloc(&bob, &test_memory_host, TEST_MIB)));
+    test_op_hints = 0;
 
     test_fill(gpu, 1);
     test_fill(host, 2);
@@ -104,7 +148,12 @@ TEST_MAIN(MATRIX_CASES(shared_memory),
           TEST_CASE_WITH(a_64_mib_message_is_staged, shared_memory),
           MATRIX_CASES(tcp), TEST_CASE_WITH(a_64_mib_message_is_staged, tcp),
           TEST_CASE_WITH(a_64_mib_message_is_staged, queues),
-          TEST_CASE(a_peer_without_the_plugin_sends_and_receives),
-          TEST_CASE(a_peer_without_the_plugin_cannot_start_a_put),
           MATRIX_CASES(self),
+          TEST_CASE_WITH(a_peer_without_the_plugin_is_served_with_a_warning,
+                         plain),
+          TEST_CASE_WITH(a_peer_without_the_plugin_is_served_with_a_warning,
+                         plain_tcp),
+          TEST_CASE(zero_copy_returns_when_that_peer_has_gone),
+          TEST_CASE(a_peer_without_the_plugin_cannot_start_a_put),
+          TEST_CASE(a_peer_with_no_driver_is_served_quietly),
           TEST_CASE(without_a_driver_host_traffic_is_untouched))

@@ -311,9 +311,10 @@ static void the_peer_domain_can_be_turned_off(void)
     test_compare(count_domains(copy), ==, 1);
 }
 
-static void without_a_driver_there_is_no_domain(void)
+static void without_a_driver_only_the_copy_domain_stays(void)
 {
-    test_compare(count_domains(copy) + count_domains(peer), ==, 0);
+    test_compare(count_domains(copy), ==, 1);
+    test_compare(count_domains(peer), ==, 0);
 }
 
 #define IN_BOTH(_run) \
@@ -335,4 +336,4 @@ TEST_MAIN(TEST_CASE_IN(the_memory_type_cache_follows_the_regions, node),
           TEST_CASE_WITH(the_costs_follow_the_engines, copy),
           TEST_CASE_IN(another_type_can_be_borrowed, rocm),
           TEST_CASE_IN(the_peer_domain_can_be_turned_off, rocm),
-          TEST_CASE_IN(without_a_driver_there_is_no_domain, no_driver))
+          TEST_CASE_IN(without_a_driver_only_the_copy_domain_stays, no_driver))

@@ -283,12 +283,6 @@ static void run_register_whole_allocations(void)
     }
 }
 
-/* A bias for rendezvous would choose it for peers that have no plugin too. */
-static void run_remove_rendezvous_bias(void)
-{
-    env_set_default("UCX_RNDV_PERF_DIFF", "0");
-}
-
 static void run_select_accelerator(const char *dir)
 {
     const char *name = "OMPI_MCA_mca_base_component_path";
@@ -371,9 +365,9 @@ int main(int argc, char **argv)
         run_choose_series(libdir, series);
     }
 
+    run_preload(libdir, "libvkrdma_ucx.so.0");
     run_load_module(libdir, series);
     run_register_whole_allocations();
-    run_remove_rendezvous_bias();
     run_configure_mpi(libdir);
     if (cuda) {
         run_take_cuda();

@@ -8,9 +8,11 @@ libuct_vkrdma_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 libuct_vkrdma_la_LDFLAGS  = $(MODULE_RPATH) $(BASE_LDFLAGS) \
 	-version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,lazy
 libuct_vkrdma_la_LIBADD   = $(LIBVKRDMA) $(UCP_LIBS) $(UCT_LIBS) $(UCS_LIBS) \
-	$(UCM_LIBS)
+	$(UCM_LIBS) -ldl
 
 libuct_vkrdma_la_SOURCES = \
+	vk_rdma_calls.c \
+	vk_rdma_calls.h \
 	vk_rdma_copy_md.c \
 	vk_rdma_ep.c \
 	vk_rdma_ep.h \
@@ -25,7 +27,11 @@ libuct_vkrdma_la_SOURCES = \
 	vk_rdma_memh.c \
 	vk_rdma_memh.h \
 	vk_rdma_module.c \
+	vk_rdma_opaque.c \
+	vk_rdma_opaque.h \
 	vk_rdma_peer_md.c \
+	vk_rdma_peers.c \
+	vk_rdma_peers.h \
 	vk_rdma_perf.c \
 	vk_rdma_types.c \
 	vk_rdma_types.h \

@@ -33,7 +33,8 @@ uct_vk_rdma_copy_md_query(uct_md_h md, uct_md_attr_v2_t *md_attr)
     uct_md_base_md_query(md_attr);
     md_attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_ALLOC |
                      UCT_VK_RDMA_MD_FLAG_COPY;
-    md_attr->access_mem_types = types->all | types->invalid_bit |
+    md_attr->access_mem_types = types->all | types->foreign |
+                                types->invalid_bit |
                                 UCS_BIT(UCS_MEMORY_TYPE_HOST);
     md_attr->reg_mem_types    = md_attr->access_mem_types;
     md_attr->cache_mem_types  = types->all;

@@ -34,6 +34,12 @@ uct_vk_rdma_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
                       UCT_IFACE_FLAG_PENDING |
                       UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE;
 
+    /* It reaches no other node, but so it stands in the addresses that are
+     * meant for them too, and shows that this process has the plugin. */
+    if (!iface->addr.is_peer) {
+        attr->cap.flags |= UCT_IFACE_FLAG_INTER_NODE;
+    }
+
     /* Nothing is ever received, but UCP asks for that event all the same. */
     attr->cap.event_flags = UCT_IFACE_FLAG_EVENT_SEND_COMP |
                             UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_FD;
@@ -49,6 +55,11 @@ uct_vk_rdma_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->bandwidth.dedicated = cost.bandwidth;
     attr->overhead            = 100e-9;
     return UCS_OK;
+}
+
+int uct_vk_rdma_iface_is_ours(uct_iface_h tl_iface)
+{
+    return tl_iface->ops.iface_query == uct_vk_rdma_iface_query;
 }
 
 static ucs_status_t
@@ -281,7 +292,6 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->addr.process = vkrdma_process_self();
     self->worker       = worker;
     self->dispatching  = 0;
-    self->rated_get    = 0;
     self->dropped_end  = 0;
     self->timer_fd     = -1;
     self->alarms       = 0;

@@ -28,7 +28,6 @@ typedef struct uct_vk_rdma_iface {
     vkrdma_copier_t copier;
     ucs_list_link_t pending;
     int dispatching;      /* A pending request is being run */
-    int rated_get;        /* The last estimate was of a short get */
     uint64_t dropped_end; /* Of the last write to a freed buffer */
     atomic_int timer_fd;
     atomic_uint alarms; /* Calls of uct_vk_rdma_iface_wake_now() */
@@ -40,6 +39,8 @@ typedef struct uct_vk_rdma_iface {
 UCS_CLASS_DECLARE_NAMED_NEW_FUNC(uct_vk_rdma_iface_open, uct_iface_t, uct_md_h,
                                  uct_worker_h, const uct_iface_params_t *,
                                  const uct_iface_config_t *);
+
+int uct_vk_rdma_iface_is_ours(uct_iface_h tl_iface);
 
 /* Flush all of the interface's operations. */
 ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface, unsigned flags,

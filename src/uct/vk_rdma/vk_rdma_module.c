@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "vk_rdma_calls.h"
 #include "vk_rdma_iface.h"
 #include "vk_rdma_md.h"
 
@@ -53,4 +54,5 @@ UCS_STATIC_INIT
     uct_tl_register(&uct_vk_rdma_copy_component, &uct_vk_rdma_copy_tl);
     uct_component_register(&uct_vk_rdma_peer_component);
     uct_tl_register(&uct_vk_rdma_peer_component, &uct_vk_rdma_peer_tl);
+    uct_vk_rdma_calls_attach();
 }

@@ -39,6 +39,11 @@
  * slower than any is. */
 #define UCT_VK_RDMA_EAGER_BANDWIDTH 400e6
 
+/* UCP rates a NIC at 1.9 GB/s or more for a GPU behind another root port, and
+ * would rather stage than take that. Beside a NIC, routable memory is therefore
+ * staged at less. Between sockets UCP expects 220 MB/s, and does stage. */
+#define UCT_VK_RDMA_BYPASS_BANDWIDTH 1e9
+
 /* It serves for CUDA memory too. One type covers memory with and without a
  * window, and without one UCP's 8 KiB fragments move at about the same rate. */
 static vkrdma_cost_t uct_vk_rdma_cost_short(int is_get)
@@ -146,47 +151,14 @@ static uint64_t uct_vk_rdma_perf_types(const uct_perf_attr_t *attr)
                     0);
 }
 
-/*
- * A process with no transport for a memory type cannot rate a copy of it, and
- * fails any rendezvous in which its peer would have to make one. UCP does not
- * say which peers those are. So unless the user vouches for them all, two costs
- * of staging Vulkan memory are overstated:
- * - zero-copy staging, so that a sender with no direct lane goes eager;
- * - by more, a short put that does not follow a short get. That is a receiver
- *   weighing whether to show our type to a sender of host memory, and it then
- *   offers a host fragment instead.
- * A NIC, which needs no copy, is given the true costs.
- */
-static void uct_vk_rdma_perf_steer(uct_vk_rdma_iface_t *iface,
-                                   uct_ep_operation_t op, uint64_t types,
-                                   vkrdma_cost_t *cost)
-{
-    static const vkrdma_cost_t bad = {1e-3, 1e6}, worse = {10e-3, 1e4};
-    int follows_get = iface->rated_get;
-
-    iface->rated_get = (op == UCT_EP_OP_GET_SHORT);
-    if (vkrdma_config.pipeline || iface->addr.is_peer || iface->rated_get ||
-        (types !=
-         (UCS_BIT(vkrdma_config.mem_type) | UCS_BIT(UCS_MEMORY_TYPE_HOST))) ||
-        vkrdma_route_have_nic()) {
-        return;
-    }
-
-    if (op != UCT_EP_OP_PUT_SHORT) {
-        *cost = bad;
-    } else if (!follows_get) {
-        *cost = worse;
-    }
-}
-
-/* UCP would also stage through fragments of CUDA memory, if it were let. */
+/* UCP would also stage Vulkan memory through fragments of CUDA memory, which
+ * reach no peer that the buffer itself does not. */
 static int
 uct_vk_rdma_perf_is_refused(const uct_vk_rdma_iface_t *iface, uint64_t types)
 {
     return (types & uct_vk_rdma_types.invalid_bit) ||
-           (!iface->addr.is_peer && !vkrdma_config.pipeline &&
-            (types == (UCS_BIT(vkrdma_config.mem_type) |
-                       UCS_BIT(UCS_MEMORY_TYPE_CUDA))));
+           (!iface->addr.is_peer && (types == (UCS_BIT(vkrdma_config.mem_type) |
+                                               UCS_BIT(UCS_MEMORY_TYPE_CUDA))));
 }
 
 ucs_status_t
@@ -219,9 +191,13 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
 
     if (!iface->addr.is_peer) {
         uct_vk_rdma_cost_cuda(types, is_short, &cost);
+        if ((types & uct_vk_rdma_types.routable) &&
+            (types & UCS_BIT(UCS_MEMORY_TYPE_HOST)) &&
+            vkrdma_route_have_nic()) {
+            cost.bandwidth = ucs_min(cost.bandwidth,
+                                     UCT_VK_RDMA_BYPASS_BANDWIDTH);
+        }
     }
-
-    uct_vk_rdma_perf_steer(iface, op, types, &cost);
 
     /* A short operation blocks, so all of its fixed cost is the CPU's. */
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {

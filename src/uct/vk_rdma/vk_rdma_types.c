@@ -95,6 +95,8 @@ static void uct_vk_rdma_types_find_invalid(uct_vk_rdma_types_t *types)
 
 static void uct_vk_rdma_types_decide(void)
 {
+    const uint64_t cuda_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
+                                UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
     uct_vk_rdma_types_t *types = &uct_vk_rdma_types;
     int stock_cuda;
 
@@ -106,8 +108,9 @@ static void uct_vk_rdma_types_decide(void)
     types->cuda = (vkrdma_config.cuda != UCS_CONFIG_OFF) &&
                   ((vkrdma_config.cuda == UCS_CONFIG_ON) || !stock_cuda) &&
                   uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_CUDA);
-    if (!(types->cuda || uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_VULKAN)) ||
-        !uct_vk_rdma_type_borrow(vkrdma_config.mem_type,
+    types->has_driver = types->cuda ||
+                        uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_VULKAN);
+    if (!uct_vk_rdma_type_borrow(vkrdma_config.mem_type,
                                  "UCX_VK_RDMA_MEM_TYPE") ||
         !uct_vk_rdma_type_borrow(vkrdma_config.staged_mem_type,
                                  "UCX_VK_RDMA_STAGED_MEM_TYPE")) {
@@ -119,8 +122,9 @@ static void uct_vk_rdma_types_decide(void)
     if (types->cuda) {
         types->cuda_alone = !stock_cuda;
         types->routable |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-        types->all |= UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
-                      UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
+        types->all |= cuda_types;
+    } else if (!stock_cuda) {
+        types->foreign = cuda_types;
     }
 
     types->beside_stock = stock_cuda || uct_vk_rdma_stock_in_use("rocm") ||

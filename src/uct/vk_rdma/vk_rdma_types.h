@@ -14,6 +14,8 @@
 typedef struct uct_vk_rdma_types {
     uint64_t all;      /* UCS_BIT(type) of real memory; 0 if none */
     uint64_t routable; /* Those that a NIC may be asked to register */
+    uint64_t foreign;  /* Those that only a peer can have; UCP must rate them */
+    int has_driver;    /* Without one, this process has only host memory */
     int cuda;          /* CUDA pointers are ours to handle */
     int cuda_alone;    /* And no stock transport sees them */
     int beside_stock;  /* One of UCX's own GPU transports is in use */

@@ -42,11 +42,6 @@ static ucs_config_field_t vkrdma_config_table[] = {
      "Copy directly between processes on one node.",
      VKRDMA_FIELD(peer), UCS_CONFIG_TYPE_BOOL},
 
-    {"VK_RDMA_PIPELINE", "n",
-     "Stage Vulkan memory over shared memory and TCP in large fragments. It is\n"
-     "several times faster, but every receiver must have this transport.",
-     VKRDMA_FIELD(pipeline), UCS_CONFIG_TYPE_BOOL},
-
     {"VK_RDMA_MEM_TYPE", "ze-device",
      "The UCX memory type that Vulkan memory borrows. All ranks must agree.",
      VKRDMA_FIELD(mem_type), UCS_CONFIG_TYPE_ENUM(ucs_memory_type_names)},

@@ -18,7 +18,6 @@ typedef struct vkrdma_config {
     uint64_t routes; /* VKRDMA_BIT(route) */
     int strict;
     int peer;
-    int pipeline;
     ucs_memory_type_t mem_type;
     ucs_memory_type_t staged_mem_type;
     uint64_t engines; /* VKRDMA_BIT(engine) */

@@ -37,7 +37,7 @@ static inline void vkrdma_counters_add(vkrdma_counters_t *set,
 }
 
 /* Count one operation from any thread, off the data path. */
-void vkrdma_count(vkrdma_counter_t counter, size_t bytes);
+VKRDMA_PRIVATE void vkrdma_count(vkrdma_counter_t counter, size_t bytes);
 
 /* Print the totals that are not zero on standard error. */
 void vkrdma_counters_print(void);

@@ -1,0 +1,69 @@
+/*
+ * The interface between the preloaded library, which holds some of UCX's public
+ * symbols, and the module, which holds the wrappers for them.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_PRELOAD_UCX_H_
+#define VKRDMA_PRELOAD_UCX_H_
+
+#include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
+
+#define VKRDMA_UCX_EXPORT __attribute__((visibility("default")))
+
+/* Its header is not installed, and nothing here looks into the parameters. */
+int uct_iface_is_reachable_v2(uct_iface_h iface, const void *params);
+
+/* UCP's older calls, such as ucp_tag_send_nb(), end in these. */
+/* clang-format off */
+#define VKRDMA_UCX_CALLS(_each) \
+    _each(ucs_status_ptr_t, ucp_tag_send_nbx, \
+          (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag, \
+           const ucp_request_param_t *param), \
+          (ep, buffer, count, tag, param)) \
+    _each(ucs_status_ptr_t, ucp_tag_send_sync_nbx, \
+          (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag, \
+           const ucp_request_param_t *param), \
+          (ep, buffer, count, tag, param)) \
+    _each(ucs_status_ptr_t, ucp_am_send_nbx, \
+          (ucp_ep_h ep, unsigned id, const void *header, size_t header_length, \
+           const void *buffer, size_t count, const ucp_request_param_t *param), \
+          (ep, id, header, header_length, buffer, count, param)) \
+    _each(ucs_status_ptr_t, ucp_tag_recv_nbx, \
+          (ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag, \
+           ucp_tag_t tag_mask, const ucp_request_param_t *param), \
+          (worker, buffer, count, tag, tag_mask, param)) \
+    _each(ucs_status_ptr_t, ucp_tag_msg_recv_nbx, \
+          (ucp_worker_h worker, void *buffer, size_t count, \
+           ucp_tag_message_h message, const ucp_request_param_t *param), \
+          (worker, buffer, count, message, param)) \
+    _each(ucs_status_ptr_t, ucp_am_recv_data_nbx, \
+          (ucp_worker_h worker, void *data_desc, void *buffer, size_t count, \
+           const ucp_request_param_t *param), \
+          (worker, data_desc, buffer, count, param)) \
+    _each(ucs_status_t, ucp_ep_create, \
+          (ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p), \
+          (worker, params, ep_p)) \
+    _each(ucs_status_ptr_t, ucp_ep_close_nbx, \
+          (ucp_ep_h ep, const ucp_request_param_t *param), \
+          (ep, param)) \
+    _each(int, uct_iface_is_reachable_v2, \
+          (uct_iface_h iface, const void *params), \
+          (iface, params))
+/* clang-format on */
+
+#define VKRDMA_UCX_FIELD(_type, _name, _params, _args) _type(*_name) _params;
+
+typedef struct vkrdma_ucx_table {
+    VKRDMA_UCX_CALLS(VKRDMA_UCX_FIELD)
+} vkrdma_ucx_table_t;
+
+/* Fill *real with UCX's functions, and route the calls to "wrappers". Returns 0
+ * if the caller is of another release. */
+VKRDMA_UCX_EXPORT int vkrdma_ucx_attach(const char *version,
+                                        const vkrdma_ucx_table_t *wrappers,
+                                        vkrdma_ucx_table_t *real);
+
+#endif

@@ -1,0 +1,192 @@
+/*
+ * Which UCP endpoints may lead to a process without the plugin.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "vk_rdma_peers.h"
+
+#include "core/base.h"
+
+#include <ucs/datastruct/khash.h>
+
+#include <string.h>
+
+#define UCT_VK_RDMA_MAX_LANES  64
+#define UCT_VK_RDMA_SHORT_SEND UCS_KBYTE
+
+enum {
+    UCT_VK_RDMA_LANE_PEER = UCS_BIT(0), /* Our own transport */
+    UCT_VK_RDMA_LANE_NIC  = UCS_BIT(1)
+};
+
+/* What is known of an endpoint whose peer may have no plugin */
+enum {
+    UCT_VK_RDMA_DOUBT_CERTAIN = UCS_BIT(0),
+    UCT_VK_RDMA_DOUBT_NO_NIC  = UCS_BIT(1),
+    UCT_VK_RDMA_DOUBT_LAST    = UCS_BIT(2)
+};
+
+KHASH_MAP_INIT_INT64(uct_vk_rdma_doubts, unsigned)
+
+atomic_size_t uct_vk_rdma_peers_safe_length = SIZE_MAX;
+atomic_uint uct_vk_rdma_peers_without_plugin;
+
+static pthread_rwlock_t uct_vk_rdma_peers_lock = PTHREAD_RWLOCK_INITIALIZER;
+static khash_t(uct_vk_rdma_doubts) uct_vk_rdma_doubts;
+static atomic_uint uct_vk_rdma_doubt_counts[UCT_VK_RDMA_DOUBT_LAST];
+
+static unsigned uct_vk_rdma_peers_lanes(ucp_ep_h ep)
+{
+    /* "rdmacm" is all that an endpoint has while it connects through a NIC. */
+    static const char *const nics[] = {"rc_", "dc_", "gga_", "srd", "rdmacm"};
+    ucp_transport_entry_t entries[UCT_VK_RDMA_MAX_LANES];
+    ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                          .transports = {entries, UCT_VK_RDMA_MAX_LANES,
+                                         sizeof(*entries)}};
+    unsigned lanes     = 0;
+    const char *name;
+    size_t i, j;
+
+    if (ucp_ep_query(ep, &attr) != UCS_OK) {
+        return 0;
+    }
+
+    for (i = 0; i < attr.transports.num_entries; ++i) {
+        name = entries[i].transport_name;
+        if (strcmp(name, "vk_rdma") == 0) {
+            lanes |= UCT_VK_RDMA_LANE_PEER;
+        }
+
+        for (j = 0; j < ucs_static_array_size(nics); ++j) {
+            if (strncmp(name, nics[j], strlen(nics[j])) == 0) {
+                lanes |= UCT_VK_RDMA_LANE_NIC;
+            }
+        }
+    }
+    return lanes;
+}
+
+int uct_vk_rdma_peers_has_nic(ucp_ep_h ep)
+{
+    return uct_vk_rdma_peers_lanes(ep) & UCT_VK_RDMA_LANE_NIC;
+}
+
+/* After the table has changed, with its lock held. Endpoints through a NIC are
+ * often in doubt and seldom a danger, so their short sends are not slowed. */
+static void uct_vk_rdma_peers_count(unsigned doubt, int change)
+{
+    unsigned count = kh_size(&uct_vk_rdma_doubts);
+
+    uct_vk_rdma_doubt_counts[doubt] += change;
+    if (doubt & UCT_VK_RDMA_DOUBT_CERTAIN) {
+        uct_vk_rdma_peers_without_plugin += change;
+    }
+
+    if (count == 0) {
+        uct_vk_rdma_peers_safe_length = SIZE_MAX;
+    } else {
+        uct_vk_rdma_peers_safe_length = (count == uct_vk_rdma_doubt_counts[0]) ?
+                                                UCT_VK_RDMA_SHORT_SEND :
+                                                0;
+    }
+}
+
+void uct_vk_rdma_peers_remove(ucp_ep_h ep)
+{
+    unsigned doubt;
+    khiter_t iter;
+
+    pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
+    iter = kh_get(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep);
+    if (iter != kh_end(&uct_vk_rdma_doubts)) {
+        doubt = kh_value(&uct_vk_rdma_doubts, iter);
+        kh_del(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, iter);
+        uct_vk_rdma_peers_count(doubt, -1);
+    }
+    pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
+}
+
+void uct_vk_rdma_peers_add(ucp_ep_h ep, uct_vk_rdma_peer_t peer)
+{
+    unsigned lanes, doubt;
+    khiter_t iter;
+    int result;
+
+    /* An earlier endpoint at this address may have gone with its worker. */
+    uct_vk_rdma_peers_remove(ep);
+    if ((peer == UCT_VK_RDMA_PEER_PLUGIN) ||
+        ((lanes = uct_vk_rdma_peers_lanes(ep)) & UCT_VK_RDMA_LANE_PEER)) {
+        return;
+    }
+
+    doubt = ((peer == UCT_VK_RDMA_PEER_NO_PLUGIN) ? UCT_VK_RDMA_DOUBT_CERTAIN :
+                                                    0) |
+            ((lanes & UCT_VK_RDMA_LANE_NIC) ? 0 : UCT_VK_RDMA_DOUBT_NO_NIC);
+
+    pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
+    iter = kh_put(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep,
+                  &result);
+    if (result == UCS_KH_PUT_FAILED) {
+        vkrdma_error("no host memory to note a peer without the plugin");
+    } else {
+        kh_value(&uct_vk_rdma_doubts, iter) = doubt;
+        uct_vk_rdma_peers_count(doubt, 1);
+    }
+    pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
+}
+
+static void uct_vk_rdma_peers_warn(void)
+{
+    static atomic_int warned;
+
+    if (!warned && !atomic_exchange(&warned, 1)) {
+        vkrdma_warn(
+                "a peer runs without the plugin, so this process stages its "
+                "GPU messages in small pieces: start every process with "
+                "vkrdma-run");
+    }
+}
+
+int uct_vk_rdma_peers_may_show_to(ucp_ep_h ep, int is_routable)
+{
+    unsigned doubt = UCT_VK_RDMA_DOUBT_LAST;
+    khiter_t iter;
+
+    if (uct_vk_rdma_peers_safe_length == SIZE_MAX) {
+        return 1;
+    }
+
+    pthread_rwlock_rdlock(&uct_vk_rdma_peers_lock);
+    iter = kh_get(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep);
+    if (iter != kh_end(&uct_vk_rdma_doubts)) {
+        doubt = kh_value(&uct_vk_rdma_doubts, iter);
+    }
+    pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
+
+    /* An endpoint that connects by a socket address gains its lanes late. */
+    if ((doubt == UCT_VK_RDMA_DOUBT_LAST) ||
+        (uct_vk_rdma_peers_lanes(ep) &
+         (UCT_VK_RDMA_LANE_PEER | (is_routable ? UCT_VK_RDMA_LANE_NIC : 0)))) {
+        return 1;
+    } else if (doubt & UCT_VK_RDMA_DOUBT_CERTAIN) {
+        uct_vk_rdma_peers_warn();
+    }
+    return 0;
+}
+
+/* A mere doubt must not take zero-copy from every receive. If it is borne out,
+ * the sender's own request fails. */
+int uct_vk_rdma_peers_may_show_to_all(int is_routable)
+{
+    const unsigned no_way = UCT_VK_RDMA_DOUBT_CERTAIN |
+                            UCT_VK_RDMA_DOUBT_NO_NIC;
+
+    if ((is_routable ? uct_vk_rdma_doubt_counts[no_way] :
+                       uct_vk_rdma_peers_without_plugin) == 0) {
+        return 1;
+    }
+
+    uct_vk_rdma_peers_warn();
+    return 0;
+}
