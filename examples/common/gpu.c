@@ -199,10 +199,6 @@ void gpu_acquire(gpu_job_t *job, VkBuffer buffer)
 
 void gpu_release(gpu_job_t *job, VkBuffer buffer)
 {
-    /* The library may read the buffer with the CPU */
-    const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
-                                     VK_ACCESS_MEMORY_WRITE_BIT,
-                                     VK_ACCESS_HOST_READ_BIT};
     VkBufferMemoryBarrier release = {
             .sType               = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
             .srcAccessMask       = VK_ACCESS_MEMORY_WRITE_BIT,
@@ -211,10 +207,12 @@ void gpu_release(gpu_job_t *job, VkBuffer buffer)
             .buffer              = buffer,
             .size                = VK_WHOLE_SIZE};
 
+    /* The library may read the buffer with the CPU. A barrier that transfers
+     * ownership may not name the host, so that takes one of its own. */
+    gpu_barrier(job);
     vkCmdPipelineBarrier(job->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT |
-                                 VK_PIPELINE_STAGE_HOST_BIT,
-                         0, 1, &to_host, 1, &release, 0, NULL);
+                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 1,
+                         &release, 0, NULL);
 }
 
 void gpu_barrier(gpu_job_t *job)

@@ -25,6 +25,10 @@ static test_node_t unwatched = {.name  = "unwatched",
 static const vkrdma_vk_buffer_params_t buffer_params = {.size  = SIZE,
                                                         .usage = TEST_VK_USAGE};
 
+static const vkrdma_vk_buffer_params_t address_params = {
+        .size  = SIZE,
+        .usage = TEST_VK_USAGE | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
+
 /* The library's view of an address, and the application's of a VkBuffer, must
  * be the same bytes. */
 static void expect_alias(void *address, VkBuffer buffer, size_t size)
@@ -303,6 +307,117 @@ static void dedicated_memory_opens_from_its_start(void)
     test_ok(vkrdma_vk_buffer_destroy(device, buffer));
 }
 
+/* A second device, which has bufferDeviceAddress. */
+static vkrdma_vk_device_h attach_addressing_device(VkDevice *handle_p)
+{
+    const char *names[] = {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME,
+                           VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME};
+    VkPhysicalDeviceBufferDeviceAddressFeatures feature = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES,
+            .bufferDeviceAddress = VK_TRUE};
+    vkrdma_vk_device_params_t params = test_device()->params;
+    VkDeviceCreateInfo info          = *params.create_info;
+    vkrdma_vk_device_h device;
+
+    info.pNext                   = &feature;
+    info.enabledExtensionCount   = TEST_COUNT(names);
+    info.ppEnabledExtensionNames = names;
+    params.create_info           = &info;
+    test_vk(vkCreateDevice(params.physical_device, &info, NULL,
+                           &params.device));
+    test_ok(vkrdma_vk_device_attach(&params, &device));
+    *handle_p = params.device;
+    return device;
+}
+
+static VkDeviceAddress device_address(VkDevice device, VkBuffer buffer)
+{
+    VkBufferDeviceAddressInfo info = {
+            VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL, buffer};
+
+    return ((PFN_vkGetBufferDeviceAddress)vkGetDeviceProcAddr(
+            device, "vkGetBufferDeviceAddressKHR"))(device, &info);
+}
+
+/* ANV refuses to import memory once with device addresses and once without. */
+static void memory_opens_with_and_without_a_device_address(void)
+{
+    void *address = test_alloc(NULL, &test_memory_vulkan, SIZE)->address;
+    VkDevice handle;
+    vkrdma_vk_device_h device = attach_addressing_device(&handle);
+    VkBuffer plain, addressed;
+
+    test_ok(vkrdma_vk_buffer_open(device, address, &buffer_params, &plain));
+    test_ok(vkrdma_vk_buffer_open(device, address, &address_params,
+                                  &addressed));
+    test_compare(device_address(handle, addressed), !=, 0);
+    test_ok(vkrdma_vk_buffer_destroy(device, plain));
+    test_ok(vkrdma_vk_buffer_destroy(device, addressed));
+    test_ok(vkrdma_vk_device_detach(device));
+    vkDestroyDevice(handle, NULL);
+}
+
+/* ANV also holds an import against the same device's allocation. */
+static void own_memory_opens_however_it_was_allocated(void)
+{
+    VkDevice handle;
+    vkrdma_vk_device_h device  = attach_addressing_device(&handle);
+    vkrdma_vk_pool_attr_t pool = {
+            .field_mask = (VKRDMA_VK_POOL_ATTR_FIELD_NIC_RULES << 1) - 1};
+    VkMemoryAllocateFlagsInfo flags = {
+            VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO};
+    VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags,
+                                 2 * TEST_MIB};
+    vkrdma_vk_memory_params_t params = {.allocate_info = &info};
+    VkBuffer buffer;
+    void *address;
+
+    test_ok(vkrdma_vk_pool_query(device, TEST_VK_USAGE, &pool));
+    flags.pNext          = pool.allocate_next;
+    info.memoryTypeIndex = pool.memory_type_index;
+    for (int has_address = 0; has_address < 2; ++has_address) {
+        flags.flags = has_address ? VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT : 0;
+        test_vk(vkAllocateMemory(handle, &info, NULL, &params.memory));
+        test_ok(vkrdma_vk_register(device, &params, &address));
+        test_ok(vkrdma_vk_buffer_open(device, address, &buffer_params,
+                                      &buffer));
+        test_ok(vkrdma_vk_buffer_destroy(device, buffer));
+
+        if (vkrdma_vk_buffer_open(device, address, &address_params, &buffer) ==
+            UCS_OK) {
+            test_compare(device_address(handle, buffer), !=, 0);
+            test_ok(vkrdma_vk_buffer_destroy(device, buffer));
+        } else {
+            test_check(!has_address);
+            test_expect_output(NULL, "ERROR .*allocate .*DEVICE_ADDRESS_BIT");
+        }
+
+        test_ok(vkrdma_deregister(address));
+        vkFreeMemory(handle, params.memory, NULL);
+    }
+
+    test_ok(vkrdma_vk_device_detach(device));
+    vkDestroyDevice(handle, NULL);
+}
+
+/* Only a call that such an instance lacks can tell, so nothing validates. */
+static void a_vulkan_1_0_instance_is_told_its_version(void)
+{
+    VkInstanceCreateInfo info      = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
+    vkrdma_vk_requirements_t needs = {0};
+    VkPhysicalDevice gpu;
+    VkInstance instance;
+    uint32_t count = 1;
+
+    test_vk(vkCreateInstance(&info, NULL, &instance));
+    test_refused(vkrdma_vk_default_device(instance, &gpu), UCS_ERR_UNSUPPORTED,
+                 "apiVersion");
+    test_compare(vkEnumeratePhysicalDevices(instance, &count, &gpu), >=, 0);
+    test_refused(vkrdma_vk_requirements_query(instance, gpu, &needs),
+                 UCS_ERR_UNSUPPORTED, "apiVersion");
+    vkDestroyInstance(instance, NULL);
+}
+
 static void the_fd_stays_the_callers(void)
 {
     vkrdma_vk_fd_params_t good, bad;
@@ -409,6 +524,9 @@ TEST_MAIN(TEST_CASE_IN_WITH(the_address_and_the_buffer_are_the_same_bytes, node,
           TEST_CASE_IN(a_dedicated_allocation_needs_its_buffer, node),
           TEST_CASE_IN(a_dedicated_buffer_must_be_repeatable, node),
           TEST_CASE_IN(dedicated_memory_opens_from_its_start, node),
+          TEST_CASE_IN(memory_opens_with_and_without_a_device_address, node),
+          TEST_CASE_IN(own_memory_opens_however_it_was_allocated, node),
+          TEST_CASE_IN(a_vulkan_1_0_instance_is_told_its_version, unwatched),
           TEST_CASE_IN(the_fd_stays_the_callers, node),
           TEST_CASE_IN(an_fd_that_is_not_memory_is_refused, unwatched),
           TEST_CASE_IN(missing_arguments_are_named, node))

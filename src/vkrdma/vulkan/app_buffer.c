@@ -17,7 +17,6 @@
 typedef struct {
     vkrdma_vk_memory_t memory; /* With a buffer only if that is the sole one */
     vkrdma_block_t *block;
-    VkBufferUsageFlags usage;
     unsigned users;
 } vkrdma_vk_backing_t;
 
@@ -52,9 +51,8 @@ vkrdma_vk_buffer_free(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer)
     free(buffer);
 }
 
-static ucs_status_t vkrdma_vk_backing_new(vkrdma_vk_buffer_t *buffer,
-                                          vkrdma_block_t *block,
-                                          VkBufferUsageFlags usage)
+static ucs_status_t
+vkrdma_vk_backing_new(vkrdma_vk_buffer_t *buffer, vkrdma_block_t *block)
 {
     buffer->backing = calloc(1, sizeof(*buffer->backing));
     if (buffer->backing == NULL) {
@@ -62,7 +60,6 @@ static ucs_status_t vkrdma_vk_backing_new(vkrdma_vk_buffer_t *buffer,
     }
 
     buffer->backing->block = (block != NULL) ? vkrdma_block_hold(block) : NULL;
-    buffer->backing->usage = usage;
     buffer->backing->users = 1;
     return UCS_OK;
 }
@@ -80,15 +77,14 @@ vkrdma_vk_backing_get(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
         backing = other->backing;
         if ((backing->block == block) && (backing->memory.type == type) &&
             (backing->memory.buffer == VK_NULL_HANDLE) &&
-            !(usage & ~backing->usage &
-              VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)) {
+            (backing->memory.has_address || !(usage & VKRDMA_VK_ADDRESS))) {
             ++backing->users;
             buffer->backing = backing;
             return UCS_OK;
         }
     }
 
-    status = vkrdma_vk_backing_new(buffer, block, usage);
+    status = vkrdma_vk_backing_new(buffer, block);
     if (status != UCS_OK) {
         return status;
     }
@@ -132,7 +128,7 @@ vkrdma_vk_buffer_bind_sole(vkrdma_vk_device_h device,
                            "bufferDeviceAddress if its usage needs that");
     }
 
-    status = vkrdma_vk_backing_new(buffer, block, usage);
+    status = vkrdma_vk_backing_new(buffer, block);
     if (status == UCS_OK) {
         status         = vkrdma_vk_import_whole(&device->super, block,
                                                 &buffer->backing->memory);
@@ -169,7 +165,12 @@ vkrdma_vk_buffer_bind_part(vkrdma_vk_device_h device,
     status = vkrdma_vk_backing_get(device, buffer, block, usage,
                                    vkrdma_vk_import_type(context, block,
                                                          needs.memoryTypeBits));
-    if (status == UCS_OK) {
+    if ((status == UCS_ERR_UNSUPPORTED) && (usage & VKRDMA_VK_ADDRESS)) {
+        return vkrdma_fail(status,
+                           "the driver gives this memory no device address: "
+                           "allocate it with "
+                           "VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT");
+    } else if (status == UCS_OK) {
         status = VKRDMA_VK_CALL(context, BindBufferMemory, buffer->handle,
                                 buffer->backing->memory.handle, offset);
     }
@@ -226,7 +227,7 @@ vkrdma_vk_buffer_allocate(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
         return status;
     }
 
-    status = vkrdma_vk_backing_new(buffer, NULL, usage);
+    status = vkrdma_vk_backing_new(buffer, NULL);
     if (status != UCS_OK) {
         return vkrdma_vk_buffer_failed(status, size);
     }

@@ -10,6 +10,41 @@
 #include "vulkan/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* No call tells an instance's version. But for one of Vulkan 1.0 the loader
+ * leaves out what later versions say of a GPU, such as its driver's UUID. */
+static int vkrdma_vk_app_is_old(const vkrdma_vk_instance_t *instance)
+{
+    static const uint8_t none[VK_UUID_SIZE];
+    VkPhysicalDeviceIDProperties id = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};
+    VkPhysicalDeviceProperties2 all = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &id};
+    VkPhysicalDevice handles[VKRDMA_GPU_MAX];
+    uint32_t i, count = VKRDMA_GPU_MAX;
+
+    if (instance->EnumeratePhysicalDevices(instance->handle, &count, handles) <
+        VK_SUCCESS) {
+        return 0;
+    }
+
+    for (i = 0; i < count; ++i) {
+        instance->GetPhysicalDeviceProperties2(handles[i], &all);
+        if (all.properties.apiVersion >= VK_API_VERSION_1_1) {
+            return !memcmp(id.driverUUID, none, sizeof(none));
+        }
+    }
+    return 0;
+}
+
+static ucs_status_t vkrdma_vk_app_refuse_instance(ucs_status_t status)
+{
+    return vkrdma_fail(status,
+                       "cannot use this VkInstance: create it through "
+                       "libvulkan.so.1, with VkApplicationInfo.apiVersion set "
+                       "to VK_API_VERSION_1_1 or later");
+}
 
 static ucs_status_t
 vkrdma_vk_app_instance(VkInstance handle, vkrdma_vk_instance_t *instance)
@@ -21,11 +56,7 @@ vkrdma_vk_app_instance(VkInstance handle, vkrdma_vk_instance_t *instance)
     }
 
     status = vkrdma_vk_instance_load(handle, instance);
-    if (status != UCS_OK) {
-        vkrdma_error("cannot use this VkInstance: create it through "
-                     "libvulkan.so.1, with apiVersion 1.1 or later");
-    }
-    return status;
+    return (status == UCS_OK) ? UCS_OK : vkrdma_vk_app_refuse_instance(status);
 }
 
 static ucs_status_t
@@ -40,7 +71,9 @@ vkrdma_vk_app_physical(VkInstance handle, VkPhysicalDevice physical_device,
     }
 
     *physical_p = vkrdma_vk_physical_match(instance, physical_device);
-    if (*physical_p == NULL) {
+    if ((*physical_p == NULL) && vkrdma_vk_app_is_old(instance)) {
+        return vkrdma_vk_app_refuse_instance(UCS_ERR_UNSUPPORTED);
+    } else if (*physical_p == NULL) {
         return vkrdma_fail(UCS_ERR_NO_DEVICE,
                            "cannot use this VkPhysicalDevice: it needs Vulkan "
                            "1.2 and VK_KHR_external_memory_fd; choose one that "
@@ -78,6 +111,10 @@ ucs_status_t vkrdma_vk_default_device(VkInstance instance,
             *physical_device_p = handles[i];
             return UCS_OK;
         }
+    }
+
+    if (vkrdma_vk_app_is_old(&functions)) {
+        return vkrdma_vk_app_refuse_instance(UCS_ERR_UNSUPPORTED);
     }
 
     return vkrdma_fail(UCS_ERR_NO_DEVICE,
@@ -167,6 +204,7 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
 
     vkrdma_vk_context_init(&device->super, physical, &instance, params->device,
                            params->create_info);
+    device->super.is_applications = 1;
     pthread_mutex_init(&device->lock, NULL);
     ucs_list_head_init(&device->buffers);
     *device_p = device;

@@ -17,6 +17,7 @@ typedef struct vkrdma_vk_context {
     vkrdma_vk_functions_t vk;
     VkExternalMemoryHandleTypeFlags handle_types; /* Those that it enabled */
     VkBool32 device_address; /* Whether it enabled bufferDeviceAddress */
+    int is_applications;
     atomic_uint allocations; /* Those that the library holds on it */
 } vkrdma_vk_context_t;
 

@@ -8,12 +8,9 @@
 
 #include "vulkan/alias.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define VKRDMA_VK_IMPORT_FD_MIN 768
 
 ucs_status_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
                                       const vkrdma_block_t *block,
@@ -77,25 +74,10 @@ static void vkrdma_vk_import_close(int fd, const struct stat *file)
     }
 }
 
-/* The validation layer remembers an export by its fd's number, even after the
- * fd is closed, and holds any import that gets the number next to that export's
- * size and type. Imports therefore use numbers that exports rarely reach. */
-static int vkrdma_vk_import_renumber(int fd)
-{
-    int high = fcntl(fd, F_DUPFD_CLOEXEC, VKRDMA_VK_IMPORT_FD_MIN);
-
-    if (high < 0) {
-        return fd;
-    }
-
-    close(fd);
-    return high;
-}
-
-ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
-                                     vkrdma_block_t *block,
-                                     VkBufferUsageFlags usage, int dedicated,
-                                     vkrdma_vk_memory_t *memory)
+static ucs_status_t
+vkrdma_vk_import_once(vkrdma_vk_context_t *context, vkrdma_block_t *block,
+                      VkBufferUsageFlags usage, int dedicated,
+                      vkrdma_vk_memory_t *memory)
 {
     VkImportMemoryFdInfoKHR import = {
             VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR};
@@ -112,7 +94,6 @@ ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
     }
 
     import.handleType = fd_type;
-    import.fd         = vkrdma_vk_import_renumber(import.fd);
     (void)fstat(import.fd, &file);
     memory->context  = context;
     memory->size     = block->size;
@@ -122,6 +103,29 @@ ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
         vkrdma_vk_import_close(import.fd, &file);
     }
     return status;
+}
+
+/* ANV wants all that one device has of a block to agree on device addresses.
+ * The application may ask for one later, so its imports have them from the
+ * start, unless the block is its own and was allocated without. */
+ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
+                                     vkrdma_block_t *block,
+                                     VkBufferUsageFlags usage, int dedicated,
+                                     vkrdma_vk_memory_t *memory)
+{
+    ucs_status_t status = UCS_ERR_UNSUPPORTED;
+
+    if (context->is_applications && context->device_address &&
+        !(usage & VKRDMA_VK_ADDRESS)) {
+        status = vkrdma_vk_import_once(context, block,
+                                       usage | VKRDMA_VK_ADDRESS, dedicated,
+                                       memory);
+    }
+
+    return (status == UCS_ERR_UNSUPPORTED) ?
+                   vkrdma_vk_import_once(context, block, usage, dedicated,
+                                         memory) :
+                   status;
 }
 
 /* A buffer's size is rounded up, so an odd allocation loses its last bytes. */

@@ -21,7 +21,7 @@ static inline int
 vkrdma_vk_import_can_repeat(VkBool32 device_address, VkBufferUsageFlags usage)
 {
     if (device_address) {
-        usage &= ~VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+        usage &= ~VKRDMA_VK_ADDRESS;
     }
     return !(usage & ~VKRDMA_VK_ANY_USAGE) &&
            ((usage & VKRDMA_VK_TRANSFER) == VKRDMA_VK_TRANSFER);

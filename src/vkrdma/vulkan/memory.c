@@ -122,8 +122,9 @@ ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
     if (dedicated) {
         vkrdma_vk_chain_add(&info, &dedication);
     }
-    if (context->device_address &&
-        (usage & VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)) {
+    memory->has_address = context->device_address &&
+                          (usage & VKRDMA_VK_ADDRESS);
+    if (memory->has_address) {
         vkrdma_vk_chain_add(&info, &flags);
     }
 

@@ -18,7 +18,8 @@ typedef struct vkrdma_vk_memory {
     uint32_t type;
     VkBuffer buffer;
     VkDeviceSize buffer_size;
-    int external; /* Other devices own it in turns */
+    int has_address; /* Its buffers may have device addresses */
+    int external;    /* Other devices own it in turns */
 } vkrdma_vk_memory_t;
 
 /* How to allocate; see plan.h. */

@@ -47,6 +47,11 @@ typedef struct {
     VkBufferMemoryBarrier ranges[2 * VKRDMA_CHANNEL_DEPTH];
 } vkrdma_vk_channel_t;
 
+/* From one copy to the next */
+static const VkMemoryBarrier vkrdma_vk_between = {
+        VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
+        VKRDMA_VK_ACCESS};
+
 static ucs_status_t vkrdma_vk_queue_attach(vkrdma_block_t *block, void **view_p)
 {
     vkrdma_vk_memory_t *memory = vkrdma_vk_block_memory(block);
@@ -245,32 +250,55 @@ vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
     return UCS_OK;
 }
 
-/* Before the copies: order them after earlier batches, and acquire the shared
- * ranges. After them: show the bytes to the host, and release the ranges. */
-static void vkrdma_vk_channel_barrier(vkrdma_vk_channel_t *channel,
-                                      VkCommandBuffer commands, int after)
+static void
+vkrdma_vk_channel_set_owners(vkrdma_vk_channel_t *channel, int is_release)
 {
-    VkMemoryBarrier memory = {
-            .sType         = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-            .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
-            .dstAccessMask = after ? VK_ACCESS_HOST_READ_BIT : VKRDMA_VK_ACCESS,
-    };
     uint32_t family = channel->own->family;
     VkBufferMemoryBarrier *range;
 
     for (range = channel->ranges;
          range < (channel->ranges + channel->range_count); ++range) {
-        range->srcAccessMask       = after ? VK_ACCESS_TRANSFER_WRITE_BIT : 0;
-        range->dstAccessMask       = after ? 0 : VKRDMA_VK_ACCESS;
-        range->srcQueueFamilyIndex = after ? family : VK_QUEUE_FAMILY_EXTERNAL;
-        range->dstQueueFamilyIndex = after ? VK_QUEUE_FAMILY_EXTERNAL : family;
+        range->srcAccessMask = is_release ? VK_ACCESS_TRANSFER_WRITE_BIT : 0;
+        range->dstAccessMask = is_release ? 0 : VKRDMA_VK_ACCESS;
+        range->srcQueueFamilyIndex = is_release ? family :
+                                                  VK_QUEUE_FAMILY_EXTERNAL;
+        range->dstQueueFamilyIndex = is_release ? VK_QUEUE_FAMILY_EXTERNAL :
+                                                  family;
     }
+}
 
-    channel->own->super.vk.CmdPipelineBarrier(
-            commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
-            VK_PIPELINE_STAGE_TRANSFER_BIT |
-                    (after ? VK_PIPELINE_STAGE_HOST_BIT : 0),
-            0, 1, &memory, channel->range_count, channel->ranges, 0, NULL);
+/* Order the copies after earlier batches, and acquire the shared ranges. */
+static void vkrdma_vk_channel_acquire(vkrdma_vk_channel_t *channel,
+                                      VkCommandBuffer commands)
+{
+    vkrdma_vk_channel_set_owners(channel, 0);
+    channel->own->super.vk.CmdPipelineBarrier(commands,
+                                              VK_PIPELINE_STAGE_TRANSFER_BIT,
+                                              VK_PIPELINE_STAGE_TRANSFER_BIT, 0,
+                                              1, &vkrdma_vk_between,
+                                              channel->range_count,
+                                              channel->ranges, 0, NULL);
+}
+
+/* Show the bytes to the host, and release the ranges. That takes two barriers,
+ * since one that transfers ownership may not name the host stage. */
+static void vkrdma_vk_channel_release(vkrdma_vk_channel_t *channel,
+                                      VkCommandBuffer commands)
+{
+    static const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                                            NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
+                                            VK_ACCESS_HOST_READ_BIT};
+    const vkrdma_vk_functions_t *vk      = &channel->own->super.vk;
+
+    vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                           VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, NULL,
+                           0, NULL);
+    if (channel->range_count != 0) {
+        vkrdma_vk_channel_set_owners(channel, 1);
+        vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
+                               VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0, 0, NULL,
+                               channel->range_count, channel->ranges, 0, NULL);
+    }
 }
 
 static ucs_status_t
@@ -280,10 +308,7 @@ vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
             .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
             .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
     };
-    static const VkMemoryBarrier between = {VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                            NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
-                                            VKRDMA_VK_ACCESS};
-    const vkrdma_vk_functions_t *vk      = &channel->own->super.vk;
+    const vkrdma_vk_functions_t *vk = &channel->own->super.vk;
     const vkrdma_vk_copy_t *copy;
     ucs_status_t status;
 
@@ -293,17 +318,17 @@ vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
         return status;
     }
 
-    vkrdma_vk_channel_barrier(channel, commands, 0);
+    vkrdma_vk_channel_acquire(channel, commands);
     for (copy = channel->copies; copy < (channel->copies + channel->copy_count);
          ++copy) {
         if (copy->waits) {
             vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
                                    VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 1,
-                                   &between, 0, NULL, 0, NULL);
+                                   &vkrdma_vk_between, 0, NULL, 0, NULL);
         }
         vk->CmdCopyBuffer(commands, copy->src, copy->dst, 1, &copy->region);
     }
-    vkrdma_vk_channel_barrier(channel, commands, 1);
+    vkrdma_vk_channel_release(channel, commands);
     return vkrdma_vk_check(vk->EndCommandBuffer(commands),
                            "vkEndCommandBuffer");
 }

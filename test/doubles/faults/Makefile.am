@@ -9,7 +9,7 @@ dist_layer_DATA      = fault_layer.json
 layer_LTLIBRARIES    = fault_layer.la
 
 fault_layer_la_SOURCES  = calls.h faults.h kernel.c kernel.h layer.c manner.c \
-                          manner.h memory.c path.c strike.c
+                          manner.h memory.c path.c queue.c strike.c
 if HAVE_VERBS
 fault_layer_la_SOURCES += nic.c
 endif

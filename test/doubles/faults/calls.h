@@ -43,6 +43,7 @@
 /* Calls with code of their own. */
 #define FAULTS_OTHER(_) \
     _(CreateDevice) \
+    _(CmdPipelineBarrier) \
     _(CreateCommandPool) \
     _(EnumerateDeviceExtensionProperties) \
     _(GetDeviceQueue) \

@@ -7,8 +7,7 @@
  * FAULTS_GPU=nvidia also gives it the ID of NVIDIA's driver.
  *
  * The script with-gpu makes it a card of RADV or ANV, whose unmappable video
- * memory is compressed. A VkDevice may have one queue, of any family. These
- * variables change that card:
+ * memory is compressed. These variables change that card:
  *
  *   FAULTS_BAR=small      the CPU reaches only 256 MiB of video memory
  *   FAULTS_INTEGRATED=y   it calls itself an integrated GPU

@@ -6,7 +6,6 @@
 
 #include "kernel.h"
 
-#include <stdio.h>
 #include <string.h>
 
 faults_calls_t faults_below;
@@ -71,14 +70,10 @@ faults_CreateDevice(VkPhysicalDevice gpu, const VkDeviceCreateInfo *info,
     faults_device_lookup =
             faults_step(info, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO)
                     ->pfnNextGetDeviceProcAddr;
-    if (info->queueCreateInfoCount > 1) {
-        fprintf(stderr, "the fault layer has one queue for a device\n");
-        return VK_ERROR_INITIALIZATION_FAILED;
-    }
-
     faults_kernel_open();
-    queue.queueFamilyIndex = 0;
-    real.pQueueCreateInfos = &queue;
+    queue.queueFamilyIndex    = 0;
+    real.queueCreateInfoCount = 1;
+    real.pQueueCreateInfos    = &queue;
     return faults_strike("vkCreateDevice") ?
                    VK_ERROR_INITIALIZATION_FAILED :
                    faults_below.CreateDevice(gpu, &real, allocator, device_p);

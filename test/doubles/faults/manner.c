@@ -88,6 +88,11 @@ int faults_setting_is(const char *name, const char *value)
     return (setting != NULL) && !strcmp(setting, value);
 }
 
+void faults_invalid(const char *rule)
+{
+    fprintf(stderr, "Validation Error: %s\n", rule);
+}
+
 void *faults_chain_find(const void *chain, VkStructureType type)
 {
     const VkBaseInStructure *entry = chain;
@@ -296,27 +301,4 @@ void faults_GetPhysicalDeviceQueueFamilyProperties2(
     for (uint32_t i = 0; (list != NULL) && (i < *count_p); ++i) {
         list[i].queueFamilyProperties = families[i];
     }
-}
-
-void faults_GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index,
-                           VkQueue *queue_p)
-{
-    faults_below.GetDeviceQueue(device, 0, index, queue_p);
-}
-
-VkResult faults_CreateCommandPool(VkDevice device,
-                                  const VkCommandPoolCreateInfo *info,
-                                  const VkAllocationCallbacks *allocator,
-                                  VkCommandPool *pool_p)
-{
-    VkCommandPoolCreateInfo real = *info;
-    VkResult result;
-
-    real.queueFamilyIndex = 0;
-    result                = faults_strike("vkCreateCommandPool") ?
-                                    VK_ERROR_OUT_OF_HOST_MEMORY :
-                                    faults_below.CreateCommandPool(device, &real, allocator,
-                                                                   pool_p);
-    faults.objects += (result == VK_SUCCESS);
-    return result;
 }

@@ -24,7 +24,7 @@ typedef struct faults_manner {
     /* The rest is for Mesa's drivers. The families end at the first 0. */
     const char *kernel_driver;
     VkQueueFlags families[FAULTS_FAMILY_MAX + 1];
-    int one_address_flag; /* See faults_memory_is_refused() */
+    int one_address_flag; /* See faults_import_compare() */
 } faults_manner_t;
 
 /* NULL if lavapipe shows as itself. */
@@ -40,6 +40,9 @@ int faults_type_is_compressed(uint32_t type);
 
 /* Whether a variable of the environment has this value. */
 int faults_setting_is(const char *name, const char *value);
+
+/* Report invalid usage in the validation layer's words, which fail a test. */
+void faults_invalid(const char *rule);
 
 void *faults_chain_find(const void *chain, VkStructureType type);
 

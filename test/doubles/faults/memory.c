@@ -11,7 +11,6 @@
 #include <linux/magic.h>
 #include <pthread.h>
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,12 +23,18 @@ typedef struct {
     uint32_t type;
     atomic_size_t *account; /* NULL for the application's host memory */
     int is_shared;
-    int is_dmabuf;   /* Underneath, whatever handle type is asked of it */
+    int is_dmabuf; /* Underneath, whatever handle type is asked of it */
+    int is_dedicated;
     int has_address; /* By VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT */
     ino_t inode;     /* Of its fds; 0 before the first */
     size_t mapped;
     faults_object_t *object; /* NULL for an import */
 } faults_memory_t;
+
+typedef struct {
+    const faults_memory_t *memory;
+    int is_refused;
+} faults_import_t;
 
 /* A VkMemoryAllocateInfo for lavapipe, and its chain. */
 typedef struct {
@@ -56,7 +61,7 @@ static faults_memory_t *faults_memory_find(VkDeviceMemory handle)
     pthread_mutex_unlock(&faults_memory_lock);
 
     if (memory == NULL) {
-        fprintf(stderr, "Validation Error: not a live VkDeviceMemory\n");
+        faults_invalid("not a live VkDeviceMemory");
         abort();
     }
 
@@ -127,12 +132,16 @@ faults_memory_describe(VkDevice device, const VkMemoryAllocateInfo *info)
             info, VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO);
     const VkMemoryAllocateFlagsInfo *flags = faults_chain_find(
             info, VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO);
-    faults_memory_t memory = {.device  = device,
-                              .size    = info->allocationSize,
-                              .type    = info->memoryTypeIndex,
-                              .account = &faults.allocated};
+    faults_memory_t memory                         = {.device  = device,
+                                                      .size    = info->allocationSize,
+                                                      .type    = info->memoryTypeIndex,
+                                                      .account = &faults.allocated};
+    const VkMemoryDedicatedAllocateInfo *dedicated = faults_chain_find(
+            info, VK_STRUCTURE_TYPE_MEMORY_DEDICATED_ALLOCATE_INFO);
     struct statfs kind;
 
+    memory.is_dedicated = (dedicated != NULL) &&
+                          (dedicated->buffer != VK_NULL_HANDLE);
     memory.is_shared   = (import != NULL) || (export != NULL);
     memory.has_address = (flags != NULL) &&
                          (flags->flags & VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT);
@@ -153,31 +162,58 @@ faults_memory_describe(VkDevice device, const VkMemoryAllocateInfo *info)
     return memory;
 }
 
-static void faults_memory_match(const void *node, VISIT visit, void *arg)
+/* The validation layer's own checks of this go by the fd's number, so the tests
+ * turn them off. NVIDIA's driver allows what they forbid. */
+static void faults_import_check(const faults_memory_t *import,
+                                const faults_memory_t *origin)
 {
-    const faults_memory_t *other = *(faults_memory_t *const *)node;
-    faults_memory_t *import      = arg;
+    if (faults_setting_is("FAULTS_GPU", "nvidia")) {
+        return;
+    }
 
-    if ((other->device == import->device) && (other->inode == import->inode) &&
-        (other->has_address != import->has_address)) {
-        import->device = VK_NULL_HANDLE;
+    if ((import->size != origin->size) || (import->type != origin->type)) {
+        faults_invalid("an import differs from its export in size or type");
+    }
+    if (import->is_dedicated != origin->is_dedicated) {
+        faults_invalid("an import differs from its export in its dedication");
     }
 }
 
 /* A device of ANV has one object for all imports of a buffer, and for its
  * allocation too. anv_device_import_bo() wants them to agree on the flag for
  * device addresses. */
-static int faults_memory_is_refused(faults_memory_t import)
+static void faults_import_compare(const void *node, VISIT visit, void *arg)
 {
-    if ((import.inode == 0) || (faults_mesa() == NULL) ||
-        !faults_mesa()->one_address_flag) {
-        return 0;
+    const faults_memory_t *other = *(faults_memory_t *const *)node;
+    faults_import_t *import      = arg;
+
+    if (((visit != leaf) && (visit != postorder)) ||
+        (other->inode != import->memory->inode)) {
+        return;
     }
 
-    pthread_mutex_lock(&faults_memory_lock);
-    twalk_r(faults_memories, faults_memory_match, &import);
-    pthread_mutex_unlock(&faults_memory_lock);
-    return import.device == VK_NULL_HANDLE;
+    if (other->account == &faults.allocated) {
+        faults_import_check(import->memory, other);
+    }
+
+    import->is_refused |= (faults_mesa() != NULL) &&
+                          faults_mesa()->one_address_flag &&
+                          (other->device == import->memory->device) &&
+                          (other->has_address != import->memory->has_address);
+}
+
+/* Hold an import against what this process has of the same buffer. */
+static int faults_import_is_refused(const faults_memory_t *memory)
+{
+    faults_import_t import = {memory, 0};
+
+    if (memory->inode != 0) {
+        pthread_mutex_lock(&faults_memory_lock);
+        twalk_r(faults_memories, faults_import_compare, &import);
+        pthread_mutex_unlock(&faults_memory_lock);
+    }
+
+    return import.is_refused;
 }
 
 /* Lavapipe's memory is a dma-buf or has an opaque fd, never both. It needs
@@ -215,7 +251,7 @@ VkResult faults_AllocateMemory(VkDevice device,
     faults_request_t real;
     VkResult result;
 
-    if (faults_memory_is_refused(wanted)) {
+    if (faults_import_is_refused(&wanted)) {
         return VK_ERROR_INVALID_EXTERNAL_HANDLE;
     }
 
@@ -308,7 +344,7 @@ VkResult faults_MapMemory(VkDevice device, VkDeviceMemory handle,
 
     if (!(faults_type_flags(memory->type) &
           VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT)) {
-        fprintf(stderr, "Validation Error: the memory is not host-visible\n");
+        faults_invalid("the memory is not host-visible");
         return VK_ERROR_MEMORY_MAP_FAILED;
     }
 

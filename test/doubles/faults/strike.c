@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "kernel.h"
+#include "calls.h"
 
 /* clang-format off */
 #define FAULTS_PARAMS_2(_a, _b)         _a a, _b b
@@ -47,33 +47,6 @@ VkResult faults_EndCommandBuffer(VkCommandBuffer commands)
 VkResult faults_DeviceWaitIdle(VkDevice device)
 {
     return faults_below.DeviceWaitIdle(device);
-}
-
-VkResult faults_QueueWaitIdle(VkQueue queue)
-{
-    return faults_below.QueueWaitIdle(queue);
-}
-
-VkResult faults_QueueSubmit(VkQueue queue, uint32_t count,
-                            const VkSubmitInfo *submits, VkFence fence)
-{
-    VkResult result;
-    int is_expanded;
-
-    if (faults.device_lost) {
-        return VK_ERROR_DEVICE_LOST;
-    } else if (faults_strike("vkQueueSubmit")) {
-        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-    }
-
-    is_expanded = faults_kernel_expand();
-    result      = faults_below.QueueSubmit(queue, count, submits, fence);
-    if (is_expanded) {
-        faults_below.QueueWaitIdle(queue);
-        faults_kernel_compress();
-    }
-
-    return result;
 }
 
 /* A lost device has stopped work. Lavapipe has not, so it must finish first. */
