@@ -33,7 +33,8 @@ static SENDER(large_bar, "FAULTS_BAR");
 static SENDER(small_bar, "FAULTS_BAR=small");
 static SENDER(compressing, "FAULTS_COMPRESS=all");
 static SENDER(no_p2p, "FAULTS_NO_P2P=all");
-static LONER(far_nic, "FAULTS_NO_P2P=rxe1", "FAULTS_FDINFO=legacy");
+static LONER(far_nic, "FAULTS_NO_P2P=rxe1", "FAULTS_FDINFO=legacy",
+             "FAULTS_DISTURB=y");
 static LONER(old_kernel, "FAULTS_FDINFO=none");
 static LONER(integrated, "FAULTS_NO_P2P=all", "FAULTS_INTEGRATED=y");
 
@@ -235,7 +236,7 @@ static void a_required_route_that_would_move_is_refused(void)
                  "not vulkan-dmabuf: .*moved");
 }
 
-static void each_nic_is_probed(void)
+static void each_nic_is_probed_past_a_disturbance(void)
 {
     test_buffer_t *buffer = test_alloc(&far_nic, &test_memory_vulkan, SIZE);
 
@@ -277,6 +278,6 @@ TEST_MAIN(TEST_CASE_WITH(with_a_large_bar_memory_is_direct_and_stays,
           TEST_CASE_WITH(memory_that_a_nic_would_move_is_staged_and_stays,
                          mappable),
           TEST_CASE_IN(a_required_route_that_would_move_is_refused, no_p2p),
-          TEST_CASE(each_nic_is_probed),
+          TEST_CASE(each_nic_is_probed_past_a_disturbance),
           TEST_CASE(a_kernel_that_does_not_tell_is_not_trusted),
           TEST_CASE(an_integrated_gpu_has_nothing_to_lose))

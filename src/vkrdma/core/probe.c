@@ -18,9 +18,9 @@
 #define VKRDMA_PROBE_SIZE (2 * UCS_MBYTE)
 
 /* The kernel tells only the totals of the process, which the application's
- * threads may change meanwhile. So one probe that stays clears the NIC, and
- * this many in a row must fail to. */
-#define VKRDMA_PROBE_ATTEMPTS 3
+ * threads may change meanwhile, and their work on the GPU may bring a probe
+ * back. So a result counts once this many probes have had it. */
+#define VKRDMA_PROBE_VOTES 2
 
 /* One probe would disturb another. */
 static pthread_mutex_t vkrdma_probe_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -91,13 +91,13 @@ vkrdma_probe_once(vkrdma_gpu_t *gpu, const vkrdma_nic_t *nic, int *error_p)
 static vkrdma_probe_result_t
 vkrdma_probe_repeat(vkrdma_gpu_t *gpu, const vkrdma_nic_t *nic, int *error_p)
 {
+    unsigned votes[VKRDMA_PROBE_LAST] = {0};
     vkrdma_probe_result_t result;
-    unsigned attempts = 0;
 
     do {
         result = vkrdma_probe_once(gpu, nic, error_p);
-    } while ((result == VKRDMA_PROBE_MOVES) &&
-             (++attempts < VKRDMA_PROBE_ATTEMPTS));
+    } while ((result != VKRDMA_PROBE_FAILED) &&
+             (++votes[result] < VKRDMA_PROBE_VOTES));
 
     return result;
 }

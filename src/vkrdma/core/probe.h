@@ -12,8 +12,9 @@
 typedef enum {
     VKRDMA_PROBE_FAILED, /* The probe was not made, or not registered */
     VKRDMA_PROBE_STAYS,
-    VKRDMA_PROBE_MOVES, /* To system memory */
-    VKRDMA_PROBE_UNTOLD /* The kernel does not tell */
+    VKRDMA_PROBE_MOVES,  /* To system memory */
+    VKRDMA_PROBE_UNTOLD, /* The kernel does not tell */
+    VKRDMA_PROBE_LAST
 } vkrdma_probe_result_t;
 
 /* What would become of a block if this NIC registered its dma-buf. The block

@@ -158,15 +158,30 @@ void faults_object_free(faults_object_t *object)
     }
 }
 
+/* Whether this is the NIC's first registration, and is to mislead. */
+static int faults_is_disturbed(const char *nic)
+{
+    static char seen[256];
+
+    if (!faults_setting_is("FAULTS_DISTURB", "y") || strstr(seen, nic)) {
+        return 0;
+    }
+
+    strncat(seen, nic, sizeof(seen) - strlen(seen) - 1);
+    return 1;
+}
+
 /* After amdgpu_dma_buf_map() and xe_dma_buf_map(). Only video memory is ever
  * compressed. The lock is held. */
 static void
 faults_object_attach(faults_object_t *object, int fd, const char *nic)
 {
-    if (faults_setting_is("FAULTS_NO_P2P", "all") ||
-        faults_setting_is("FAULTS_NO_P2P", nic) ||
-        (faults_setting_is("FAULTS_NO_P2P", "large") &&
-         (object->size > FAULTS_LARGE))) {
+    int moves = faults_setting_is("FAULTS_NO_P2P", "all") ||
+                faults_setting_is("FAULTS_NO_P2P", nic) ||
+                (faults_setting_is("FAULTS_NO_P2P", "large") &&
+                 (object->size > FAULTS_LARGE));
+
+    if (moves != faults_is_disturbed(nic)) {
         object->in_video = 0;
         faults_object_decompress(object);
     } else if (object->in_video && object->is_compressed &&
