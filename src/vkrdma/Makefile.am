@@ -86,8 +86,6 @@ libvkrdma_internal_la_SOURCES = \
 	share/server.h \
 	share/socket.c \
 	share/socket.h \
-	share/stop.c \
-	share/stop.h \
 	share/table.c \
 	share/table.h \
 	share/wire.c \

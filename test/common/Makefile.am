@@ -9,6 +9,7 @@ libfixture_a_CPPFLAGS = $(BASE_CPPFLAGS) -I$(top_srcdir)/test \
                         $(CMOCKA_CPPFLAGS) $(VULKAN_CPPFLAGS)
 libfixture_a_CFLAGS   = $(BASE_CFLAGS)
 libfixture_a_SOURCES  = \
+	arena.c \
 	buffer.c buffer.h \
 	case.c case.h \
 	counters.c counters.h \

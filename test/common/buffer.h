@@ -58,6 +58,9 @@ test_buffer_t *
 test_alloc(test_node_t *node, const test_memory_t *memory, size_t size);
 void test_free(test_buffer_t *buffer);
 
+/* Have a node's next Vulkan buffers take the lowest addresses that are free. */
+void test_reuse_addresses(test_node_t *node);
+
 /* Free those that this thread asked for. */
 void test_free_all(void);
 

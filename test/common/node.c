@@ -196,6 +196,11 @@ void test_node_suspend(const test_node_t *node)
     test_compare(waitpid(node->pid, NULL, WUNTRACED), ==, node->pid);
 }
 
+void test_node_resume(const test_node_t *node)
+{
+    test_check(kill(node->pid, SIGCONT) == 0);
+}
+
 void test_node_kill(test_node_t *node)
 {
     if (!test_node_is_listed(node)) {

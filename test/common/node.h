@@ -66,8 +66,9 @@ void test_node_end(test_node_t *node);
  * for test_expect_output(), until test_node_kill() or test_node_stop(). */
 int test_node_wait(test_node_t *node);
 
-/* Stop it with SIGSTOP. */
+/* Stop it with SIGSTOP, and let it go on. */
 void test_node_suspend(const test_node_t *node);
+void test_node_resume(const test_node_t *node);
 
 /* End it with SIGKILL; whatever it printed is forgiven. */
 void test_node_kill(test_node_t *node);

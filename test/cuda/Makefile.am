@@ -8,7 +8,7 @@ if HAVE_CMOCKA
 include $(top_srcdir)/test/common/fixture.am
 
 suite_PROGRAMS     = test_arrays test_faults test_fragments test_gpus \
-	test_kinds test_nic test_pitfalls
+	test_interruptions test_kinds test_nic test_pitfalls
 dist_suite_SCRIPTS = test_programs.sh
 dist_suite_DATA   += frameworks.py
 
@@ -27,6 +27,7 @@ test_arrays_LDADD     = libkinds.a $(LDADD) $(driver)
 test_faults_LDADD     = libkinds.a $(LDADD) $(driver)
 test_fragments_LDADD  = libkinds.a $(LDADD) $(driver)
 test_gpus_LDADD       = libkinds.a $(LDADD) $(driver)
+test_interruptions_LDADD = libkinds.a $(LDADD) $(driver)
 test_kinds_LDADD      = libkinds.a $(LDADD) $(driver)
 test_nic_LDADD        = libkinds.a $(LDADD) $(driver)
 test_pitfalls_LDADD   = libkinds.a $(LDADD) $(driver)

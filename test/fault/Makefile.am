@@ -22,5 +22,5 @@ suite_PROGRAMS = \
 	test_stopped \
 	test_threads
 
-noinst_HEADERS = layer.h peers.h
+noinst_HEADERS = interruptions.h layer.h peers.h
 endif

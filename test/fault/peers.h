@@ -10,7 +10,9 @@
 #include "common/fixture.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static inline void
 expect_zero_copy(test_op_t op, test_range_t src, test_range_t dst)
@@ -37,6 +39,28 @@ receive_unanswered(test_range_t mine, test_node_t *peer)
     test_set_progress(node, 0);
     test_send(TEST_OP_TAG, theirs, node);
     return receive;
+}
+
+static inline void expect_success(pid_t child)
+{
+    int status = -1;
+
+    test_eventually(waitpid(child, &status, WNOHANG) == child, test_timeout());
+    test_compare(status, ==, 0);
+}
+
+static inline void have_children(void)
+{
+    pid_t child = test_fork();
+
+    if (child == 0) {
+        execlp("true", "true", (char *)NULL);
+        _exit(EXIT_FAILURE);
+    }
+
+    expect_success(child);
+    /* NOLINTNEXTLINE(cert-env33-c): it is what is tested */
+    test_compare(system("true"), ==, 0);
 }
 
 static inline void expect_abort(test_node_t *node, const char *message)

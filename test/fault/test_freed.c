@@ -1,16 +1,16 @@
 /*
  * Staged bytes that arrive for a buffer that is gone. They carry a bare address
- * and no key.
+ * and no key, and UCP cannot fail their request.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "fault/peers.h"
 
-#include <ucs/sys/preprocessor.h>
+#include <sys/resource.h>
 
-#define SIZE       (2 * TEST_MIB)
-#define QUARANTINE 3
+#define SIZE  (2 * TEST_MIB)
+#define FREED "ERROR +vk_rdma: .*was freed"
 
 #define STAGED    "UCX_VK_RDMA_PEER=n"
 #define PIPELINED STAGED, "UCX_RNDV_SCHEME=put_ppln", "UCX_RNDV_THRESH=64K"
@@ -20,13 +20,8 @@ static test_node_t eager[] = {{"sender", 0, {STAGED, "UCX_RNDV_THRESH=inf"}},
 static test_node_t pipelined[] = {{"piped_sender", 0, {PIPELINED}},
                                   {"piped_owner", 0, {PIPELINED}}};
 
-static test_node_t plain = {.name = "plain"};
-static test_node_t brief = {"brief",
-                            0,
-                            {"UCX_VK_RDMA_QUARANTINE=" UCS_PP_MAKE_STRING(
-                                    QUARANTINE)}};
-
-static const size_t sizes[] = {8, 5000, SIZE};
+static test_node_t plain   = {.name = "plain"};
+static test_node_t cramped = {.name = "cramped"};
 
 /* Where a receive starts in a buffer of 8 bytes */
 static const size_t inside = 0, at_the_end = 8, beyond = 128;
@@ -36,66 +31,60 @@ static test_range_t filled(test_node_t *node, size_t size, uint64_t seed)
     return test_filled(node, &test_memory_vulkan, size, seed);
 }
 
-/* Free a buffer, and return one that would fit in its place. */
-static test_range_t replace(test_range_t old)
+static void allocate_and_free_many(void)
+{
+    void *address;
+
+    for (unsigned i = 0; i < 2000; ++i) {
+        test_ok(vkrdma_alloc(1, &address));
+        test_ok(vkrdma_free(address));
+    }
+}
+
+/* Free a buffer, and much later make one that would fit in its place. */
+static void replace(test_range_t old)
 {
     test_node_t *node = old.buffer->node;
 
     test_free((test_buffer_t *)old.buffer);
-    return filled(node, old.length, 3);
+    test_run(node, allocate_and_free_many);
+    filled(node, old.length, 3);
 }
 
-static void expect_dropped(test_range_t src, test_range_t next)
+static void expect_owner_ends(test_node_t *nodes)
 {
-    test_node_t *owner = next.buffer->node;
-    test_counters_t moved;
-
-    test_verify(next, 3);
-    test_expect_output(owner, "ERROR +vk_rdma: .*was freed");
-    test_expect_output(owner, "ERROR +vk_rdma: .*are dropped");
-
-    /* The pair goes on, and by the way that the case was meant to take */
-    moved = test_transfer(TEST_OP_TAG, src, next);
-    if (src.length == SIZE) {
-        test_compare(moved.operations[VKRDMA_COUNTER_STAGED] <= 16, ==,
-                     owner == &pipelined[1]);
-    }
+    expect_abort(&nodes[1], FREED);
+    test_node_kill(&nodes[1]);
+    test_node_kill(&nodes[0]);
 }
 
-static void a_put_with_an_old_key_reaches_nobody(void)
+static void a_put_with_an_old_key_ends_the_owner(void)
 {
-    for (size_t i = 0; i < TEST_COUNT(sizes); ++i) {
-        test_range_t src = filled(&eager[0], sizes[i], 1);
-        test_range_t dst = filled(&eager[1], sizes[i], 2);
-        test_key_t key   = test_key_pack(dst);
+    test_range_t src = filled(&eager[0], 8, 1), dst = filled(&eager[1], 8, 2);
+    test_key_t key = test_key_pack(dst);
 
-        test_context("%zu bytes", sizes[i]);
-        test_key_release(&key);
-        dst = replace(dst);
-        test_ok(test_wait(test_rma(TEST_OP_PUT, src, &key)));
-        expect_dropped(src, dst);
-    }
+    test_connect(&eager[0], &eager[1]);
+    test_key_release(&key);
+    replace(dst);
+    test_rma(TEST_OP_PUT, src, &key);
+    expect_owner_ends(eager);
 }
 
-static void nor_does_a_message_for_a_freed_buffer(void)
+static void so_does_a_message_for_a_freed_buffer(void)
 {
     test_node_t *nodes = (test_node_t *)test_arg();
+    size_t size        = (nodes == eager) ? 4096 : SIZE;
+    test_range_t src   = filled(&nodes[0], size, 1);
+    test_range_t dst   = filled(&nodes[1], size, 2);
 
-    for (size_t i = 0; i < TEST_COUNT(sizes); ++i) {
-        test_range_t src       = filled(&nodes[0], sizes[i], 1);
-        test_range_t dst       = filled(&nodes[1], sizes[i], 2);
-        test_request_t receive = test_recv(TEST_OP_TAG, dst, &nodes[0]);
-
-        test_context("%zu bytes", sizes[i]);
-        dst = replace(dst);
-        test_ok(test_wait(test_send(TEST_OP_TAG, src, &nodes[1])));
-        test_ok(test_wait(receive));
-        expect_dropped(src, dst);
-    }
+    test_transfer(TEST_OP_TAG, src, dst);
+    test_recv(TEST_OP_TAG, dst, &nodes[0]);
+    test_free((test_buffer_t *)dst.buffer);
+    test_send(TEST_OP_TAG, src, &nodes[1]);
+    expect_owner_ends(nodes);
 }
 
-/* Were it dropped, the owner would take its old bytes for the message. */
-static void an_overrun_is_not_taken_for_a_free(void)
+static void so_does_an_overrun(void)
 {
     test_node_t *owner = &eager[1];
     test_range_t src   = filled(&eager[0], 64, 1);
@@ -106,49 +95,63 @@ static void an_overrun_is_not_taken_for_a_free(void)
     test_send(TEST_OP_TAG, src, owner);
     expect_receive_aborts(owner, (receive_t){address, SIZE},
                           "mem type unpack failed");
-    test_compare(test_claim_output(owner, "are dropped"), ==, 0);
     test_node_kill(owner);
     test_node_kill(&eager[0]);
 }
 
-static void an_address_returns_after_its_quarantine(void)
+static void *address_of_a_passing_buffer(size_t size)
 {
-    void *addresses[QUARANTINE + 2];
-    test_buffer_t *buffer;
-
-    for (size_t i = 0; i < TEST_COUNT(addresses); ++i) {
-        buffer       = test_alloc(&brief, &test_memory_vulkan, SIZE);
-        addresses[i] = buffer->address;
-        test_free(buffer);
-    }
-
-    for (size_t i = 1; i < TEST_COUNT(addresses); ++i) {
-        test_compare(addresses[i] == addresses[0], ==, i > QUARANTINE);
-    }
-}
-
-/* Together these would take twice the address space that is reserved. */
-static void the_quarantine_gives_way_to_new_buffers(void)
-{
-    const size_t size = 256 * TEST_MIB, reserved = 256 * size;
-    char *first = NULL, *last = NULL;
     void *address;
 
-    for (size_t taken = 0; taken < (2 * reserved); taken += size) {
-        test_ok(vkrdma_alloc(size, &address));
-        first = (first != NULL) ? first : address;
-        test_check(((uintptr_t)address - (uintptr_t)first) < reserved);
-        test_check(address != last);
-        last = address;
-        test_ok(vkrdma_free(address));
+    test_ok(vkrdma_alloc(size, &address));
+    test_ok(vkrdma_free(address));
+    return address;
+}
+
+static void addresses_rise_and_come_round_past_live_buffers(void)
+{
+    void *first       = address_of_a_passing_buffer(SIZE), *last;
+    test_range_t kept = filled(NULL, SIZE, 1);
+    void *address     = test_address(kept);
+
+    for (unsigned i = 0; i < 3000; ++i) {
+        last    = address;
+        address = address_of_a_passing_buffer(1 + i);
+        test_compare(address, >, last);
+    }
+
+    test_reuse_addresses(NULL);
+    test_compare(address_of_a_passing_buffer(SIZE), ==, first);
+    test_compare(test_address(filled(NULL, SIZE, 2)), >, test_address(kept));
+    test_verify(kept, 1);
+}
+
+/* Together the buffers take more addresses than the process may have. */
+static void ulimit_v_only_makes_the_round_shorter(void)
+{
+    const size_t size = 512 * TEST_MIB, most = 128 * size;
+    struct rlimit limit;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    test_skip("a sanitizer's own memory needs terabytes of addresses");
+#endif
+    if (access("/dev/nvidiactl", F_OK) == 0) {
+        test_skip("NVIDIA's driver reserves more addresses than the limit");
+    }
+
+    test_check(getrlimit(RLIMIT_AS, &limit) == 0);
+    limit.rlim_cur = most;
+    test_check(setrlimit(RLIMIT_AS, &limit) == 0);
+    for (size_t taken = 0; taken < (2 * most); taken += size) {
+        address_of_a_passing_buffer(size);
     }
 }
 
-TEST_MAIN(TEST_CASE(a_put_with_an_old_key_reaches_nobody),
-          TEST_CASE_WITH(nor_does_a_message_for_a_freed_buffer, eager),
-          TEST_CASE_WITH(nor_does_a_message_for_a_freed_buffer, pipelined),
-          TEST_CASE_WITH(an_overrun_is_not_taken_for_a_free, inside),
-          TEST_CASE_WITH(an_overrun_is_not_taken_for_a_free, at_the_end),
-          TEST_CASE_WITH(an_overrun_is_not_taken_for_a_free, beyond),
-          TEST_CASE(an_address_returns_after_its_quarantine),
-          TEST_CASE_IN(the_quarantine_gives_way_to_new_buffers, plain))
+TEST_MAIN(TEST_CASE(a_put_with_an_old_key_ends_the_owner),
+          TEST_CASE_WITH(so_does_a_message_for_a_freed_buffer, eager),
+          TEST_CASE_WITH(so_does_a_message_for_a_freed_buffer, pipelined),
+          TEST_CASE_WITH(so_does_an_overrun, inside),
+          TEST_CASE_WITH(so_does_an_overrun, at_the_end),
+          TEST_CASE_WITH(so_does_an_overrun, beyond),
+          TEST_CASE_IN(addresses_rise_and_come_round_past_live_buffers, plain),
+          TEST_CASE_IN(ulimit_v_only_makes_the_round_shorter, cramped))

@@ -7,12 +7,9 @@
 #include "common/domain.h"
 #include "common/fixture.h"
 
-/* A new buffer takes the address of the old. */
-#define REUSE "UCX_VK_RDMA_QUARANTINE=0"
-
-static test_node_t owner = {.name = "owner", .env = {REUSE}};
+static test_node_t owner = {.name = "owner"};
 static test_node_t user  = {.name = "user",
-                            .env  = {REUSE, "UCX_VK_RDMA_ENGINES=queue"}};
+                            .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
 
 typedef struct {
     const test_memory_t *memory;
@@ -39,9 +36,12 @@ static test_completion_t completion;
 
 static test_buffer_t *filled(test_node_t *node, uint64_t seed)
 {
-    const kind_t *kind    = test_arg();
-    test_buffer_t *buffer = test_alloc(node, kind->memory, kind->size);
+    const kind_t *kind = test_arg();
+    test_buffer_t *buffer;
 
+    /* A new buffer takes the address of the old. */
+    test_reuse_addresses(node);
+    buffer = test_alloc(node, kind->memory, kind->size);
     test_fill(test_whole(buffer), seed);
     return buffer;
 }

@@ -23,13 +23,10 @@
 
 static test_node_t nodes[] = {
         {.name = "plain"},
-        {.name = "queued",
-         .env  = {"UCX_VK_RDMA_ENGINES=queue,stream",
-                  "UCX_VK_RDMA_QUARANTINE=2"}},
+        {.name = "queued", .env = {"UCX_VK_RDMA_ENGINES=queue,stream"}},
         {.name = "cramped",
          .env  = {"UCX_VK_RDMA_IMPORT_CACHE=2", "UCX_VK_RDMA_WINDOW_SIZE=8M",
-                  "UCX_VK_RDMA_BOUNCE_SIZE=64K", "UCX_VK_RDMA_PIN_SIZE=4M",
-                  "UCX_VK_RDMA_QUARANTINE=0"}}};
+                  "UCX_VK_RDMA_BOUNCE_SIZE=64K", "UCX_VK_RDMA_PIN_SIZE=4M"}}};
 
 static const test_memory_t *const memories[] = {
         &test_memory_vulkan,       &test_memory_vulkan,
@@ -127,6 +124,10 @@ static void renew(slot_t *slot)
     uint64_t seed = test_random(&state);
 
     empty(slot);
+    if (node != nodes) {
+        test_reuse_addresses(node);
+    }
+
     slot->buffer = test_alloc(node, memory, size);
     slot->model  = malloc(size);
     test_check(slot->model != NULL);

@@ -4,8 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "common/domain.h"
-#include "common/fixture.h"
+#include "fault/interruptions.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SIZE   (4 * TEST_MIB)
+#define SIZE   INTERRUPTED_SIZE
 #define FD_MAX 1024
 
 /* It inherits no fd, and has a directory of its own. */
@@ -41,61 +40,15 @@ static test_node_t tidy   = {.name = "tidy",
 
 static pid_t sleeper;
 
-static test_range_t
-filled(test_node_t *node, const test_memory_t *memory, uint64_t seed)
-{
-    test_range_t range = test_whole(test_alloc(node, memory, SIZE));
-
-    test_fill(range, seed);
-    return range;
-}
-
-static void expect_success(pid_t child)
-{
-    int status = -1;
-
-    test_eventually(waitpid(child, &status, WNOHANG) == child, test_timeout());
-    test_compare(status, ==, 0);
-}
-
-static void have_children(void)
-{
-    pid_t child = test_fork();
-
-    if (child == 0) {
-        execlp("true", "true", (char *)NULL);
-        _exit(EXIT_FAILURE);
-    }
-
-    expect_success(child);
-    /* NOLINTNEXTLINE(cert-env33-c): it is what is tested */
-    test_compare(system("true"), ==, 0);
-}
-
-static void have_a_child_that_exits(void)
-{
-    pid_t child = test_fork();
-
-    if (child == 0) {
-        exit(EXIT_SUCCESS);
-    }
-
-    /* NVIDIA's driver has exit handlers too, and they crash in any child. */
-    if (access("/dev/nvidiactl", F_OK) == 0) {
-        test_eventually(waitpid(child, NULL, WNOHANG) == child, test_timeout());
-    } else {
-        expect_success(child);
-    }
-}
-
 static void children_do_not_disturb_traffic(void)
 {
-    test_range_t mine   = filled(&parent, &test_memory_vulkan, 1);
-    test_range_t theirs = filled(&other, &test_memory_vulkan, 2);
+    test_range_t mine   = filled(&parent, 1);
+    test_range_t theirs = filled(&other, 2);
     test_request_t send, get;
     test_counters_t moved;
     test_key_t key = test_key_pack(theirs);
 
+    exchange_in_every_way(filled(&parent, 3), filled(&other, 4));
     for (unsigned i = 0; i < 5; ++i) {
         test_fill(theirs, i);
         get = test_rma(TEST_OP_GET, mine, &key);
@@ -111,8 +64,7 @@ static void children_do_not_disturb_traffic(void)
     }
 
     test_key_release(&key);
-    moved = test_transfer(TEST_OP_GET, filled(&parent, &test_memory_vulkan, 3),
-                          theirs);
+    moved = test_transfer(TEST_OP_GET, filled(&parent, 3), theirs);
     test_expect_zero_copy(&moved, SIZE);
 }
 
@@ -120,8 +72,7 @@ static void children_do_not_disturb_traffic(void)
  * they hold is the plugin's or the driver's. */
 static void trade(test_node_t *a, test_node_t *b)
 {
-    test_range_t ranges[] = {filled(a, &test_memory_vulkan, 1),
-                             filled(b, &test_memory_vulkan, 2)};
+    test_range_t ranges[] = {filled(a, 1), filled(b, 2)};
     test_ticket_t ticket;
 
     for (unsigned i = 0; i < 2; ++i) {
@@ -136,19 +87,36 @@ static void trade(test_node_t *a, test_node_t *b)
 /* The child runs the exit handlers, which must leave the parent's alone. */
 static void a_childs_exit_revokes_nothing(void)
 {
-    test_range_t mine    = filled(&tidy, &test_memory_vulkan, 1);
-    test_range_t theirs  = filled(&other, &test_memory_vulkan, 2);
+    test_range_t mine    = filled(&tidy, 1);
+    test_range_t theirs  = filled(&other, 2);
     test_ticket_t ticket = test_ticket_issue(TEST_DOMAIN_PEER, mine);
 
     trade(&tidy, &other);
     test_run(&tidy, have_a_child_that_exits);
-    test_claim_output(&tidy,
-                      "UCX +WARN +[^v]"); /* UCX's, on what is still open */
 
     test_ok(test_ticket_use(&ticket, TEST_GET_ZCOPY, theirs));
     test_verify(theirs, 1);
     test_ticket_withdraw(&ticket);
     trade(&tidy, &other);
+}
+
+/* Its allocations would take space in the parent's blocks. */
+static void a_child_is_refused_gpu_memory(void)
+{
+    test_range_t mine = test_filled(NULL, &test_memory_vulkan, 100, 1);
+    pid_t child       = test_fork();
+    void *address;
+
+    if (child == 0) {
+        test_refused(vkrdma_alloc(100, &address), UCS_ERR_UNSUPPORTED, "fork");
+        test_refused(vkrdma_memcpy(test_address(mine), "x", 1),
+                     UCS_ERR_UNSUPPORTED, "fork");
+        test_ok(vkrdma_free(test_address(mine)));
+        _exit(EXIT_SUCCESS);
+    }
+
+    expect_success(child);
+    test_verify(mine, 1);
 }
 
 static void start_sleeper(void)
@@ -169,9 +137,10 @@ static void end_sleeper(void)
 /* After a fork, a write gives the parent new pages in place of pinned ones. */
 static void host_memory_stays_the_parents(void)
 {
-    test_range_t host = filled(&parent, &test_memory_host, 1);
-    test_range_t gpu  = filled(&other, &test_memory_vulkan, 2);
+    test_range_t host = test_filled(&parent, &test_memory_host, SIZE, 1);
+    test_range_t gpu  = filled(&other, 2);
 
+    exchange_in_every_way(filled(&parent, 3), gpu);
     test_transfer(TEST_OP_PUT, host, gpu);
     test_run(&parent, start_sleeper);
     test_transfer(TEST_OP_PUT, host, gpu);
@@ -238,11 +207,11 @@ static void leave(void *arg)
 
 static void exit_needs_no_clean_up(void)
 {
-    test_range_t mine   = filled(&parent, &test_memory_vulkan, 1);
-    test_range_t theirs = filled(&other, &test_memory_vulkan, 2);
+    test_range_t mine   = filled(&parent, 1);
+    test_range_t theirs = filled(&other, 2);
     test_key_t key      = test_key_pack(theirs);
 
-    test_transfer(TEST_OP_TAG, mine, theirs);
+    exchange_in_every_way(mine, theirs);
     test_rma(TEST_OP_GET, mine, &key);
     test_call_begin(&parent, leave, NULL, 0);
     test_compare(test_node_wait(&parent), ==, 0);
@@ -295,7 +264,16 @@ static void a_hundred_contexts_leave_nothing(void)
     test_compare(test_count_fds(NULL), <=, fds);
 }
 
-TEST_MAIN(TEST_CASE(children_do_not_disturb_traffic),
+#define FOR_EACH_MEMORY(_run) \
+    TEST_CASE_WITH(_run, test_memory_vulkan), \
+            TEST_CASE_WITH(_run, test_memory_vk_buffer), \
+            TEST_CASE_WITH(_run, test_memory_vk_memory), \
+            TEST_CASE_WITH(_run, test_memory_vk_fd)
+
+TEST_MAIN(FOR_EACH_MEMORY(children_follow_zero_copy_traffic),
+          TEST_CASE_IN(a_child_is_refused_gpu_memory, parent),
+          TEST_CASE_WITH(an_exit_handler_can_send, test_memory_vulkan),
+          TEST_CASE(children_do_not_disturb_traffic),
           TEST_CASE(a_childs_exit_revokes_nothing),
           TEST_CASE(host_memory_stays_the_parents),
           TEST_CASE(no_fd_survives_exec), TEST_CASE(nothing_is_left_on_disk),

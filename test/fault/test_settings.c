@@ -50,7 +50,6 @@ static void a_bad_value_is_refused_by_name(void)
                                            PREFIX "BOUNCE_SIZE=inf",
                                            PREFIX "IMPORT_CACHE=many",
                                            PREFIX "PEER_TIMEOUT=0",
-                                           PREFIX "STOP_TIMEOUT=0",
                                            PREFIX "PEER_TIMEOUT=soon"};
     ucs_status_t status                 = UCS_OK;
     char pattern[128];

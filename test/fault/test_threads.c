@@ -13,17 +13,14 @@
 #define THREADS 8
 #define ROUNDS  25
 
-/* One thread's address goes straight to another. */
-#define REUSE "UCX_VK_RDMA_QUARANTINE=0"
-
 #define NODES(_name, _flags, _engines) \
     static test_node_t _name[2] = { \
             {#_name "_0", \
              _flags, \
-             {"UCX_TLS=sm,self,vk_rdma", "UCX_NET_DEVICES", REUSE}}, \
+             {"UCX_TLS=sm,self,vk_rdma", "UCX_NET_DEVICES"}}, \
             {#_name "_1", \
              _flags, \
-             {"UCX_TLS=sm,self,vk_rdma", "UCX_NET_DEVICES", REUSE, _engines}}}
+             {"UCX_TLS=sm,self,vk_rdma", "UCX_NET_DEVICES", _engines}}}
 
 NODES(spinning, TEST_NODE_THREADS, "UCX_VK_RDMA_ENGINES=queue");
 NODES(sleeping, TEST_NODE_THREADS | TEST_NODE_WAKEUP,

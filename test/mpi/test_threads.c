@@ -1,6 +1,6 @@
 /*
  * MPI_THREAD_MULTIPLE: eight threads of each rank allocate, transfer and free,
- * so that addresses are reused while other transfers are in flight; and two
+ * so that memory is used again while other transfers are in flight; and two
  * threads flush one window.
  *
  * SPDX-License-Identifier: BSD-3-Clause

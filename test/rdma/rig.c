@@ -21,7 +21,6 @@
           "UCX_VK_RDMA_PEER=n", \
           "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES=ze-device", \
           "UCX_RNDV_FRAG_ALLOC_COUNT=host:4", \
-          "UCX_VK_RDMA_QUARANTINE=0", \
           RIG_REFUSE } \
     }
 
@@ -226,6 +225,8 @@ void a_reused_address_brings_no_old_data(void)
         old_dst = dst->address;
         test_free(src);
         test_free(dst);
+        test_reuse_addresses(&alice);
+        test_reuse_addresses(&bob);
     }
 
     test_compare(reused, ==, TEST_COUNT(rig_ops));

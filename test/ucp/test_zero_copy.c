@@ -10,8 +10,7 @@
 
 static test_node_t alice  = {.name = "alice"};
 static test_node_t bob    = {.name = "bob"};
-static test_node_t reuser = {.name = "reuser",
-                             .env  = {"UCX_VK_RDMA_QUARANTINE=0"}};
+static test_node_t reuser = {.name = "reuser"};
 
 static const matrix_t pair = {&alice, &bob, 6 * TEST_MIB,
                               matrix_judge_zero_copy};
@@ -182,6 +181,7 @@ static void an_address_that_is_used_again_has_the_new_bytes(void)
     test_op_t op;
 
     for (unsigned i = 0; i < 20; ++i) {
+        test_reuse_addresses(&reuser);
         a = test_alloc(&reuser, &test_memory_vulkan, sizes[i / 10]);
         reused += (a->address == last);
         last  = a->address;

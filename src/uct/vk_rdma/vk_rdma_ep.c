@@ -60,18 +60,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     vkrdma_place_t local       = vkrdma_place_local(buffer);
     vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
-    int may_drop               = is_put && !iface->addr.is_peer &&
-                   (rkey == UCT_INVALID_RKEY) &&
-                   ((params->cookie == NULL) ||
-                    uct_vk_rdma_cookie_is_unheard(params->cookie));
     const vkrdma_remote_t *key;
     vkrdma_place_t dst, src;
     ucs_status_t status;
-
-    if (may_drop && ucs_unlikely(remote_addr == iface->dropped_end) &&
-        uct_vk_rdma_failure_drop(iface, remote_addr, length)) {
-        return UCS_OK;
-    }
 
     if (iface->addr.is_peer && (length != 0)) {
         if (ucs_unlikely((rkey == 0) || (rkey == UCT_INVALID_RKEY))) {
@@ -97,10 +88,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
                                          params) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
-        return (may_drop &&
-                uct_vk_rdma_failure_drop(iface, remote_addr, length)) ?
-                       UCS_OK :
-                       uct_vk_rdma_failure_refuse(ep, is_put, params, status);
+        return uct_vk_rdma_failure_refuse(ep, is_put, params, status);
     }
 
     vkrdma_counters_add(&iface->copier.counters,
@@ -331,7 +319,8 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_ep_t, const uct_ep_params_t *params)
                               ucs_derived_of(params->iface, uct_base_iface_t));
     memcpy(&self->remote, params->iface_addr, sizeof(self->remote));
     self->pending = 0;
-    uct_vk_rdma_failure_init(self);
+    self->status  = UCS_OK;
+    self->failure = UCS_OK;
     return UCS_OK;
 }
 

@@ -12,10 +12,9 @@
 typedef struct uct_vk_rdma_ep {
     uct_base_ep_t super;
     uct_vk_rdma_iface_addr_t remote;
-    unsigned pending;    /* Its requests in the interface's queue */
-    ucs_status_t status; /* Once it has failed, what each operation returns */
-    atomic_int failure;  /* What "status" is about to become */
-    vkrdma_stop_watch_t watch;
+    unsigned pending;     /* Its requests in the interface's queue */
+    ucs_status_t status;  /* Once it has failed, what each operation returns */
+    ucs_status_t failure; /* What "status" is about to become */
 } uct_vk_rdma_ep_t;
 
 static inline uct_vk_rdma_iface_t *

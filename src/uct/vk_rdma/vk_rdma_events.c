@@ -10,7 +10,6 @@
 
 #include "vk_rdma_events.h"
 
-#include "core/arena.h"
 #include "core/driver.h"
 #include "vk_rdma_types.h"
 #include "vk_rdma_version.h"
@@ -18,7 +17,21 @@
 #include <ucm/event/event.h>
 #include <ucs/config/global_opts.h>
 
+/* How many frees in the arena UCX hears of as one. Each event takes memory in
+ * its registration cache until the next registration, which may never come. */
+#define UCT_VK_RDMA_FREES_PER_EVENT 4096
+
 static atomic_int uct_vk_rdma_cuda_in_use;
+
+/* The segments of the arena that the caches have heard of */
+static atomic_uint uct_vk_rdma_segments_announced;
+
+/* Addresses that cover the frees which UCX has yet to hear of */
+static struct {
+    pthread_mutex_t lock;
+    uintptr_t start, end;
+    unsigned count;
+} uct_vk_rdma_freed = {PTHREAD_MUTEX_INITIALIZER, UINTPTR_MAX};
 
 /* To one handler, or to all if that is NULL. */
 static void uct_vk_rdma_event(ucm_event_handler_t *handler,
@@ -54,36 +67,84 @@ static int uct_vk_rdma_events_cover(const vkrdma_region_t *region)
     return (region->origin != VKRDMA_REGION_DETECTED) || uct_vk_rdma_types.cuda;
 }
 
-/* A whole segment is announced, so that a freed address is still ours. */
-static void uct_vk_rdma_events_announce(vkrdma_region_t *region, void *handler)
+/* Whole segments are announced, so that a freed address is still ours. Returns
+ * how many there are. */
+static unsigned
+uct_vk_rdma_events_announce_arena(unsigned first, ucm_event_handler_t *handler)
 {
-    const vkrdma_segment_t *segment = vkrdma_arena_find(region->address);
+    const vkrdma_segment_t *segment;
+    unsigned i;
 
-    if (segment != NULL) {
+    for (i = first; (segment = vkrdma_arena_segment(i)) != NULL; ++i) {
         uct_vk_rdma_events_anchor(handler);
         uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC, segment->address,
                           segment->length);
-    } else if (uct_vk_rdma_events_cover(region)) {
+    }
+    return i;
+}
+
+static void uct_vk_rdma_events_announce(vkrdma_region_t *region, void *handler)
+{
+    if (!region->reserved && uct_vk_rdma_events_cover(region)) {
         uct_vk_rdma_events_anchor(handler);
         uct_vk_rdma_event(handler, UCM_EVENT_MEM_TYPE_ALLOC, region->address,
                           region->length);
     }
 }
 
+/* Called with the lock. Unlike a free, an unmapping leaves the memory-type
+ * cache as it is, so it may cover live regions: UCP registers those again. */
+static void uct_vk_rdma_events_report_freed(void)
+{
+    ucm_vm_munmap((void *)uct_vk_rdma_freed.start,
+                  uct_vk_rdma_freed.end - uct_vk_rdma_freed.start);
+    uct_vk_rdma_freed.start = UINTPTR_MAX;
+    uct_vk_rdma_freed.end   = 0;
+    uct_vk_rdma_freed.count = 0;
+}
+
 static void uct_vk_rdma_events_published(vkrdma_region_t *region)
 {
-    uct_vk_rdma_events_announce(region, NULL);
+    if (!region->reserved) {
+        uct_vk_rdma_events_announce(region, NULL);
+        return;
+    }
+
+    uct_vk_rdma_segments_announced = uct_vk_rdma_events_announce_arena(
+            uct_vk_rdma_segments_announced, NULL);
+
+    /* An address that comes round again must not find its old registration. */
+    pthread_mutex_lock(&uct_vk_rdma_freed.lock);
+    if ((region->range.start < uct_vk_rdma_freed.end) &&
+        (region->range.end > uct_vk_rdma_freed.start)) {
+        uct_vk_rdma_events_report_freed();
+    }
+    pthread_mutex_unlock(&uct_vk_rdma_freed.lock);
+}
+
+static void uct_vk_rdma_events_note_freed(const vkrdma_arena_range_t *range)
+{
+    pthread_mutex_lock(&uct_vk_rdma_freed.lock);
+    uct_vk_rdma_freed.start = ucs_min(uct_vk_rdma_freed.start, range->start);
+    uct_vk_rdma_freed.end   = ucs_max(uct_vk_rdma_freed.end, range->end);
+    if (++uct_vk_rdma_freed.count == UCT_VK_RDMA_FREES_PER_EVENT) {
+        uct_vk_rdma_events_report_freed();
+    }
+    pthread_mutex_unlock(&uct_vk_rdma_freed.lock);
 }
 
 static void uct_vk_rdma_events_retired(vkrdma_region_t *region)
 {
-    if (uct_vk_rdma_events_cover(region)) {
-        uct_vk_rdma_event(NULL, UCM_EVENT_MEM_TYPE_FREE, region->address,
-                          region->length);
-    }
-
-    if (region->reserved) {
-        uct_vk_rdma_events_announce(region, NULL);
+    if (!region->reserved) {
+        if (uct_vk_rdma_events_cover(region)) {
+            uct_vk_rdma_event(NULL, UCM_EVENT_MEM_TYPE_FREE, region->address,
+                              region->length);
+        }
+    } else if (region->offered) {
+        /* A NIC's registration keeps the memory allocated. */
+        ucm_vm_munmap(region->address, region->length);
+    } else {
+        uct_vk_rdma_events_note_freed(&region->range);
     }
 }
 
@@ -111,6 +172,7 @@ int uct_vk_rdma_events_cuda_in_use(void)
 static void uct_vk_rdma_events_existing(ucm_event_handler_t *handler)
 {
     if ((handler == NULL) || (handler->events & UCM_EVENT_MEM_TYPE_ALLOC)) {
+        (void)uct_vk_rdma_events_announce_arena(0, handler);
         vkrdma_region_foreach(NULL, SIZE_MAX, uct_vk_rdma_events_announce,
                               handler);
         if (uct_vk_rdma_cuda_in_use) {

@@ -1,13 +1,12 @@
 /*
- * Failing the endpoint of a peer that has ended, stays stopped or waits for a
- * copy that failed; and the copies whose status UCP drops or cannot take.
+ * One rule for a copy that cannot be made: the request fails where UCP has a
+ * way to say so, and otherwise the process ends.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "vk_rdma_failure.h"
 
-#include "core/arena.h"
 #include "vk_rdma_md.h"
 
 #include <ucs/datastruct/callbackq.h>
@@ -28,41 +27,19 @@ static unsigned uct_vk_rdma_failure_report(void *arg)
     return 1;
 }
 
-/* From any thread. The handler may destroy the endpoint, so it is called from
- * the worker's progress. */
+/* The handler may destroy the endpoint, so it is called from the worker's
+ * progress. */
 static void
 uct_vk_rdma_failure_schedule(uct_vk_rdma_ep_t *ep, ucs_status_t status)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
-    int none                   = UCS_OK;
 
-    if (atomic_compare_exchange_strong(&ep->failure, &none, status)) {
+    if (ep->failure == UCS_OK) {
+        ep->failure = status;
         ucs_callbackq_add_oneshot(&iface->worker->progress_q, ep,
                                   uct_vk_rdma_failure_report, ep);
         uct_vk_rdma_iface_wake_now(iface);
     }
-}
-
-static void uct_vk_rdma_failure_stopped(vkrdma_stop_watch_t *watch)
-{
-    vkrdma_error("process %u has stayed stopped, so its endpoint fails: raise "
-                 "UCX_VK_RDMA_STOP_TIMEOUT to wait for it",
-                 watch->process.pid);
-    uct_vk_rdma_failure_schedule(ucs_container_of(watch, uct_vk_rdma_ep_t,
-                                                  watch),
-                                 UCS_ERR_ENDPOINT_TIMEOUT);
-}
-
-void uct_vk_rdma_failure_init(uct_vk_rdma_ep_t *ep)
-{
-    uct_md_h md = uct_vk_rdma_ep_iface(ep)->super.md;
-
-    ep->status        = UCS_OK;
-    ep->failure       = UCS_OK;
-    ep->watch.process = ep->remote.process;
-    ep->watch.always  = &ucs_derived_of(md, uct_vk_rdma_md_t)->watches;
-    ep->watch.expired = uct_vk_rdma_failure_stopped;
-    vkrdma_stop_watch_add(&ep->watch);
 }
 
 static int uct_vk_rdma_failure_match(const ucs_callbackq_elem_t *elem, void *ep)
@@ -72,7 +49,6 @@ static int uct_vk_rdma_failure_match(const ucs_callbackq_elem_t *elem, void *ep)
 
 void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep)
 {
-    vkrdma_stop_watch_remove(&ep->watch);
     vkrdma_copier_disown(&uct_vk_rdma_ep_iface(ep)->copier, ep);
     ucs_callbackq_remove_oneshot(&uct_vk_rdma_ep_iface(ep)->worker->progress_q,
                                  ep, uct_vk_rdma_failure_match, ep);
@@ -95,40 +71,22 @@ static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
     }
 }
 
-/* Nobody can read those bytes, and UCP would abort if it heard of the failure.
- * The pieces of one message are reported once. */
-int uct_vk_rdma_failure_drop(uct_vk_rdma_iface_t *iface, uint64_t address,
-                             size_t length)
-{
-    if (!vkrdma_arena_was_freed((const void *)address, length)) {
-        return 0;
-    }
-
-    if (address != iface->dropped_end) {
-        vkrdma_error("the bytes that arrive for %p are dropped: keep a buffer "
-                     "until its receives, and its peers' puts, have completed",
-                     (void *)address);
-    }
-
-    iface->dropped_end = address + length;
-    return 1;
-}
-
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
                                         const vkrdma_copier_params_t *params,
                                         ucs_status_t status)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     void *cookie               = params->cookie;
+    int fails_ep               = (params->owner != NULL) ||
+                   (iface->addr.is_peer &&
+                    (status == UCS_ERR_CONNECTION_RESET));
 
-    /* A peer that has revoked its key wants no bytes, and UCP does hear of a
-     * get that is refused at once. */
-    if (!iface->addr.is_peer || vkrdma_is_driver_failure(status)) {
+    /* A peer that has ended, or has given its request up, wants no bytes. */
+    if (!fails_ep || vkrdma_is_driver_failure(status)) {
         uct_vk_rdma_failure_check_heard(cookie, status);
     }
 
-    if ((params->owner != NULL) ||
-        (iface->addr.is_peer && (status == UCS_ERR_CONNECTION_RESET))) {
+    if (fails_ep) {
         uct_vk_rdma_failure_schedule(ep, status);
     }
 

@@ -18,14 +18,8 @@ static inline int uct_vk_rdma_cookie_is_unheard(const void *cookie)
     return ((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD) != 0;
 }
 
-/* Begin and end an endpoint's part in this. */
-void uct_vk_rdma_failure_init(uct_vk_rdma_ep_t *ep);
+/* Before an endpoint is destroyed. */
 void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep);
-
-/* For a staging write that cannot be made: whether to skip it and report no
- * failure, as its buffer was freed. */
-int uct_vk_rdma_failure_drop(uct_vk_rdma_iface_t *iface, uint64_t address,
-                             size_t length);
 
 /* What an operation returns that was refused with "status". */
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,

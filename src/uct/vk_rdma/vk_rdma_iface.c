@@ -289,10 +289,8 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
 
     self->addr.is_peer = (md->component == &uct_vk_rdma_peer_component);
     self->addr.id      = id;
-    self->addr.process = vkrdma_process_self();
     self->worker       = worker;
     self->dispatching  = 0;
-    self->dropped_end  = 0;
     self->timer_fd     = -1;
     self->alarms       = 0;
     self->alarms_seen  = 0;

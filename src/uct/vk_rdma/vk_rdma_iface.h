@@ -8,7 +8,6 @@
 #define UCT_VK_RDMA_IFACE_H_
 
 #include "core/copier.h"
-#include "share/stop.h"
 #include "vk_rdma_version.h"
 
 /* The most zero-copy operations in flight; the rest wait as pending. */
@@ -18,7 +17,6 @@
 typedef struct UCS_S_PACKED {
     uint8_t is_peer;
     uint64_t id;
-    vkrdma_process_t process;
 } uct_vk_rdma_iface_addr_t;
 
 typedef struct uct_vk_rdma_iface {
@@ -27,8 +25,7 @@ typedef struct uct_vk_rdma_iface {
     uct_vk_rdma_iface_addr_t addr;
     vkrdma_copier_t copier;
     ucs_list_link_t pending;
-    int dispatching;      /* A pending request is being run */
-    uint64_t dropped_end; /* Of the last write to a freed buffer */
+    int dispatching; /* A pending request is being run */
     atomic_int timer_fd;
     atomic_uint alarms; /* Calls of uct_vk_rdma_iface_wake_now() */
     unsigned alarms_seen;

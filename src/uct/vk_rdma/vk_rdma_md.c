@@ -32,7 +32,7 @@ uct_vk_rdma_query_md_resources(uct_component_t *component,
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p)
 {
-    uct_vk_rdma_md_t *md;
+    uct_md_t *md;
 
     uct_vk_rdma_types_init();
     if (uct_vk_rdma_types.all == 0) {
@@ -44,9 +44,9 @@ ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
         return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a domain");
     }
 
-    md->super.ops       = ops;
-    md->super.component = component;
-    *md_p               = &md->super;
+    md->ops       = ops;
+    md->component = component;
+    *md_p         = md;
     return UCS_OK;
 }
 

@@ -13,11 +13,6 @@
 #include "core/base.h"
 #include "vk_rdma_version.h"
 
-typedef struct uct_vk_rdma_md {
-    uct_md_t super;
-    atomic_int watches; /* For stopped peers, on all of its endpoints */
-} uct_vk_rdma_md_t;
-
 extern uct_component_t uct_vk_rdma_copy_component;
 extern uct_component_t uct_vk_rdma_peer_component;
 

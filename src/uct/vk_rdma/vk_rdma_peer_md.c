@@ -5,10 +5,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/config.h"
 #include "share/grant.h"
 #include "share/remote.h"
-#include "share/stop.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_types.h"
 
@@ -66,16 +64,6 @@ uct_vk_rdma_peer_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     return uct_vk_rdma_md_dereg_done(params);
 }
 
-static void uct_vk_rdma_peer_md_watch(uct_md_h md)
-{
-    atomic_int *watches = &ucs_derived_of(md, uct_vk_rdma_md_t)->watches;
-
-    if (!*watches) {
-        *watches = 1;
-        vkrdma_stop_look();
-    }
-}
-
 static ucs_status_t
 uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
                            size_t length,
@@ -88,7 +76,6 @@ uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
      * of that mode in no other way. */
     if ((params->field_mask & UCT_MD_MKEY_PACK_FIELD_FLAGS) &&
         (params->flags & UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA)) {
-        uct_vk_rdma_peer_md_watch(md);
         key.flags |= VKRDMA_KEY_AWAITED;
         vkrdma_key_seal(&key);
     }
@@ -191,13 +178,7 @@ static ucs_status_t
 uct_vk_rdma_peer_md_open(uct_component_t *component, const char *md_name,
                          const uct_md_config_t *config, uct_md_h *md_p)
 {
-    ucs_status_t status = uct_vk_rdma_md_open(component,
-                                              &uct_vk_rdma_peer_md_ops, md_p);
-
-    if ((status == UCS_OK) && vkrdma_config.watch_all) {
-        uct_vk_rdma_peer_md_watch(*md_p);
-    }
-    return status;
+    return uct_vk_rdma_md_open(component, &uct_vk_rdma_peer_md_ops, md_p);
 }
 
 uct_component_t uct_vk_rdma_peer_component = {

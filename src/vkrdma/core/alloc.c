@@ -82,7 +82,11 @@ ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
             .origin = origin,
             .routes = routes & UCS_MASK(VKRDMA_ROUTE_LAST),
     };
-    ucs_status_t status;
+    ucs_status_t status = vkrdma_region_check_process();
+
+    if (status != UCS_OK) {
+        return status;
+    }
 
     if ((length <= VKRDMA_SLAB_REGION_MAX) &&
         vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->can_suballocate(gpu,

@@ -1,41 +1,33 @@
 /*
- * First-fit allocation of inaccessible address ranges. A released range first
- * waits in quarantine, since UCP stages by bare address, and bytes that are
- * still on their way would reach its next owner.
+ * Giving out inaccessible address ranges in rising order. UCP stages by bare
+ * address, so bytes that are on their way to a freed buffer would reach the
+ * next owner of its address. That comes only after a turn through terabytes.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "core/arena.h"
 
-#include "core/config.h"
-
-#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#define VKRDMA_ARENA_SEGMENTS   256
-#define VKRDMA_ARENA_NOTES      1024
-#define VKRDMA_ARENA_SEGMENT    (64 * UCS_GBYTE)
-#define VKRDMA_ARENA_LAST_DITCH (64 * UCS_MBYTE) /* Under "ulimit -v" */
+#define VKRDMA_ARENA_SEGMENTS 256
+#define VKRDMA_ARENA_SEGMENT  (4 * UCS_TBYTE)
 
-typedef struct {
-    ucs_list_link_t link;
-    uintptr_t start, end;
-} vkrdma_hole_t;
+/* A segment takes no more than this fraction of "ulimit -v". */
+#define VKRDMA_ARENA_LIMIT_SHARE 16
 
-typedef struct {
-    uintptr_t start, end;
-} vkrdma_note_t;
-
-static pthread_mutex_t vkrdma_arena_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(vkrdma_arena_holes);      /* In order of address */
-static UCS_LIST_HEAD(vkrdma_arena_quarantine); /* Oldest first */
-static unsigned vkrdma_arena_quarantined;
-static vkrdma_note_t vkrdma_arena_notes[VKRDMA_ARENA_NOTES]; /* A ring */
-static unsigned vkrdma_arena_noted;
 static vkrdma_segment_t vkrdma_arena_segments[VKRDMA_ARENA_SEGMENTS];
 static atomic_uint vkrdma_arena_count;
+static pthread_mutex_t vkrdma_arena_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Where the search for the next range starts */
+static struct {
+    vkrdma_segment_t *segment;
+    uintptr_t address;
+    ucs_list_link_t *above; /* The first range from there, or the list's head */
+} vkrdma_arena_cursor;
 
 const vkrdma_segment_t *vkrdma_arena_find(const void *address)
 {
@@ -51,182 +43,128 @@ const vkrdma_segment_t *vkrdma_arena_find(const void *address)
     return NULL;
 }
 
-static size_t vkrdma_arena_page(void)
+const vkrdma_segment_t *vkrdma_arena_segment(unsigned index)
 {
-    return (size_t)sysconf(_SC_PAGESIZE);
+    return (index < vkrdma_arena_count) ? &vkrdma_arena_segments[index] : NULL;
 }
 
-/* Whole pages, and one more so that no range runs on into the next. */
-static size_t vkrdma_arena_extent(size_t offset, size_t length)
+static void vkrdma_arena_enter(size_t index)
 {
-    size_t page = vkrdma_arena_page();
+    vkrdma_segment_t *segment = &vkrdma_arena_segments[index];
 
-    return vkrdma_align_up((offset % page) + length, page) + page;
+    vkrdma_arena_cursor.segment = segment;
+    vkrdma_arena_cursor.address = (uintptr_t)segment->address;
+    vkrdma_arena_cursor.above   = segment->ranges.next;
 }
 
-/* Without memory for a new hole the addresses are lost, which is harmless. */
-static void vkrdma_arena_add_hole(uintptr_t start, uintptr_t end)
+/* Move the cursor up its segment until "extent" bytes from it are free. */
+static int vkrdma_arena_seek_in_segment(size_t extent)
 {
-    vkrdma_hole_t *hole, *next, *spare = NULL;
+    const vkrdma_segment_t *segment = vkrdma_arena_cursor.segment;
+    const vkrdma_arena_range_t *range;
 
-    ucs_list_for_each_safe (hole, next, &vkrdma_arena_holes, link) {
-        if (hole->start > end) {
-            break;
+    while (vkrdma_arena_cursor.above != &segment->ranges) {
+        range = ucs_container_of(vkrdma_arena_cursor.above,
+                                 vkrdma_arena_range_t, link);
+        if ((range->start - vkrdma_arena_cursor.address) >= extent) {
+            return 1;
         }
 
-        if (hole->end >= start) {
-            start = ucs_min(start, hole->start);
-            end   = ucs_max(end, hole->end);
-            ucs_list_del(&hole->link);
-            free(spare);
-            spare = hole;
-        }
+        vkrdma_arena_cursor.address = range->end;
+        vkrdma_arena_cursor.above   = range->link.next;
     }
 
-    spare = (spare != NULL) ? spare : malloc(sizeof(*spare));
-    if (spare != NULL) {
-        spare->start = start;
-        spare->end   = end;
-        ucs_list_insert_before(&hole->link, &spare->link);
-    }
+    return ((uintptr_t)segment->address + segment->length -
+            vkrdma_arena_cursor.address) >= extent;
 }
 
-static int vkrdma_arena_grow(size_t length)
+/* The same, once round the whole arena. */
+static int vkrdma_arena_seek(size_t extent)
 {
+    unsigned i, count = vkrdma_arena_count;
+
+    for (i = 0; (count != 0) && (i <= count); ++i) {
+        if (vkrdma_arena_seek_in_segment(extent)) {
+            return 1;
+        }
+
+        vkrdma_arena_enter(
+                (vkrdma_arena_cursor.segment - vkrdma_arena_segments + 1) %
+                count);
+    }
+    return 0;
+}
+
+/* Add a segment, as large as can be had, and move the cursor to its start. */
+static int vkrdma_arena_grow(size_t extent, size_t page)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    vkrdma_segment_t *segment;
+    size_t wanted, length;
     void *address;
 
     if (vkrdma_arena_count == VKRDMA_ARENA_SEGMENTS) {
         return 0;
     }
 
-    /* The last page is never given out, so holes of two segments stay apart. */
-    address = mmap(NULL, length + vkrdma_arena_page(), PROT_NONE,
-                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    (void)getrlimit(RLIMIT_AS, &limit);
+    wanted = ucs_min(limit.rlim_cur / VKRDMA_ARENA_LIMIT_SHARE,
+                     VKRDMA_ARENA_SEGMENT);
+    do {
+        length  = ucs_max(vkrdma_align_down(wanted, page), extent);
+        address = mmap(NULL, length, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        wanted /= 8;
+    } while ((address == MAP_FAILED) && (length > extent));
     if (address == MAP_FAILED) {
         return 0;
     }
 
-    vkrdma_arena_segments[vkrdma_arena_count] = (vkrdma_segment_t){address,
-                                                                   length};
-    ++vkrdma_arena_count;
-    vkrdma_arena_add_hole((uintptr_t)address, (uintptr_t)address + length);
+    (void)madvise(address, length, MADV_DONTDUMP);
+    segment          = &vkrdma_arena_segments[vkrdma_arena_count];
+    segment->address = address;
+    segment->length  = length;
+    ucs_list_head_init(&segment->ranges);
+    vkrdma_arena_enter(vkrdma_arena_count++);
     return 1;
 }
 
-static void vkrdma_arena_forget(uintptr_t start, uintptr_t end)
+ucs_status_t vkrdma_arena_reserve(vkrdma_arena_range_t *range, size_t offset,
+                                  size_t length, void **address_p)
 {
-    vkrdma_note_t *note;
-
-    for (note = vkrdma_arena_notes;
-         note < (vkrdma_arena_notes + VKRDMA_ARENA_NOTES); ++note) {
-        if ((note->start < end) && (note->end > start)) {
-            *note = (vkrdma_note_t){0, 0};
-        }
-    }
-}
-
-static uintptr_t vkrdma_arena_take(size_t extent)
-{
-    vkrdma_hole_t *hole;
-    uintptr_t start;
-
-    ucs_list_for_each (hole, &vkrdma_arena_holes, link) {
-        if ((hole->end - hole->start) >= extent) {
-            start = hole->start;
-            hole->start += extent;
-            if (hole->start == hole->end) {
-                ucs_list_del(&hole->link);
-                free(hole);
-            }
-            vkrdma_arena_forget(start, start + extent);
-            return start;
-        }
-    }
-    return 0;
-}
-
-static void vkrdma_arena_discharge(void)
-{
-    vkrdma_hole_t *oldest = ucs_list_extract_head(&vkrdma_arena_quarantine,
-                                                  vkrdma_hole_t, link);
-
-    --vkrdma_arena_quarantined;
-    vkrdma_arena_add_hole(oldest->start, oldest->end);
-    free(oldest);
-}
-
-ucs_status_t
-vkrdma_arena_reserve(size_t offset, size_t length, void **address_p)
-{
-    size_t extent   = vkrdma_arena_extent(offset, length);
-    uintptr_t start = 0;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    /* Whole pages, and one more so that no range runs on into the next */
+    size_t extent = vkrdma_align_up((offset % page) + length, page) + page;
+    int found;
 
     pthread_mutex_lock(&vkrdma_arena_lock);
-    if (length < (SIZE_MAX / 2)) {
-        /* The quarantine never makes the arena grow. */
-        while (((start = vkrdma_arena_take(extent)) == 0) &&
-               (vkrdma_arena_quarantined != 0)) {
-            vkrdma_arena_discharge();
-        }
-
-        if ((start == 0) &&
-            (vkrdma_arena_grow(ucs_max(extent, VKRDMA_ARENA_SEGMENT)) ||
-             vkrdma_arena_grow(ucs_max(extent, VKRDMA_ARENA_LAST_DITCH)))) {
-            start = vkrdma_arena_take(extent);
-        }
+    found = (length < (SIZE_MAX / 2)) &&
+            (vkrdma_arena_seek(extent) || vkrdma_arena_grow(extent, page));
+    if (found) {
+        range->start                = vkrdma_arena_cursor.address;
+        range->end                  = range->start + extent;
+        vkrdma_arena_cursor.address = range->end;
+        ucs_list_insert_before(vkrdma_arena_cursor.above, &range->link);
     }
     pthread_mutex_unlock(&vkrdma_arena_lock);
 
-    if (start == 0) {
+    if (!found) {
         return vkrdma_fail(UCS_ERR_NO_MEMORY,
                            "no address space is left for %zu bytes: raise "
                            "ulimit -v, or free some memory",
                            length);
     }
 
-    *address_p = (void *)(start + (offset % vkrdma_arena_page()));
+    *address_p = (void *)(range->start + (offset % page));
     return UCS_OK;
 }
 
-void vkrdma_arena_release(void *address, size_t length)
-{
-    vkrdma_hole_t *hole = malloc(sizeof(*hole));
-
-    if (hole == NULL) {
-        return;
-    }
-
-    hole->start = vkrdma_align_down((uintptr_t)address, vkrdma_arena_page());
-    hole->end   = hole->start + vkrdma_arena_extent((uintptr_t)address, length);
-
-    pthread_mutex_lock(&vkrdma_arena_lock);
-    ucs_list_add_tail(&vkrdma_arena_quarantine, &hole->link);
-    if (++vkrdma_arena_quarantined > vkrdma_config.quarantine) {
-        vkrdma_arena_discharge();
-    }
-    pthread_mutex_unlock(&vkrdma_arena_lock);
-}
-
-void vkrdma_arena_note_freed(const void *address, size_t length)
+void vkrdma_arena_release(vkrdma_arena_range_t *range)
 {
     pthread_mutex_lock(&vkrdma_arena_lock);
-    vkrdma_arena_notes[vkrdma_arena_noted++ % VKRDMA_ARENA_NOTES] =
-            (vkrdma_note_t){(uintptr_t)address, (uintptr_t)address + length};
-    pthread_mutex_unlock(&vkrdma_arena_lock);
-}
-
-int vkrdma_arena_was_freed(const void *address, size_t length)
-{
-    uintptr_t start = (uintptr_t)address;
-    const vkrdma_note_t *note;
-    int found = 0;
-
-    pthread_mutex_lock(&vkrdma_arena_lock);
-    for (note = vkrdma_arena_notes;
-         note < (vkrdma_arena_notes + VKRDMA_ARENA_NOTES); ++note) {
-        found |= (start >= note->start) && (start < note->end) &&
-                 (length <= (note->end - start));
+    if (vkrdma_arena_cursor.above == &range->link) {
+        vkrdma_arena_cursor.above = range->link.next;
     }
+    ucs_list_del(&range->link);
     pthread_mutex_unlock(&vkrdma_arena_lock);
-    return found;
 }

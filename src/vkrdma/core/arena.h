@@ -11,26 +11,30 @@
 
 #include "core/base.h"
 
-/* Reserve a range that starts at the same place in a page as "offset". */
-ucs_status_t
-vkrdma_arena_reserve(size_t offset, size_t length, void **address_p);
+/* Reserved addresses. The structure is the arena's until it is released. */
+typedef struct vkrdma_arena_range {
+    ucs_list_link_t link;
+    uintptr_t start, end;
+} vkrdma_arena_range_t;
 
-void vkrdma_arena_release(void *address, size_t length);
+/* Reserve addresses that start at the same place in a page as "offset". */
+VKRDMA_PRIVATE ucs_status_t vkrdma_arena_reserve(vkrdma_arena_range_t *range,
+                                                 size_t offset, size_t length,
+                                                 void **address_p);
 
-/* A reserved range no longer stands for a buffer. The latest are remembered,
- * until they are reserved again. */
-void vkrdma_arena_note_freed(const void *address, size_t length);
-
-/* Whether a range lies within one of those. */
-VKRDMA_PRIVATE int vkrdma_arena_was_freed(const void *address, size_t length);
+VKRDMA_PRIVATE void vkrdma_arena_release(vkrdma_arena_range_t *range);
 
 /* One mapping of the arena. */
 typedef struct vkrdma_segment {
     void *address;
     size_t length;
+    ucs_list_link_t ranges; /* Private; in order of address */
 } vkrdma_segment_t;
 
 /* The segment that holds an address, or NULL. Takes no lock. */
 VKRDMA_PRIVATE const vkrdma_segment_t *vkrdma_arena_find(const void *address);
+
+/* The segments in the order of their making, or NULL past the last one. */
+VKRDMA_PRIVATE const vkrdma_segment_t *vkrdma_arena_segment(unsigned index);
 
 #endif

@@ -97,25 +97,9 @@ static ucs_config_field_t vkrdma_config_table[] = {
      "the limit of open files, and at most 2048.",
      VKRDMA_FIELD(import_cache), UCS_CONFIG_TYPE_ULUNITS},
 
-    {"VK_RDMA_QUARANTINE", "1024",
-     "How many freed Vulkan addresses are kept from reuse, so that a late staged\n"
-     "transfer cannot reach a new buffer. They hold no memory.",
-     VKRDMA_FIELD(quarantine), UCS_CONFIG_TYPE_UINT},
-
     {"VK_RDMA_PEER_TIMEOUT", "5s",
      "How long to wait for a peer to hand over its memory before staging.",
      VKRDMA_FIELD(peer_timeout), UCS_CONFIG_TYPE_TIME},
-
-    {"VK_RDMA_STOP_TIMEOUT", "10s",
-     "How long a peer on the node may stay stopped by a signal before its\n"
-     "endpoint fails, if it is watched. \"inf\" waits for ever.",
-     VKRDMA_FIELD(stop_timeout), UCS_CONFIG_TYPE_TIME},
-
-    {"VK_RDMA_WATCH_ALL", "n",
-     "Watch each process that the peer domain reaches, from the start. Otherwise\n"
-     "that begins with a GPU rendezvous under UCP's peer error handling, or when\n"
-     "a peer has not handed over its memory.",
-     VKRDMA_FIELD(watch_all), UCS_CONFIG_TYPE_BOOL},
 
     {"VK_RDMA_PRINT_COUNTERS", "n",
      "Print the operations and bytes of each engine and route at exit.",
@@ -159,10 +143,9 @@ static ucs_status_t vkrdma_config_check(const vkrdma_config_t *config)
                            "UCX_VK_RDMA_BOUNCE_SIZE must be from 64K to 1G");
     }
 
-    if (!(config->peer_timeout > 0) || !(config->stop_timeout > 0)) {
+    if (!(config->peer_timeout > 0)) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
-                           "UCX_VK_RDMA_%s_TIMEOUT must be above 0",
-                           (config->peer_timeout > 0) ? "STOP" : "PEER");
+                           "UCX_VK_RDMA_PEER_TIMEOUT must be above 0");
     }
 
     return UCS_OK;

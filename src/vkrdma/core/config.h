@@ -30,10 +30,7 @@ typedef struct vkrdma_config {
     size_t bounce_size;
     int alias;
     unsigned long import_cache;
-    unsigned quarantine;
     double peer_timeout;
-    double stop_timeout;
-    int watch_all;
     int print_counters;
 } vkrdma_config_t;
 

@@ -4,7 +4,6 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/arena.h"
 #include "core/driver.h"
 #include "core/route.h"
 #include "core/tune.h"
@@ -19,6 +18,7 @@ static struct {
 } vkrdma_regions;
 
 atomic_int vkrdma_region_possible;
+int vkrdma_region_inherited;
 
 static ucs_pgt_dir_t *vkrdma_region_dir_alloc(const ucs_pgtable_t *pages)
 {
@@ -37,6 +37,33 @@ UCS_STATIC_INIT
                            vkrdma_region_dir_release);
 }
 
+/* The child shares the memory with its parent, but has no working device. */
+static void vkrdma_region_in_child(void)
+{
+    vkrdma_gpu_t *gpu;
+    unsigned i;
+
+    vkrdma_region_inherited = 1;
+    for (i = 0; (gpu = vkrdma_gpu_at(i)) != NULL; ++i) {
+        gpu->lost = 1;
+    }
+}
+
+static void vkrdma_region_watch_forks(void)
+{
+    (void)pthread_atfork(NULL, NULL, vkrdma_region_in_child);
+}
+
+ucs_status_t vkrdma_region_check_process(void)
+{
+    return vkrdma_region_inherited ?
+                   vkrdma_fail(UCS_ERR_UNSUPPORTED,
+                               "the child of a fork cannot use GPU memory: "
+                               "call exec, or fork before the first buffer is "
+                               "made") :
+                   UCS_OK;
+}
+
 void vkrdma_region_listen(vkrdma_region_listener_t *listener)
 {
     vkrdma_shard_lock_write(&vkrdma_regions.lock);
@@ -52,7 +79,7 @@ void vkrdma_region_put(vkrdma_region_t *region)
     }
 
     if (region->reserved) {
-        vkrdma_arena_release(region->address, region->length);
+        vkrdma_arena_release(&region->range);
     }
     vkrdma_block_put(region->block);
     free(region);
@@ -74,8 +101,8 @@ static ucs_status_t vkrdma_region_place(vkrdma_region_t *region)
     }
 
     /* A NIC wants an address and its dma-buf offset alike within a page. */
-    status           = vkrdma_arena_reserve(region->offset, region->length,
-                                            &region->address);
+    status           = vkrdma_arena_reserve(&region->range, region->offset,
+                                            region->length, &region->address);
     region->reserved = (status == UCS_OK);
     return status;
 }
@@ -119,11 +146,15 @@ static ucs_status_t vkrdma_region_insert(vkrdma_region_t *region)
 ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
                                    vkrdma_region_t **region_p)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ucs_status_t status        = vkrdma_region_check_process();
     const vkrdma_region_listener_t *listener;
     vkrdma_region_t *region;
-    ucs_status_t status;
 
-    status = vkrdma_route_admit(params->block, params->routes);
+    pthread_once(&once, vkrdma_region_watch_forks);
+    if (status == UCS_OK) {
+        status = vkrdma_route_admit(params->block, params->routes);
+    }
     if (status != UCS_OK) {
         return status;
     }
@@ -173,11 +204,6 @@ int vkrdma_region_retire(vkrdma_region_t *region)
 {
     const vkrdma_region_listener_t *listener;
     int was_live;
-
-    /* First, so that a copy which misses the region finds the note. */
-    if (region->reserved && !region->retired) {
-        vkrdma_arena_note_freed(region->address, region->length);
-    }
 
     vkrdma_shard_lock_write(&vkrdma_regions.lock);
     was_live = !atomic_exchange(&region->retired, 1);
@@ -275,9 +301,15 @@ ucs_status_t vkrdma_region_release(void *address, vkrdma_region_origin_t origin)
             [VKRDMA_REGION_BUFFER]     = "vkrdma_vk_buffer_destroy",
             [VKRDMA_REGION_DETECTED]   = "CUDA's own call",
     };
-    vkrdma_region_t *region = vkrdma_region_lookup(address);
-    ucs_status_t status     = UCS_OK;
+    ucs_status_t status = UCS_OK;
+    vkrdma_region_t *region;
 
+    /* A child that tidies up at exit leaves its parent's memory alone. */
+    if (vkrdma_region_inherited) {
+        return UCS_OK;
+    }
+
+    region = vkrdma_region_lookup(address);
     if (region == NULL) {
         return vkrdma_fail(UCS_ERR_INVALID_ADDR,
                            "%s: unknown address %p: pass one that this library "
@@ -456,10 +488,14 @@ ucs_status_t vkrdma_region_get_range(const void *address, size_t length,
 
     if (ucs_unlikely(vkrdma_region_is_lost(region))) {
         vkrdma_region_put(region);
-        return vkrdma_fail(UCS_ERR_IO_ERROR,
-                           "the device of %p is lost, and its memory with it: "
-                           "free the memory, and start the process again",
-                           address);
+        return vkrdma_region_inherited ?
+                       vkrdma_region_check_process() :
+                       vkrdma_fail(
+                               UCS_ERR_IO_ERROR,
+                               "the device of %p is lost, and its memory with "
+                               "it: "
+                               "free the memory, and start the process again",
+                               address);
     }
 
     end = UCS_PTR_BYTE_OFFSET(region->address, region->length);

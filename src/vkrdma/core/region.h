@@ -7,6 +7,7 @@
 #ifndef VKRDMA_REGION_H_
 #define VKRDMA_REGION_H_
 
+#include "core/arena.h"
 #include "core/block.h"
 #include "core/shard_lock.h"
 
@@ -40,7 +41,9 @@ typedef struct vkrdma_region {
     size_t offset;
     vkrdma_region_origin_t origin;
     int continues;
-    int reserved; /* The address is from the arena */
+    int reserved;               /* The address is from the arena, */
+    vkrdma_arena_range_t range; /* as this */
+    atomic_int offered;         /* A NIC may have registered it */
     atomic_int retired;
     ucs_list_link_t grants; /* Private to share/ */
 } vkrdma_region_t;
@@ -80,6 +83,12 @@ void vkrdma_region_retire_detected(const void *address, size_t length);
 /* 0 while every address is the host's; then 1 for good. It counts only after a
  * first vkrdma_region_get(), from which on the drivers watch. */
 VKRDMA_PRIVATE extern atomic_int vkrdma_region_possible;
+
+/* Set in the child of a fork, if the parent had published a region. */
+extern int vkrdma_region_inherited;
+
+/* Fails, with a message, in such a child. */
+ucs_status_t vkrdma_region_check_process(void);
 
 /* Whether an address was given out by the library, not found by a driver. */
 VKRDMA_PRIVATE int vkrdma_region_is_ours(const void *address);

@@ -436,6 +436,7 @@ ucs_status_t vkrdma_route_export(const void *address, size_t length, int *fd_p,
         return status;
     }
 
+    region->offered = 1;
     vkrdma_route_settle(region->block);
     route   = region->block->nic.route;
     refusal = vkrdma_route_offer(region->block, route,

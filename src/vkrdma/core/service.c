@@ -22,6 +22,7 @@
 static struct {
     pthread_mutex_t lock;
     _Atomic pid_t pid; /* Of the thread's process, or 0 */
+    atomic_int stopped;
     pthread_t thread;
     int epoll_fd;
     int stop_fd;
@@ -51,21 +52,28 @@ static void *vkrdma_service_loop(void *arg)
                        (int)((due - now) * 1000) + 1) == 1) {
             task = event.data.ptr;
             if (task == NULL) {
-                return NULL;
+                break;
             }
             task->run(task);
         }
     }
+
+    for (task = vkrdma_service.repeating; task != NULL; task = task->next) {
+        if (task->stop != NULL) {
+            task->stop();
+        }
+    }
+    return NULL;
 }
 
 /* The thread must not be in a driver while exit() tears that down. It may be
  * waiting for a lock that the exiting thread holds, hence the time limit. */
 static void vkrdma_service_stop(void)
 {
-    static int stopped;
     struct timespec limit;
 
-    if ((vkrdma_service.pid == getpid()) && (stopped++ == 0) &&
+    if ((vkrdma_service.pid == getpid()) &&
+        !atomic_exchange(&vkrdma_service.stopped, 1) &&
         (eventfd_write(vkrdma_service.stop_fd, 1) == 0)) {
         clock_gettime(CLOCK_REALTIME, &limit);
         limit.tv_sec += 2;
@@ -142,7 +150,7 @@ ucs_status_t vkrdma_service_watch(int fd, vkrdma_service_task_t *task)
     ucs_status_t status;
 
     pthread_mutex_lock(&vkrdma_service.lock);
-    status = vkrdma_service_start();
+    status = vkrdma_service.stopped ? UCS_ERR_CANCELED : vkrdma_service_start();
     if ((status == UCS_OK) && (vkrdma_service_add(fd, task) != 0)) {
         vkrdma_diag("cannot watch fd %d: %m", fd);
         status = UCS_ERR_EXCEEDS_LIMIT;

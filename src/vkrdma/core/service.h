@@ -16,6 +16,8 @@
 /* A callback for the service thread. */
 typedef struct vkrdma_service_task {
     void (*run)(struct vkrdma_service_task *task);
+    /* Optional, for a repeating task: the thread is ending, at exit */
+    void (*stop)(void);
     /* Private; start as 0 */
     int repeats;
     struct vkrdma_service_task *next;
@@ -24,7 +26,8 @@ typedef struct vkrdma_service_task {
 /* Run a task again and again from now on. Asking again changes nothing. */
 ucs_status_t vkrdma_service_repeat(vkrdma_service_task_t *task);
 
-/* Run a task whenever an fd is readable or has hung up. */
+/* Run a task whenever an fd is readable or has hung up. It fails once the
+ * thread has ended. */
 ucs_status_t vkrdma_service_watch(int fd, vkrdma_service_task_t *task);
 
 /* Stop that. Only from the service thread. */

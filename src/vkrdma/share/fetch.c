@@ -51,7 +51,7 @@ static ucs_status_t vkrdma_fetch_reach(vkrdma_block_t *block)
 }
 
 const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
-                         vkrdma_block_t **block_p, int *is_final_p)
+                         int insist, vkrdma_block_t **block_p, int *is_final_p)
 {
     vkrdma_request_t request = {*key, VKRDMA_REQUEST_BLOCK, block_slot};
     int fds[VKRDMA_REPLY_FDS];
@@ -62,7 +62,7 @@ const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
     vkrdma_gpu_t *gpu;
 
     *is_final_p = 0;
-    fault       = vkrdma_socket_ask(&request, &reply, fds);
+    fault       = vkrdma_socket_ask(&request, insist, &reply, fds);
     if (fault != NULL) {
         return fault;
     }

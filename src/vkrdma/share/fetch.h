@@ -11,8 +11,9 @@
 #include "share/wire.h"
 
 /* Returns NULL and a block that some engine reaches; or why not, and whether
- * asking again would be of no use. */
+ * asking again would be of no use. "insist" is for a transfer that can no
+ * longer be staged: it waits for an owner that is stopped. */
 const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
-                         vkrdma_block_t **block_p, int *is_final_p);
+                         int insist, vkrdma_block_t **block_p, int *is_final_p);
 
 #endif

@@ -37,6 +37,15 @@ static struct {
     uint64_t serial;
 } vkrdma_grants = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* Fails in the child of a fork, where the keys are the parent's and the lock
+ * may be held for ever. It is not taken before a fork, since UCX destroys
+ * grants then, in a handler that may run after ours. */
+static int vkrdma_grant_lock(void)
+{
+    return !vkrdma_grants.forked &&
+           (pthread_mutex_lock(&vkrdma_grants.lock) == 0);
+}
+
 static int vkrdma_grant_random(uint8_t *bytes)
 {
     return getrandom(bytes, VKRDMA_ID_SIZE, 0) == VKRDMA_ID_SIZE;
@@ -55,7 +64,10 @@ static void vkrdma_grant_revoke(vkrdma_grant_t *grant)
 
 static void vkrdma_grant_region_retired(vkrdma_region_t *region)
 {
-    pthread_mutex_lock(&vkrdma_grants.lock);
+    if (!vkrdma_grant_lock()) {
+        return;
+    }
+
     while (!ucs_list_is_empty(&region->grants)) {
         vkrdma_grant_revoke(
                 ucs_list_head(&region->grants, vkrdma_grant_part_t, link)
@@ -67,9 +79,10 @@ static void vkrdma_grant_region_retired(vkrdma_region_t *region)
 /* Peers drop their import of a block when they see its slot die. */
 static void vkrdma_grant_block_withdraw(vkrdma_block_t *block)
 {
-    pthread_mutex_lock(&vkrdma_grants.lock);
-    vkrdma_table_release(block->shared.slot);
-    pthread_mutex_unlock(&vkrdma_grants.lock);
+    if (vkrdma_grant_lock()) {
+        vkrdma_table_release(block->shared.slot);
+        pthread_mutex_unlock(&vkrdma_grants.lock);
+    }
 }
 
 /* The grant that a key belongs to, or NULL. The time that it takes tells
@@ -117,22 +130,11 @@ static ucs_status_t vkrdma_grant_answer(const vkrdma_request_t *request,
     return status;
 }
 
-static void vkrdma_grant_before_fork(void)
-{
-    pthread_mutex_lock(&vkrdma_grants.lock);
-}
-
-static void vkrdma_grant_after_fork(void)
-{
-    pthread_mutex_unlock(&vkrdma_grants.lock);
-}
-
 static void vkrdma_grant_in_child(void)
 {
     vkrdma_grants.forked = 1;
-    vkrdma_server_forked();
+    vkrdma_server_close();
     vkrdma_table_forked();
-    vkrdma_grant_after_fork();
 }
 
 static void vkrdma_grant_init(void)
@@ -141,14 +143,13 @@ static void vkrdma_grant_init(void)
             .retired = vkrdma_grant_region_retired};
 
     vkrdma_region_listen(&listener);
-    (void)pthread_atfork(vkrdma_grant_before_fork, vkrdma_grant_after_fork,
-                         vkrdma_grant_in_child);
+    (void)pthread_atfork(NULL, NULL, vkrdma_grant_in_child);
 }
 
 /* Called with the lock. */
 static int vkrdma_grant_start(void)
 {
-    if (!vkrdma_grants.started && !vkrdma_grants.forked) {
+    if (!vkrdma_grants.started) {
         vkrdma_grants.started = vkrdma_grant_random(vkrdma_grants.owner) &&
                                 (vkrdma_table_open() == UCS_OK) &&
                                 (vkrdma_server_start(vkrdma_grants.owner,
@@ -159,7 +160,7 @@ static int vkrdma_grant_start(void)
                         "ulimit -n");
         }
     }
-    return vkrdma_grants.started && !vkrdma_grants.forked;
+    return vkrdma_grants.started;
 }
 
 /* Called with the lock. */
@@ -234,6 +235,7 @@ vkrdma_grant_publish(vkrdma_grant_t *grant, uintptr_t start, uintptr_t end)
 
     grant->key.slot = next;
     memcpy(grant->key.owner, vkrdma_grants.owner, VKRDMA_ID_SIZE);
+    vkrdma_key_seal(&grant->key);
 }
 
 /* Make a grant with references to the regions in a range, as far as they go:
@@ -273,6 +275,7 @@ ucs_status_t vkrdma_grant_create(const void *address, size_t length,
     uintptr_t end              = start + ucs_min(length, UINTPTR_MAX - start);
     vkrdma_grant_t *grant;
     size_t i, count;
+    int shared;
 
     pthread_once(&once, vkrdma_grant_init);
     grant = vkrdma_grant_collect(start, end, &count);
@@ -280,14 +283,15 @@ ucs_status_t vkrdma_grant_create(const void *address, size_t length,
         return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a key");
     }
 
+    shared          = (count != 0) && vkrdma_grant_random(grant->key.secret);
     grant->key.slot = VKRDMA_NO_SLOT;
-    pthread_mutex_lock(&vkrdma_grants.lock);
-    if ((count != 0) && vkrdma_grant_random(grant->key.secret) &&
-        vkrdma_grant_start() && vkrdma_grant_link(grant, count)) {
-        vkrdma_grant_publish(grant, start, end);
-    }
     vkrdma_key_seal(&grant->key);
-    pthread_mutex_unlock(&vkrdma_grants.lock);
+    if (shared && vkrdma_grant_lock()) {
+        if (vkrdma_grant_start() && vkrdma_grant_link(grant, count)) {
+            vkrdma_grant_publish(grant, start, end);
+        }
+        pthread_mutex_unlock(&vkrdma_grants.lock);
+    }
 
     for (i = 0; i < count; ++i) {
         vkrdma_region_put(grant->parts[i].region);
@@ -299,9 +303,10 @@ ucs_status_t vkrdma_grant_create(const void *address, size_t length,
 
 void vkrdma_grant_destroy(vkrdma_grant_t *grant)
 {
-    pthread_mutex_lock(&vkrdma_grants.lock);
-    vkrdma_grant_revoke(grant);
-    pthread_mutex_unlock(&vkrdma_grants.lock);
+    if (vkrdma_grant_lock()) {
+        vkrdma_grant_revoke(grant);
+        pthread_mutex_unlock(&vkrdma_grants.lock);
+    }
     free(grant);
 }
 

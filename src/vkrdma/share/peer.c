@@ -179,7 +179,7 @@ vkrdma_peer_meet(const vkrdma_key_t *key, vkrdma_peer_t *peer)
 
     memcpy(peer->owner, key->owner, VKRDMA_ID_SIZE);
     pthread_mutex_init(&peer->lock, NULL);
-    fault          = vkrdma_socket_ask(&request, &reply, fds);
+    fault          = vkrdma_socket_ask(&request, 0, &reply, fds);
     peer->lifeline = fds[1];
     if (fault != NULL) {
         return fault;
@@ -309,7 +309,8 @@ static void vkrdma_peer_trim(void)
 /* Called with the peer's lock. */
 static UCS_F_NOINLINE const char *
 vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
-                   const vkrdma_chunk_t *chunk, vkrdma_block_t **block_p)
+                   const vkrdma_chunk_t *chunk, int insist,
+                   vkrdma_block_t **block_p)
 {
     vkrdma_import_t import = {chunk->block_serial, ++vkrdma_peers.fetches};
     int is_final, result;
@@ -317,7 +318,7 @@ vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
 
     /* Now, so that an owner that frees and allocates does not fill its GPU */
     vkrdma_peer_drop_dead(peer);
-    import.fault = vkrdma_fetch(key, chunk->block_slot, &import.block,
+    import.fault = vkrdma_fetch(key, chunk->block_slot, insist, &import.block,
                                 &is_final);
     if ((import.fault != NULL) && !is_final) {
         return import.fault;
@@ -337,7 +338,7 @@ vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
 }
 
 const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,
-                              const vkrdma_chunk_t *chunk,
+                              const vkrdma_chunk_t *chunk, int insist,
                               vkrdma_block_t **block_p)
 {
     vkrdma_import_t *import;
@@ -351,7 +352,7 @@ const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,
                        NULL;
     if (ucs_unlikely((import == NULL) ||
                      (import->serial != chunk->block_serial))) {
-        fault = vkrdma_peer_import(peer, key, chunk, block_p);
+        fault = vkrdma_peer_import(peer, key, chunk, insist, block_p);
         pthread_mutex_unlock(&peer->lock);
         vkrdma_peer_trim();
         return fault;

@@ -22,9 +22,10 @@ void vkrdma_peer_put(vkrdma_peer_t *peer);
 /* The peer's table; NULL once it has ended. */
 const vkrdma_slot_t *vkrdma_peer_table(const vkrdma_peer_t *peer);
 
-/* A reference to the block of one of a key's chunks, imported if need be. */
+/* A reference to the block of one of a key's chunks, imported if need be.
+ * "insist" is as for vkrdma_fetch(). */
 const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,
-                              const vkrdma_chunk_t *chunk,
+                              const vkrdma_chunk_t *chunk, int insist,
                               vkrdma_block_t **block_p);
 
 #endif

@@ -27,11 +27,11 @@ static int vkrdma_remote_next(const vkrdma_remote_t *remote,
 }
 
 static const char *vkrdma_remote_block(const vkrdma_remote_t *remote,
-                                       const vkrdma_chunk_t *chunk,
+                                       const vkrdma_chunk_t *chunk, int insist,
                                        vkrdma_block_t **block_p)
 {
     const char *fault = vkrdma_peer_block(remote->peer, &remote->key, chunk,
-                                          block_p);
+                                          insist, block_p);
 
     if ((fault == NULL) &&
         ((chunk->offset + chunk->length) > (*block_p)->size)) {
@@ -122,7 +122,7 @@ static ucs_status_t vkrdma_remote_resolve(const vkrdma_space_t *space,
         return vkrdma_remote_resolve_own(remote, address, length, span);
     }
 
-    fault = vkrdma_remote_block(remote, &chunk, &span->block);
+    fault = vkrdma_remote_block(remote, &chunk, 1, &span->block);
     if (ucs_unlikely(fault != NULL)) {
         return vkrdma_fail(UCS_ERR_IO_ERROR,
                            "cannot import the memory at 0x%" PRIx64
@@ -148,7 +148,7 @@ static const char *vkrdma_remote_check(const vkrdma_remote_t *remote)
                                                remote->key.serial, &chunk);
     for (; live; live = vkrdma_remote_next(remote, table, &chunk)) {
         if (remote->peer != NULL) {
-            fault = vkrdma_remote_block(remote, &chunk, &block);
+            fault = vkrdma_remote_block(remote, &chunk, 0, &block);
             if (fault != NULL) {
                 return fault;
             }

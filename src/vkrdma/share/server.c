@@ -166,7 +166,8 @@ ucs_status_t
 vkrdma_server_start(const uint8_t *owner, vkrdma_server_answer_t answer)
 {
     static vkrdma_service_task_t accept = {.run = vkrdma_server_accept};
-    static vkrdma_service_task_t expire = {.run = vkrdma_server_expire};
+    static vkrdma_service_task_t expire = {.run  = vkrdma_server_expire,
+                                           .stop = vkrdma_server_close};
 
     vkrdma_server.answer   = answer;
     vkrdma_server.fd       = vkrdma_socket_listen(owner);
@@ -181,7 +182,7 @@ vkrdma_server_start(const uint8_t *owner, vkrdma_server_answer_t answer)
     return UCS_ERR_EXCEEDS_LIMIT;
 }
 
-void vkrdma_server_forked(void)
+void vkrdma_server_close(void)
 {
     vkrdma_client_t *client;
 

@@ -19,7 +19,8 @@ typedef ucs_status_t (*vkrdma_server_answer_t)(const vkrdma_request_t *request,
 ucs_status_t
 vkrdma_server_start(const uint8_t *owner, vkrdma_server_answer_t answer);
 
-/* In the child of a fork: let go of the parent's sockets. */
-void vkrdma_server_forked(void);
+/* Answer no more, so that peers stage their transfers at once: at exit, where
+ * a later handler may still communicate, and in the child of a fork. */
+void vkrdma_server_close(void);
 
 #endif

@@ -7,11 +7,11 @@
 #include "share/socket.h"
 
 #include "core/config.h"
-#include "share/stop.h"
 
 #include <ucs/sys/sock.h>
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,10 +19,14 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define VKRDMA_SOCKET_TRIES 8
+
 typedef union {
     struct cmsghdr header;
     char space[CMSG_SPACE(VKRDMA_REPLY_FDS * sizeof(int))];
 } vkrdma_socket_control_t;
+
+static const char vkrdma_socket_hung_up[] = "its owner hung up";
 
 static socklen_t
 vkrdma_socket_name(const uint8_t *owner, struct sockaddr_un *address)
@@ -130,7 +134,7 @@ static const char *vkrdma_socket_receive(int fd, vkrdma_request_type_t type,
 
     length = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
     if (length < 0) {
-        return "its owner hung up";
+        return vkrdma_socket_hung_up;
     }
 
     if ((CMSG_FIRSTHDR(&message) != NULL) &&
@@ -141,14 +145,14 @@ static const char *vkrdma_socket_receive(int fd, vkrdma_request_type_t type,
     }
 
     return (length == 0) ?
-                   "its owner hung up" :
+                   vkrdma_socket_hung_up :
                    vkrdma_reply_parse(bytes, length, type, count, reply);
 }
 
-const char *vkrdma_socket_ask(const vkrdma_request_t *request,
-                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS])
+static const char *vkrdma_socket_ask_until(const vkrdma_request_t *request,
+                                           double deadline,
+                                           vkrdma_reply_t *reply, int *fds)
 {
-    double deadline = vkrdma_now() + vkrdma_config.peer_timeout;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     const char *fault;
 
@@ -168,12 +172,26 @@ const char *vkrdma_socket_ask(const vkrdma_request_t *request,
     }
 
     close(fd);
-    if ((fault != NULL) && (vkrdma_now() >= deadline)) {
-        vkrdma_stop_suspect();
-    }
     if (fault != NULL) {
         ucs_close_fd(&fds[0]);
         ucs_close_fd(&fds[1]);
     }
+    return fault;
+}
+
+const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
+                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS])
+{
+    double deadline = insist ? INFINITY :
+                               (vkrdma_now() + vkrdma_config.peer_timeout);
+    const char *fault;
+    unsigned tries = 0;
+
+    /* An owner drops a client that it takes for silent, as it does if either of
+     * the two was stopped. One that has ended refuses the next connection. */
+    do {
+        fault = vkrdma_socket_ask_until(request, deadline, reply, fds);
+    } while (insist && (fault == vkrdma_socket_hung_up) &&
+             (++tries < VKRDMA_SOCKET_TRIES));
     return fault;
 }

@@ -20,10 +20,10 @@ int vkrdma_socket_is_same_user(int fd);
 void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds,
                          unsigned fd_count);
 
-/* Put a request to the owner of its key, within UCX_VK_RDMA_PEER_TIMEOUT.
- * Returns NULL, with the fds that the reply carries and -1 for the rest; or
- * what went wrong. */
-const char *vkrdma_socket_ask(const vkrdma_request_t *request,
+/* Put a request to the owner of its key, and wait for UCX_VK_RDMA_PEER_TIMEOUT;
+ * or, with "insist", for as long as the owner lives. Returns NULL, with the fds
+ * that the reply carries and -1 for the rest; or what went wrong. */
+const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
                               vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS]);
 
 #endif

@@ -124,11 +124,7 @@ void vkrdma_table_publish(uint32_t slot, uint64_t serial,
 
 void vkrdma_table_release(uint32_t slot)
 {
-    /* A child that tidies up at exit must not revoke its parent's keys. */
-    if (vkrdma_table.lifeline[1] >= 0) {
-        vkrdma_table.slots[slot].serial = 0;
-    }
-
+    vkrdma_table.slots[slot].serial = 0;
     vkrdma_table.entries[slot] =
             (vkrdma_table_entry_t){NULL, vkrdma_table.first_free};
     vkrdma_table.first_free = slot;

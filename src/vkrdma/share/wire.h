@@ -13,7 +13,7 @@
 #include "core/handle.h"
 
 #define VKRDMA_WIRE_MAGIC   0x6b76 /* "vk" */
-#define VKRDMA_WIRE_VERSION 1
+#define VKRDMA_WIRE_VERSION 2
 #define VKRDMA_ID_SIZE      16
 #define VKRDMA_TABLE_SLOTS  (1u << 20)
 #define VKRDMA_NO_SLOT      UINT32_MAX
