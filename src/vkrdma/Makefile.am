@@ -30,6 +30,8 @@ libvkrdma_internal_la_SOURCES = \
 	core/block.h \
 	core/choose.c \
 	core/choose.h \
+	core/clear.c \
+	core/clear.h \
 	core/config.c \
 	core/config.h \
 	core/copier.c \
@@ -38,9 +40,13 @@ libvkrdma_internal_la_SOURCES = \
 	core/counters.h \
 	core/dispatch.c \
 	core/driver.h \
+	core/fds.c \
+	core/fds.h \
 	core/gpu.c \
 	core/gpu.h \
 	core/handle.h \
+	core/heap.c \
+	core/heap.h \
 	core/lane.c \
 	core/lane.h \
 	core/memcpy.c \
@@ -88,6 +94,8 @@ libvkrdma_internal_la_SOURCES = \
 	share/socket.h \
 	share/table.c \
 	share/table.h \
+	share/visitor.c \
+	share/visitor.h \
 	share/wire.c \
 	share/wire.h \
 	vulkan/alias.c \

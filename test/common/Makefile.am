@@ -21,5 +21,6 @@ libfixture_a_SOURCES  = \
 	private.h \
 	serve.c \
 	transfer.c transfer.h \
+	usage.c \
 	vk_memory.c \
 	worker.c worker.h

@@ -19,6 +19,12 @@
 #define TEST_COUNT(_array) (sizeof(_array) / sizeof((_array)[0]))
 #define TEST_PRINTF(_n)    __attribute__((format(printf, _n, (_n) + 1)))
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TEST_SANITIZED 1
+#else
+#define TEST_SANITIZED 0
+#endif
+
 typedef struct test_node test_node_t;
 
 typedef struct test_case {

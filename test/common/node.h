@@ -96,4 +96,10 @@ int test_beside_stock(void);
 /* How many fds a node has open. */
 unsigned test_count_fds(test_node_t *node);
 
+/* The bytes of device memory that it holds; or a skip, if no driver tells. */
+size_t test_device_usage(test_node_t *node);
+
+/* The bytes of host memory that it holds. */
+size_t test_host_usage(test_node_t *node);
+
 #endif

@@ -9,6 +9,7 @@ suite_PROGRAMS = \
 	test_containers \
 	test_driver \
 	test_freed \
+	test_heap \
 	test_huge \
 	test_keys \
 	test_lifetime \

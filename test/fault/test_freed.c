@@ -132,9 +132,10 @@ static void ulimit_v_only_makes_the_round_shorter(void)
     const size_t size = 512 * TEST_MIB, most = 128 * size;
     struct rlimit limit;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    test_skip("a sanitizer's own memory needs terabytes of addresses");
-#endif
+    if (TEST_SANITIZED) {
+        test_skip("a sanitizer's own memory needs terabytes of addresses");
+    }
+
     if (access("/dev/nvidiactl", F_OK) == 0) {
         test_skip("NVIDIA's driver reserves more addresses than the limit");
     }

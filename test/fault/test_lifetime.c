@@ -4,8 +4,12 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "common/device.h"
 #include "common/domain.h"
 #include "common/fixture.h"
+
+/* More buffers of a kind than one block holds, for the kinds that share one */
+#define HEIRS 5
 
 static test_node_t owner = {.name = "owner"};
 static test_node_t user  = {.name = "user",
@@ -16,13 +20,13 @@ typedef struct {
     size_t size;
 } kind_t;
 
-static const kind_t small      = {&test_memory_vulkan, 50000};
+static const kind_t small      = {&test_memory_vulkan, 600000};
 static const kind_t tiny       = {&test_memory_vulkan, 8};
 static const kind_t unused     = {&test_memory_vulkan,
                                   2 * TEST_MIB}; /* Its owner is never met */
 static const kind_t large      = {&test_memory_vulkan, 8 * TEST_MIB};
 static const kind_t registered = {&test_memory_vk_memory, 8 * TEST_MIB};
-static const kind_t created    = {&test_memory_vk_buffer, 50000};
+static const kind_t created    = {&test_memory_vk_buffer, 600000};
 
 typedef struct {
     test_ticket_t ticket;
@@ -91,19 +95,45 @@ static order_t link_to(test_buffer_t *theirs, test_buffer_t *mine)
     return order;
 }
 
+/* The library cannot keep the application out of its own memory. */
+static void free_in_flight(test_buffer_t *buffer)
+{
+    test_node_t *node = buffer->node;
+
+    test_free(buffer);
+    test_compare(test_claim_output(node, "WARN +vk_rdma: .*during a copy"), ==,
+                 test_arg() == &registered);
+}
+
+/* One of them would get the room of a buffer that was just freed. */
+static void make_heirs(test_node_t *node, test_buffer_t **heirs)
+{
+    for (unsigned i = 0; i < HEIRS; ++i) {
+        heirs[i] = filled(node, 10 + i);
+    }
+}
+
+static void expect_intact(test_buffer_t *const *heirs)
+{
+    for (unsigned i = 0; i < HEIRS; ++i) {
+        test_verify(test_whole(heirs[i]), 10 + i);
+    }
+}
+
 static void a_put_in_flight_never_reaches_the_next_owner(void)
 {
     test_buffer_t *mine = filled(&user, 1), *theirs = filled(&owner, 2);
     order_t order = link_to(theirs, mine);
+    test_buffer_t *heirs[HEIRS];
 
     TEST_CALL(&user, post_put, &order);
     test_status(order.status, UCS_INPROGRESS);
-    test_free(theirs);
+    free_in_flight(theirs);
     test_ticket_withdraw(&order.ticket);
-    theirs = filled(&owner, 3);
+    make_heirs(&owner, heirs);
 
     TEST_CALL(&user, finish, &order);
-    test_verify(test_whole(theirs), 3);
+    expect_intact(heirs);
     test_run(&user, close_link);
 }
 
@@ -111,20 +141,85 @@ static void a_get_in_flight_keeps_both_sides_alive(void)
 {
     test_buffer_t *mine = filled(&user, 1), *theirs = filled(&owner, 2);
     order_t order = link_to(theirs, mine);
+    test_buffer_t *heirs[HEIRS];
 
     TEST_CALL(&user, post_get, &order);
     test_status(order.status, UCS_INPROGRESS);
     test_run(&user, close_link);
     test_ticket_withdraw(&order.ticket);
-    test_free(theirs);
-    test_free(mine);
-    mine = filled(&user, 3);
+    free_in_flight(theirs);
+    free_in_flight(mine);
+    make_heirs(&user, heirs);
 
     /* Long enough for the background thread to drop its import */
     test_sleep(0.6);
     TEST_CALL(&user, finish, &order);
     test_ok(order.status);
-    test_verify(test_whole(mine), 3);
+    expect_intact(heirs);
+}
+
+static void a_killed_peers_copy_holds_no_memory(void)
+{
+    size_t before       = test_device_usage(&owner);
+    test_buffer_t *mine = filled(&user, 1), *theirs = filled(&owner, 2);
+    order_t order = link_to(theirs, mine);
+
+    TEST_CALL(&user, post_put, &order);
+    test_status(order.status, UCS_INPROGRESS);
+    test_ticket_withdraw(&order.ticket);
+    test_free(theirs);
+    test_compare(test_device_usage(&owner), >, before + (large.size / 2));
+
+    test_node_kill(&user);
+    test_eventually(test_device_usage(&owner) < (before + (large.size / 2)),
+                    test_timeout());
+}
+
+static void an_open_vk_buffer_keeps_its_memory(void)
+{
+    vkrdma_vk_buffer_params_t params = {.size  = small.size,
+                                        .usage = TEST_VK_USAGE};
+    test_buffer_t *freed = filled(NULL, 1), opened = *freed, *heirs[HEIRS];
+    test_memory_t through_buffer = {"opened", .read = test_vk_read};
+    VkBuffer buffer;
+
+    test_ok(vkrdma_vk_buffer_open(test_device()->attached, freed->address,
+                                  &params, &buffer));
+    test_free(freed);
+    make_heirs(NULL, heirs);
+
+    opened.memory = &through_buffer;
+    opened.state  = &buffer;
+    test_verify(test_whole(&opened), 1);
+    test_ok(vkrdma_vk_buffer_destroy(test_device()->attached, buffer));
+}
+
+static void expect_zeros(void *arg)
+{
+    const test_buffer_t *buffer = arg;
+
+    for (size_t i = 0; i < buffer->size; ++i) {
+        test_compare(((const char *)buffer->address)[i], ==, 0);
+    }
+}
+
+static void new_memory_shows_a_peer_no_old_bytes(void)
+{
+    const kind_t *kind  = test_arg();
+    test_buffer_t *seen = test_alloc(&user, &test_memory_host, kind->size);
+    test_ticket_t ticket;
+    test_buffer_t *fresh;
+
+    for (unsigned i = 0; i < HEIRS; ++i) {
+        fresh  = test_alloc(&owner, kind->memory, kind->size);
+        ticket = test_ticket_issue(TEST_DOMAIN_PEER, test_whole(fresh));
+        test_fill(test_whole(seen), i);
+        test_ok(test_ticket_use(&ticket, TEST_GET_ZCOPY, test_whole(seen)));
+        TEST_CALL(&user, expect_zeros, seen);
+        test_ticket_withdraw(&ticket);
+        test_fill(test_whole(fresh), i);
+        test_free(fresh);
+    }
 }
 
 static void an_old_key_is_refused(void)
@@ -186,8 +281,13 @@ static void an_old_ucp_key_never_reaches_the_next_owner(void)
             TEST_CASE_WITH(_run, registered), TEST_CASE_WITH(_run, created)
 
 TEST_MAIN(FOR_EACH_KIND(a_put_in_flight_never_reaches_the_next_owner),
+          TEST_CASE_WITH(a_get_in_flight_keeps_both_sides_alive, small),
           TEST_CASE_WITH(a_get_in_flight_keeps_both_sides_alive, large),
           TEST_CASE_WITH(a_get_in_flight_keeps_both_sides_alive, registered),
+          TEST_CASE_WITH(a_killed_peers_copy_holds_no_memory, large),
+          TEST_CASE_IN_WITH(an_open_vk_buffer_keeps_its_memory, owner, small),
+          TEST_CASE_WITH(new_memory_shows_a_peer_no_old_bytes, small),
+          TEST_CASE_WITH(new_memory_shows_a_peer_no_old_bytes, large),
           FOR_EACH_KIND(an_old_key_is_refused),
           TEST_CASE_WITH(an_old_ucp_key_never_reaches_the_next_owner, large),
           TEST_CASE_WITH(an_old_ucp_key_never_reaches_the_next_owner, tiny),

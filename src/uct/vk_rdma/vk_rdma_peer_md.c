@@ -60,7 +60,15 @@ uct_vk_rdma_peer_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    vkrdma_grant_destroy(params->memh);
+    /* UCP cannot wait here, and a GPU's copy cannot be called back. */
+    if (vkrdma_grant_destroy(params->memh) &&
+        (params->field_mask & UCT_MD_MEM_DEREG_FIELD_FLAGS) &&
+        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
+        vkrdma_warn("a request was given up during a peer's copy, which may "
+                    "still read or write its buffer: free that buffer, and do "
+                    "not use it again");
+    }
+
     return uct_vk_rdma_md_dereg_done(params);
 }
 

@@ -1,6 +1,5 @@
 /*
- * Allocating and freeing. Small regions share a slab, because a driver may
- * round each allocation up to 2 MiB and spend an fd on it.
+ * Allocating and freeing.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -12,67 +11,6 @@
 
 #include <strings.h>
 
-#define VKRDMA_SLAB_SIZE       (2 * UCS_MBYTE)
-#define VKRDMA_SLAB_REGION_MAX (VKRDMA_SLAB_SIZE / 2)
-#define VKRDMA_SLAB_ALIGN      256 /* Enough for any buffer binding */
-
-/* No part of a slab is given out twice. A copy that a peer started with an old
- * key can therefore never land in a new region, and needs no handshake. The
- * slab goes when it is used up and its last region is freed. */
-typedef struct {
-    vkrdma_block_t *block;
-    size_t used;
-} vkrdma_slab_t;
-
-static pthread_mutex_t vkrdma_slab_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/* One for each GPU and set of required routes */
-static vkrdma_slab_t vkrdma_slabs[VKRDMA_GPU_MAX]
-                                 [VKRDMA_BIT(VKRDMA_ROUTE_LAST)];
-
-static ucs_status_t vkrdma_alloc_block(vkrdma_gpu_t *gpu, size_t size,
-                                       uint64_t routes,
-                                       vkrdma_block_t **block_p)
-{
-    return vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->alloc(gpu, VKRDMA_KIND_VULKAN,
-                                                       size, routes, block_p,
-                                                       NULL);
-}
-
-static ucs_status_t
-vkrdma_slab_take(vkrdma_gpu_t *gpu, vkrdma_region_params_t *params)
-{
-    vkrdma_slab_t *slab = &vkrdma_slabs[gpu->index][params->routes];
-    ucs_status_t status = UCS_OK;
-
-    pthread_mutex_lock(&vkrdma_slab_lock);
-    if ((slab->block == NULL) ||
-        ((slab->used + params->length) > VKRDMA_SLAB_SIZE)) {
-        vkrdma_block_put(slab->block);
-        *slab  = (vkrdma_slab_t){NULL, 0};
-        status = vkrdma_alloc_block(gpu, VKRDMA_SLAB_SIZE, params->routes,
-                                    &slab->block);
-    }
-
-    if (status == UCS_OK) {
-        params->block  = vkrdma_block_hold(slab->block);
-        params->offset = slab->used;
-        slab->used += vkrdma_align_up(params->length, VKRDMA_SLAB_ALIGN);
-    }
-    pthread_mutex_unlock(&vkrdma_slab_lock);
-    return status;
-}
-
-/* Publish, and drop the caller's reference to the block. */
-static ucs_status_t vkrdma_alloc_publish(const vkrdma_region_params_t *params,
-                                         vkrdma_region_t **region_p)
-{
-    ucs_status_t status = vkrdma_region_publish(params, region_p);
-
-    vkrdma_block_put(params->block);
-    return status;
-}
-
 ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
                                  uint64_t routes, vkrdma_region_origin_t origin,
                                  vkrdma_region_t **region_p)
@@ -83,21 +21,24 @@ ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
             .routes = routes & UCS_MASK(VKRDMA_ROUTE_LAST),
     };
     ucs_status_t status = vkrdma_region_check_process();
+    vkrdma_room_t room;
 
+    if (status == UCS_OK) {
+        status = vkrdma_heap_take(gpu, params.routes, length, &room);
+    }
     if (status != UCS_OK) {
         return status;
     }
 
-    if ((length <= VKRDMA_SLAB_REGION_MAX) &&
-        vkrdma_drivers[VKRDMA_DRIVER_VULKAN]->can_suballocate(gpu,
-                                                              params.routes)) {
-        status = vkrdma_slab_take(gpu, &params);
+    params.block  = room.block;
+    params.offset = room.offset;
+    status        = vkrdma_region_publish(&params, region_p);
+    if (status == UCS_OK) {
+        (*region_p)->room = room;
     } else {
-        status = vkrdma_alloc_block(gpu, length, params.routes, &params.block);
+        vkrdma_heap_give(&room);
     }
-
-    return (status == UCS_OK) ? vkrdma_alloc_publish(&params, region_p) :
-                                status;
+    return status;
 }
 
 ucs_status_t vkrdma_alloc_check_routes(uint64_t routes)
@@ -189,7 +130,9 @@ ucs_status_t vkrdma_alloc_kind(vkrdma_kind_t kind, const char *pci,
     }
 
     vkrdma_region_retire_detected(params.address, length);
-    return vkrdma_alloc_publish(&params, region_p);
+    status = vkrdma_region_publish(&params, region_p);
+    vkrdma_block_put(params.block);
+    return status;
 }
 
 ucs_status_t

@@ -59,18 +59,23 @@ struct vkrdma_block {
         ucs_list_link_t link;
     } window;
 
-    /* Private to share/: the block's entry in the table that peers read */
+    /* Private to share/: the block's entry in the table that peers read; or,
+     * if it is imported, its owner */
     struct {
         void (*withdraw)(vkrdma_block_t *block); /* Before destroy */
         uint32_t slot;
+        struct vkrdma_peer *owner;
     } shared;
 };
 
-/* Part of a block, which it holds a reference to; or host memory. */
+/* Part of a block, or host memory. The pointers are references; see
+ * vkrdma_span_hold(). */
 typedef struct vkrdma_span {
     vkrdma_block_t *block; /* NULL for host memory */
     size_t offset;         /* In the block; for host memory, the address */
     size_t length;
+    struct vkrdma_region *region; /* Keeps others out of that part; or NULL */
+    atomic_uint *copies; /* Tells the memory's owner of the copy; or NULL */
 } vkrdma_span_t;
 
 /* Start a zeroed block with one reference. Fills the handle's GPU, kind and

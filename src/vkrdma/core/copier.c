@@ -177,9 +177,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_copier_post_piece(
         *done_p += to.length;
     }
 
-    vkrdma_block_put(to.block);
+    vkrdma_span_put(&to);
 out_put_from:
-    vkrdma_block_put(from.block);
+    vkrdma_span_put(&from);
     return status;
 }
 

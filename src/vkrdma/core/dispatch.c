@@ -104,7 +104,7 @@ static void vkrdma_dispatch_hold(const vkrdma_copier_t *copier,
 {
     *held = *span;
     if (span->block != NULL) {
-        vkrdma_block_hold(span->block);
+        vkrdma_span_hold(span);
     } else if (vkrdma_dispatch_pin(copier, lane, held) &&
                (vkrdma_dispatch_view(held, lane->engine, view_p) != UCS_OK)) {
         vkrdma_block_put(held->block);
@@ -164,8 +164,8 @@ vkrdma_dispatch_job(vkrdma_copier_t *copier, vkrdma_engine_t engine,
     return UCS_OK;
 
 err_put:
-    vkrdma_block_put(job->dst.block);
-    vkrdma_block_put(job->src.block);
+    vkrdma_span_put(&job->dst);
+    vkrdma_span_put(&job->src);
 err_spare:
     ucs_list_add_head(&copier->spare_jobs, &job->link);
     return status;
@@ -304,8 +304,8 @@ void vkrdma_copier_redo(vkrdma_copier_t *copier)
             job->status     = vkrdma_dispatch_leg(copier, &dst, &src);
         }
 
-        vkrdma_block_put(job->dst.block);
-        vkrdma_block_put(job->src.block);
+        vkrdma_span_put(&job->dst);
+        vkrdma_span_put(&job->src);
     }
     copier->engines = engines;
     copier->redoing = 0;

@@ -83,7 +83,8 @@ typedef struct vkrdma_driver {
     ucs_status_t (*flush_rdma_writes)(vkrdma_gpu_t *gpu);
 } vkrdma_driver_t;
 
-/* One copy for an engine. Both blocks outlive it. */
+/* One copy for an engine. Both blocks outlive it. The queue also takes one with
+ * no source, and writes zeros. */
 typedef struct vkrdma_move {
     vkrdma_block_t *dst, *src;
     void *dst_view, *src_view;

@@ -119,8 +119,8 @@ static void vkrdma_lane_finish(vkrdma_lane_t *lane, vkrdma_job_t *job,
         vkrdma_is_driver_failure(job->status) && !lane->gpu->lost) {
         ucs_list_add_tail(job->failed, &job->waiting);
     } else {
-        vkrdma_block_put(job->dst.block);
-        vkrdma_block_put(job->src.block);
+        vkrdma_span_put(&job->dst);
+        vkrdma_span_put(&job->src);
     }
 }
 

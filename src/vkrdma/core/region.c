@@ -5,6 +5,7 @@
  */
 
 #include "core/driver.h"
+#include "core/fds.h"
 #include "core/route.h"
 #include "core/tune.h"
 
@@ -81,6 +82,9 @@ void vkrdma_region_put(vkrdma_region_t *region)
     if (region->reserved) {
         vkrdma_arena_release(&region->range);
     }
+    if (region->room.slab != NULL) {
+        vkrdma_heap_give(&region->room);
+    }
     vkrdma_block_put(region->block);
     free(region);
 }
@@ -152,6 +156,9 @@ ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
     vkrdma_region_t *region;
 
     pthread_once(&once, vkrdma_region_watch_forks);
+    if ((status == UCS_OK) && (params->origin == VKRDMA_REGION_REGISTERED)) {
+        status = vkrdma_fds_check("register", params->length);
+    }
     if (status == UCS_OK) {
         status = vkrdma_route_admit(params->block, params->routes);
     }
@@ -329,6 +336,10 @@ ucs_status_t vkrdma_region_release(void *address, vkrdma_region_origin_t origin)
         status = vkrdma_fail(UCS_ERR_INVALID_ADDR,
                              "%s: two threads released %p: release it once",
                              cures[origin], address);
+    } else if ((origin == VKRDMA_REGION_REGISTERED) && (region->copies != 0)) {
+        vkrdma_warn("%p is deregistered during a copy, which may still read or "
+                    "write its memory: complete its transfers first",
+                    address);
     }
 
     vkrdma_region_put(region);
@@ -336,7 +347,7 @@ ucs_status_t vkrdma_region_release(void *address, vkrdma_region_origin_t origin)
 }
 
 typedef struct {
-    vkrdma_region_t **regions;
+    vkrdma_region_t **regions; /* NULL to count them */
     size_t count;
 } vkrdma_region_set_t;
 
@@ -345,14 +356,20 @@ static void vkrdma_region_collect(const ucs_pgtable_t *pages,
 {
     vkrdma_region_set_t *set = arg;
 
-    set->regions[set->count++] = vkrdma_region_hold((vkrdma_region_t *)region);
+    if (set->regions != NULL) {
+        set->regions[set->count] = vkrdma_region_hold(
+                (vkrdma_region_t *)region);
+    }
+    ++set->count;
 }
 
 void vkrdma_region_foreach(const void *address, size_t length,
                            void (*visit)(vkrdma_region_t *region, void *arg),
                            void *arg)
 {
-    uintptr_t start         = (uintptr_t)address;
+    uintptr_t start = (uintptr_t)address;
+    /* The page table's search does not end if it is given the very top. */
+    uintptr_t last = start + ucs_min(length - 1, (UINTPTR_MAX / 2) - start);
     vkrdma_region_set_t set = {NULL, 0};
     vkrdma_shard_t *shard;
     size_t i;
@@ -361,16 +378,15 @@ void vkrdma_region_foreach(const void *address, size_t length,
         return;
     }
 
-    shard       = vkrdma_shard_lock_read(&vkrdma_regions.lock);
-    set.regions = calloc(ucs_pgtable_num_regions(&vkrdma_regions.pages) + 1,
-                         sizeof(vkrdma_region_t *));
+    shard = vkrdma_shard_lock_read(&vkrdma_regions.lock);
+    ucs_pgtable_search_range(&vkrdma_regions.pages, start, last,
+                             vkrdma_region_collect, &set);
+    set.regions = calloc(set.count + 1, sizeof(vkrdma_region_t *));
+    set.count   = 0;
     if (set.regions == NULL) {
         vkrdma_error("no host memory to list the regions");
     } else {
-        /* The page table's search does not end if it is given the very top. */
-        ucs_pgtable_search_range(&vkrdma_regions.pages, start,
-                                 start + ucs_min(length - 1,
-                                                 (UINTPTR_MAX / 2) - start),
+        ucs_pgtable_search_range(&vkrdma_regions.pages, start, last,
                                  vkrdma_region_collect, &set);
     }
     vkrdma_shard_unlock(shard);

@@ -8,7 +8,7 @@
 #define VKRDMA_REGION_H_
 
 #include "core/arena.h"
-#include "core/block.h"
+#include "core/heap.h"
 #include "core/shard_lock.h"
 
 #include <ucs/datastruct/pgtable.h>
@@ -44,6 +44,8 @@ typedef struct vkrdma_region {
     int reserved;               /* The address is from the arena, */
     vkrdma_arena_range_t range; /* as this */
     atomic_int offered;         /* A NIC may have registered it */
+    vkrdma_room_t room; /* Its slab is NULL unless it is from the heap */
+    atomic_uint copies; /* In flight, if it is REGISTERED */
     atomic_int retired;
     ucs_list_link_t grants; /* Private to share/ */
 } vkrdma_region_t;
@@ -133,6 +135,31 @@ static inline vkrdma_region_t *vkrdma_region_hold(vkrdma_region_t *region)
 }
 
 VKRDMA_PRIVATE void vkrdma_region_put(vkrdma_region_t *region);
+
+/* A copy holds its spans until it ends, so that their memory gets no new owner.
+ */
+static inline void vkrdma_span_hold(const vkrdma_span_t *span)
+{
+    vkrdma_block_hold(span->block);
+    if (span->region != NULL) {
+        vkrdma_region_hold(span->region);
+    }
+    if (span->copies != NULL) {
+        ++*span->copies;
+    }
+}
+
+static inline void vkrdma_span_put(const vkrdma_span_t *span)
+{
+    /* First, since the region or the block keeps the count's memory */
+    if (span->copies != NULL) {
+        --*span->copies;
+    }
+    if (span->region != NULL) {
+        vkrdma_region_put(span->region);
+    }
+    vkrdma_block_put(span->block);
+}
 
 /* Where an address of the region lies in its block. */
 static inline size_t

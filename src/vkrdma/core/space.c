@@ -41,13 +41,18 @@ static ucs_status_t vkrdma_space_local_resolve(const vkrdma_space_t *space,
     span->offset = vkrdma_region_offset(region, pointer);
     span->length = ucs_min(length, (size_t)UCS_PTR_BYTE_DIFF(pointer, end));
     if (ucs_unlikely(span->length < length) && !region->continues) {
-        status = vkrdma_region_overrun(pointer, length, end);
-    } else {
-        span->block = vkrdma_block_hold(region->block);
+        vkrdma_region_put(region);
+        return vkrdma_region_overrun(pointer, length, end);
     }
 
-    vkrdma_region_put(region);
-    return status;
+    span->block  = vkrdma_block_hold(region->block);
+    span->region = region;
+    span->copies = NULL;
+    if (region->origin == VKRDMA_REGION_REGISTERED) {
+        span->copies = &region->copies;
+        ++region->copies;
+    }
+    return UCS_OK;
 }
 
 const vkrdma_space_t vkrdma_space_local = {vkrdma_space_local_resolve};
@@ -79,7 +84,7 @@ ucs_status_t vkrdma_place_check(vkrdma_place_t place, size_t length)
             return vkrdma_region_overrun((void *)place.address, length,
                                          (void *)(place.address + done));
         }
-        vkrdma_block_put(span.block);
+        vkrdma_span_put(&span);
     }
     return UCS_OK;
 }

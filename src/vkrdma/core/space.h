@@ -14,7 +14,8 @@ typedef struct vkrdma_space vkrdma_space_t;
 
 struct vkrdma_space {
     /* The span at the start of a range, which is not empty. It is shorter than
-     * the range if that goes on in another block. Logs its failures. */
+     * the range if that goes on in another block. It is held for the caller.
+     * Logs its failures. */
     ucs_status_t (*resolve)(const vkrdma_space_t *space, uint64_t address,
                             size_t length, vkrdma_span_t *span);
 };

@@ -8,9 +8,13 @@
 
 #include "core/counters.h"
 #include "core/driver.h"
+#include "core/fds.h"
 #include "share/socket.h"
 
 #include <ucs/sys/sock.h>
+
+static const char vkrdma_fetch_no_fds[] =
+        "this process is near its limit of open files: raise ulimit -n";
 
 static vkrdma_gpu_t *vkrdma_fetch_gpu(const vkrdma_handle_t *handle)
 {
@@ -62,7 +66,11 @@ const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
     vkrdma_gpu_t *gpu;
 
     *is_final_p = 0;
-    fault       = vkrdma_socket_ask(&request, insist, &reply, fds);
+    if (!insist && vkrdma_fds_are_short()) {
+        return vkrdma_fetch_no_fds;
+    }
+
+    fault = vkrdma_socket_ask(&request, insist, &reply, fds, NULL);
     if (fault != NULL) {
         return fault;
     }
@@ -88,8 +96,6 @@ const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
                   (status == UCS_ERR_UNSUPPORTED);
     return (status == UCS_ERR_UNREACHABLE) ?
                    "it is on another GPU, to which ours has no peer access" :
-           (status == UCS_ERR_EXCEEDS_LIMIT) ?
-                   "this process is at its limit of open files: raise ulimit "
-                   "-n" :
-                   "the driver did not import it";
+           (status == UCS_ERR_EXCEEDS_LIMIT) ? vkrdma_fetch_no_fds :
+                                               "the driver did not import it";
 }

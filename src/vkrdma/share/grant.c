@@ -7,8 +7,10 @@
 #include "share/grant.h"
 
 #include "core/region.h"
+#include "core/service.h"
 #include "share/server.h"
 #include "share/table.h"
+#include "share/visitor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +30,16 @@ struct vkrdma_grant {
     size_t count; /* Of live parts */
     vkrdma_grant_part_t parts[];
 };
+
+/* A revoked key with which a peer's copy is in flight. It keeps the key's slot,
+ * and a reference to the region, whose room in its block thus stays taken. */
+typedef struct {
+    ucs_list_link_t link;
+    vkrdma_region_t *region;
+    uint32_t slot;
+} vkrdma_grant_remnant_t;
+
+static UCS_LIST_HEAD(vkrdma_grant_remnants);
 
 static struct {
     pthread_mutex_t lock;
@@ -51,15 +63,65 @@ static int vkrdma_grant_random(uint8_t *bytes)
     return getrandom(bytes, VKRDMA_ID_SIZE, 0) == VKRDMA_ID_SIZE;
 }
 
+/* Without host memory the region is never put, which is safe. */
+static void vkrdma_grant_keep(const vkrdma_grant_part_t *part)
+{
+    vkrdma_grant_remnant_t *remnant = malloc(sizeof(*remnant));
+
+    vkrdma_region_hold(part->region);
+    ++part->region->copies;
+    if (remnant != NULL) {
+        remnant->region = part->region;
+        remnant->slot   = part->slot;
+        ucs_list_add_tail(&vkrdma_grant_remnants, &remnant->link);
+    }
+}
+
+/* Called with the lock. */
 static void vkrdma_grant_revoke(vkrdma_grant_t *grant)
 {
-    size_t i;
+    vkrdma_grant_part_t *part;
 
-    for (i = 0; i < grant->count; ++i) {
-        vkrdma_table_release(grant->parts[i].slot);
-        ucs_list_del(&grant->parts[i].link);
+    for (part = grant->parts; part < (grant->parts + grant->count); ++part) {
+        vkrdma_table_revoke(part->slot);
+        if ((part == grant->parts) && vkrdma_visitors_are_copying(part->slot)) {
+            vkrdma_grant_keep(part);
+        } else {
+            vkrdma_table_release(part->slot);
+        }
+        ucs_list_del(&part->link);
     }
     grant->count = 0;
+}
+
+/* Drop the remnants whose copies have ended, and the lock, which the last
+ * reference to a block takes. */
+static void vkrdma_grant_reap_and_unlock(void)
+{
+    vkrdma_grant_remnant_t *remnant, *next;
+    UCS_LIST_HEAD(ended);
+
+    ucs_list_for_each_safe (remnant, next, &vkrdma_grant_remnants, link) {
+        if (!vkrdma_visitors_are_copying(remnant->slot)) {
+            vkrdma_table_release(remnant->slot);
+            --remnant->region->copies;
+            ucs_list_del(&remnant->link);
+            ucs_list_add_tail(&ended, &remnant->link);
+        }
+    }
+    pthread_mutex_unlock(&vkrdma_grants.lock);
+
+    ucs_list_for_each_safe (remnant, next, &ended, link) {
+        vkrdma_region_put(remnant->region);
+        free(remnant);
+    }
+}
+
+static void vkrdma_grant_sweep(vkrdma_service_task_t *task)
+{
+    pthread_mutex_lock(&vkrdma_grants.lock);
+    vkrdma_visitors_sweep();
+    vkrdma_grant_reap_and_unlock();
 }
 
 static void vkrdma_grant_region_retired(vkrdma_region_t *region)
@@ -73,7 +135,7 @@ static void vkrdma_grant_region_retired(vkrdma_region_t *region)
                 ucs_list_head(&region->grants, vkrdma_grant_part_t, link)
                         ->grant);
     }
-    pthread_mutex_unlock(&vkrdma_grants.lock);
+    vkrdma_grant_reap_and_unlock();
 }
 
 /* Peers drop their import of a block when they see its slot die. */
@@ -100,7 +162,8 @@ static const vkrdma_grant_t *vkrdma_grant_find(const vkrdma_key_t *key)
     return (difference == 0) ? grant : NULL;
 }
 
-static ucs_status_t vkrdma_grant_answer(const vkrdma_request_t *request,
+static ucs_status_t vkrdma_grant_answer(int connection,
+                                        const vkrdma_request_t *request,
                                         vkrdma_reply_t *reply, int *fds)
 {
     ucs_status_t status   = UCS_ERR_REJECTED;
@@ -111,7 +174,10 @@ static ucs_status_t vkrdma_grant_answer(const vkrdma_request_t *request,
     pthread_mutex_lock(&vkrdma_grants.lock);
     grant = vkrdma_grant_find(&request->key);
     if ((grant != NULL) && (request->type == VKRDMA_REQUEST_TABLE)) {
-        status = vkrdma_table_share(fds);
+        status = vkrdma_table_share(&fds[0]);
+        if (status == UCS_OK) {
+            status = vkrdma_visitor_add(connection, &fds[1]);
+        }
     } else if (grant != NULL) {
         for (i = 0; (i < grant->count) && (block == NULL); ++i) {
             if (grant->parts[i].region->block->shared.slot ==
@@ -134,7 +200,7 @@ static void vkrdma_grant_in_child(void)
 {
     vkrdma_grants.forked = 1;
     vkrdma_server_close();
-    vkrdma_table_forked();
+    vkrdma_visitors_forked();
 }
 
 static void vkrdma_grant_init(void)
@@ -149,9 +215,12 @@ static void vkrdma_grant_init(void)
 /* Called with the lock. */
 static int vkrdma_grant_start(void)
 {
+    static vkrdma_service_task_t sweep = {.run = vkrdma_grant_sweep};
+
     if (!vkrdma_grants.started) {
         vkrdma_grants.started = vkrdma_grant_random(vkrdma_grants.owner) &&
                                 (vkrdma_table_open() == UCS_OK) &&
+                                (vkrdma_service_repeat(&sweep) == UCS_OK) &&
                                 (vkrdma_server_start(vkrdma_grants.owner,
                                                      vkrdma_grant_answer) ==
                                  UCS_OK);
@@ -301,13 +370,18 @@ ucs_status_t vkrdma_grant_create(const void *address, size_t length,
     return UCS_OK;
 }
 
-void vkrdma_grant_destroy(vkrdma_grant_t *grant)
+int vkrdma_grant_destroy(vkrdma_grant_t *grant)
 {
+    int in_use = 0;
+
     if (vkrdma_grant_lock()) {
+        in_use = (grant->count != 0);
         vkrdma_grant_revoke(grant);
+        in_use = in_use && vkrdma_live_visitors_are_copying(grant->key.slot);
         pthread_mutex_unlock(&vkrdma_grants.lock);
     }
     free(grant);
+    return in_use;
 }
 
 const vkrdma_key_t *vkrdma_grant_key(const vkrdma_grant_t *grant)

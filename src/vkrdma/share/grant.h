@@ -18,7 +18,9 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_grant_create(const void *address,
                                                 size_t length,
                                                 vkrdma_grant_t **grant_p);
 
-VKRDMA_PRIVATE void vkrdma_grant_destroy(vkrdma_grant_t *grant);
+/* Returns whether a peer has a copy in flight on its memory, which is not
+ * freed. */
+VKRDMA_PRIVATE int vkrdma_grant_destroy(vkrdma_grant_t *grant);
 
 VKRDMA_PRIVATE const vkrdma_key_t *
 vkrdma_grant_key(const vkrdma_grant_t *grant);

@@ -8,6 +8,7 @@
 #include "share/peer.h"
 
 #include "core/config.h"
+#include "core/fds.h"
 #include "core/service.h"
 #include "core/shard_lock.h"
 #include "share/fetch.h"
@@ -18,12 +19,10 @@
 #include <ucs/sys/string.h>
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
-#define VKRDMA_IMPORTS_MAX 2048
+#define VKRDMA_IMPORTS_MAX 2048u
 
 typedef struct {
     uint64_t serial;
@@ -40,7 +39,8 @@ struct vkrdma_peer {
     atomic_uint users;
     atomic_int ended;
     const vkrdma_slot_t *table;
-    int lifeline;
+    atomic_uint *copies; /* Ours in flight, by the slot of their key */
+    int connection;
     pthread_mutex_t lock; /* Held through a fetch: others only try it */
     khash_t(vkrdma_imports) imports;
 };
@@ -82,7 +82,10 @@ static void vkrdma_peer_destroy(vkrdma_peer_t *peer)
     if (peer->table != NULL) {
         munmap((void *)peer->table, VKRDMA_TABLE_SIZE);
     }
-    ucs_close_fd(&peer->lifeline);
+    if (peer->copies != NULL) {
+        munmap(peer->copies, VKRDMA_COPIES_SIZE);
+    }
+    ucs_close_fd(&peer->connection);
     pthread_mutex_destroy(&peer->lock);
     free(peer);
 }
@@ -127,11 +130,9 @@ static vkrdma_peer_t *vkrdma_peer_next(vkrdma_peer_t *peer)
 static void vkrdma_peer_sweep(vkrdma_service_task_t *task)
 {
     vkrdma_peer_t *peer, *next;
-    struct pollfd lifeline;
 
     for (peer = vkrdma_peer_next(NULL); peer != NULL; peer = next) {
-        lifeline = (struct pollfd){peer->lifeline, POLLIN, 0};
-        if (poll(&lifeline, 1, 0) == 1) {
+        if (vkrdma_socket_has_ended(peer->connection)) {
             peer->ended = 1;
         }
 
@@ -147,24 +148,39 @@ static void vkrdma_peer_sweep(vkrdma_service_task_t *task)
     }
 }
 
+/* In the child of a fork: do not keep the parent alive in its peers' eyes. */
+static void vkrdma_peer_forked(void)
+{
+    vkrdma_peer_t *peer;
+
+    for (peer = vkrdma_peers.first; peer != NULL; peer = peer->next) {
+        ucs_close_fd(&peer->connection);
+    }
+}
+
+static void vkrdma_peer_watch_forks(void)
+{
+    (void)pthread_atfork(NULL, NULL, vkrdma_peer_forked);
+}
+
 /* A table that could shrink would end us with SIGBUS. */
-static const vkrdma_slot_t *vkrdma_peer_map_table(int fd)
+static void *vkrdma_peer_map_table(int fd, size_t size, int protection)
 {
     int seals = fcntl(fd, F_GET_SEALS);
     struct stat file;
     void *table;
 
     if ((seals < 0) || !(seals & F_SEAL_SHRINK) || (fstat(fd, &file) != 0) ||
-        ((size_t)file.st_size != VKRDMA_TABLE_SIZE)) {
+        ((size_t)file.st_size != size)) {
         return NULL;
     }
 
-    table = mmap(NULL, VKRDMA_TABLE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+    table = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
     if (table == MAP_FAILED) {
         return NULL;
     }
 
-    (void)madvise(table, VKRDMA_TABLE_SIZE, MADV_DONTDUMP);
+    (void)madvise(table, size, MADV_DONTDUMP);
     return table;
 }
 
@@ -172,6 +188,7 @@ static const char *
 vkrdma_peer_meet(const vkrdma_key_t *key, vkrdma_peer_t *peer)
 {
     static vkrdma_service_task_t sweep = {.run = vkrdma_peer_sweep};
+    static pthread_once_t once         = PTHREAD_ONCE_INIT;
     vkrdma_request_t request           = {*key, VKRDMA_REQUEST_TABLE, 0};
     int fds[VKRDMA_REPLY_FDS];
     vkrdma_reply_t reply;
@@ -179,15 +196,19 @@ vkrdma_peer_meet(const vkrdma_key_t *key, vkrdma_peer_t *peer)
 
     memcpy(peer->owner, key->owner, VKRDMA_ID_SIZE);
     pthread_mutex_init(&peer->lock, NULL);
-    fault          = vkrdma_socket_ask(&request, 0, &reply, fds);
-    peer->lifeline = fds[1];
+    pthread_once(&once, vkrdma_peer_watch_forks);
+    peer->connection = -1;
+    fault = vkrdma_socket_ask(&request, 0, &reply, fds, &peer->connection);
     if (fault != NULL) {
         return fault;
     }
 
-    peer->table = vkrdma_peer_map_table(fds[0]);
+    peer->table  = vkrdma_peer_map_table(fds[0], VKRDMA_TABLE_SIZE, PROT_READ);
+    peer->copies = vkrdma_peer_map_table(fds[1], VKRDMA_COPIES_SIZE,
+                                         PROT_READ | PROT_WRITE);
     ucs_close_fd(&fds[0]);
-    if (peer->table == NULL) {
+    ucs_close_fd(&fds[1]);
+    if ((peer->table == NULL) || (peer->copies == NULL)) {
         return "its owner's table cannot be mapped";
     }
 
@@ -255,17 +276,19 @@ const vkrdma_slot_t *vkrdma_peer_table(const vkrdma_peer_t *peer)
     return peer->ended ? NULL : peer->table;
 }
 
+atomic_uint *vkrdma_peer_copies(const vkrdma_peer_t *peer, uint32_t slot)
+{
+    return &peer->copies[slot];
+}
+
 /* An import takes an fd here, and up to three more in the drivers. */
 static unsigned long vkrdma_peer_import_limit(void)
 {
-    struct rlimit files = {1024, 1024};
-
     if (vkrdma_config.import_cache != UCS_ULUNITS_AUTO) {
         return ucs_max(vkrdma_config.import_cache, 1ul);
     }
 
-    (void)getrlimit(RLIMIT_NOFILE, &files);
-    return ucs_max(ucs_min(files.rlim_cur / 8, VKRDMA_IMPORTS_MAX), 1ul);
+    return ucs_max(ucs_min(vkrdma_fds_limit() / 8, VKRDMA_IMPORTS_MAX), 1u);
 }
 
 /* Drop the imports that were last used no later than "before", while there are
@@ -306,6 +329,11 @@ static void vkrdma_peer_trim(void)
     }
 }
 
+static void vkrdma_peer_leave_block(vkrdma_block_t *block)
+{
+    vkrdma_peer_put(block->shared.owner);
+}
+
 /* Called with the peer's lock. */
 static UCS_F_NOINLINE const char *
 vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
@@ -322,6 +350,13 @@ vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
                                 &is_final);
     if ((import.fault != NULL) && !is_final) {
         return import.fault;
+    }
+
+    if (import.block != NULL) {
+        /* A copy may outlast its key, and has the peer's counts to lower. */
+        ++peer->users;
+        import.block->shared.owner    = peer;
+        import.block->shared.withdraw = vkrdma_peer_leave_block;
     }
 
     *block_p = import.block;

@@ -22,6 +22,10 @@ void vkrdma_peer_put(vkrdma_peer_t *peer);
 /* The peer's table; NULL once it has ended. */
 const vkrdma_slot_t *vkrdma_peer_table(const vkrdma_peer_t *peer);
 
+/* Where the peer looks for our copies in flight with the key at a slot. It
+ * lasts as long as any of the peer's blocks. */
+atomic_uint *vkrdma_peer_copies(const vkrdma_peer_t *peer, uint32_t slot);
+
 /* A reference to the block of one of a key's chunks, imported if need be.
  * "insist" is as for vkrdma_fetch(). */
 const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,

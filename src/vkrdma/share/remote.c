@@ -6,6 +6,7 @@
 
 #include "share/remote.h"
 
+#include "core/region.h"
 #include "share/grant.h"
 
 #include <inttypes.h>
@@ -81,26 +82,34 @@ static ucs_status_t vkrdma_remote_find(const vkrdma_remote_t *remote,
     return UCS_OK;
 }
 
-/* The address may get a new owner while it is looked up. A key is revoked
- * before that, so it is checked once more. */
-static ucs_status_t vkrdma_remote_resolve_own(const vkrdma_remote_t *remote,
-                                              uint64_t address, size_t length,
-                                              vkrdma_span_t *span)
+static ucs_status_t
+vkrdma_remote_span(const vkrdma_remote_t *remote, const vkrdma_chunk_t *chunk,
+                   uint64_t address, size_t length, vkrdma_span_t *span)
 {
-    vkrdma_chunk_t chunk;
-    ucs_status_t status;
+    vkrdma_block_t *block;
+    const char *fault;
 
-    status = vkrdma_place_resolve(vkrdma_place_local((void *)address), 0,
-                                  length, span);
-    if (status != UCS_OK) {
-        return status;
+    if (remote->peer == NULL) {
+        return vkrdma_place_resolve(vkrdma_place_local((void *)address), 0,
+                                    length, span);
     }
 
-    status = vkrdma_remote_find(remote, address, length, &chunk);
-    if (status != UCS_OK) {
-        vkrdma_block_put(span->block);
+    fault = vkrdma_remote_block(remote, chunk, 1, &block);
+    if (ucs_unlikely(fault != NULL)) {
+        return vkrdma_fail(UCS_ERR_IO_ERROR,
+                           "cannot import the memory at 0x%" PRIx64
+                           " again: %s",
+                           address, fault);
     }
-    return status;
+
+    *span = (vkrdma_span_t){
+            .block  = block,
+            .offset = chunk->offset + (address - chunk->address),
+            .length = length,
+            .copies = vkrdma_peer_copies(remote->peer, remote->key.slot),
+    };
+    ++*span->copies;
+    return UCS_OK;
 }
 
 static ucs_status_t vkrdma_remote_resolve(const vkrdma_space_t *space,
@@ -110,7 +119,6 @@ static ucs_status_t vkrdma_remote_resolve(const vkrdma_space_t *space,
     const vkrdma_remote_t *remote = ucs_derived_of(space, vkrdma_remote_t);
     vkrdma_chunk_t chunk;
     ucs_status_t status;
-    const char *fault;
 
     status = vkrdma_remote_find(remote, address, length, &chunk);
     if (status != UCS_OK) {
@@ -118,21 +126,18 @@ static ucs_status_t vkrdma_remote_resolve(const vkrdma_space_t *space,
     }
 
     length = ucs_min(length, chunk.address + chunk.length - address);
-    if (remote->peer == NULL) {
-        return vkrdma_remote_resolve_own(remote, address, length, span);
+    status = vkrdma_remote_span(remote, &chunk, address, length, span);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    fault = vkrdma_remote_block(remote, &chunk, 1, &span->block);
-    if (ucs_unlikely(fault != NULL)) {
-        return vkrdma_fail(UCS_ERR_IO_ERROR,
-                           "cannot import the memory at 0x%" PRIx64
-                           " again: %s",
-                           address, fault);
+    /* The memory may have got a new owner before the span held it. The key is
+     * revoked before that, so it is checked once more. */
+    status = vkrdma_remote_find(remote, address, length, &chunk);
+    if (ucs_unlikely(status != UCS_OK)) {
+        vkrdma_span_put(span);
     }
-
-    span->offset = chunk.offset + (address - chunk.address);
-    span->length = length;
-    return UCS_OK;
+    return status;
 }
 
 /* Import every block now: UCP can still stage the transfer, but not later. */

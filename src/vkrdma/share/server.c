@@ -63,7 +63,7 @@ static int vkrdma_server_serve(int fd)
         vkrdma_diag("refused a peer's request: %s", fault);
         reply.status = (int32_t)UCS_ERR_INVALID_PARAM;
     } else {
-        reply.status = (int32_t)vkrdma_server.answer(&request, &reply, fds);
+        reply.status = (int32_t)vkrdma_server.answer(fd, &request, &reply, fds);
     }
 
     vkrdma_socket_reply(fd, &reply, fds,

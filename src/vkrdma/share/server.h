@@ -11,7 +11,8 @@
 
 /* Fills a reply to a request that is well formed and from our user, and gives
  * new fds, or -1, which the server closes. */
-typedef ucs_status_t (*vkrdma_server_answer_t)(const vkrdma_request_t *request,
+typedef ucs_status_t (*vkrdma_server_answer_t)(int connection,
+                                               const vkrdma_request_t *request,
                                                vkrdma_reply_t *reply, int *fds);
 
 /* Listen under this process's name. Until it succeeds it may be called again.

@@ -64,6 +64,11 @@ int vkrdma_socket_is_same_user(int fd)
            (peer.uid == geteuid());
 }
 
+int vkrdma_socket_has_ended(int fd)
+{
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 1;
+}
+
 void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds,
                          unsigned fd_count)
 {
@@ -149,9 +154,9 @@ static const char *vkrdma_socket_receive(int fd, vkrdma_request_type_t type,
                    vkrdma_reply_parse(bytes, length, type, count, reply);
 }
 
-static const char *vkrdma_socket_ask_until(const vkrdma_request_t *request,
-                                           double deadline,
-                                           vkrdma_reply_t *reply, int *fds)
+static const char *
+vkrdma_socket_ask_until(const vkrdma_request_t *request, double deadline,
+                        vkrdma_reply_t *reply, int *fds, int *connection_p)
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     const char *fault;
@@ -171,7 +176,12 @@ static const char *vkrdma_socket_ask_until(const vkrdma_request_t *request,
                         "UCX_VK_RDMA_PEER_TIMEOUT";
     }
 
-    close(fd);
+    if ((fault == NULL) && (connection_p != NULL)) {
+        *connection_p = fd;
+    } else {
+        close(fd);
+    }
+
     if (fault != NULL) {
         ucs_close_fd(&fds[0]);
         ucs_close_fd(&fds[1]);
@@ -180,7 +190,8 @@ static const char *vkrdma_socket_ask_until(const vkrdma_request_t *request,
 }
 
 const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
-                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS])
+                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS],
+                              int *connection_p)
 {
     double deadline = insist ? INFINITY :
                                (vkrdma_now() + vkrdma_config.peer_timeout);
@@ -190,7 +201,8 @@ const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
     /* An owner drops a client that it takes for silent, as it does if either of
      * the two was stopped. One that has ended refuses the next connection. */
     do {
-        fault = vkrdma_socket_ask_until(request, deadline, reply, fds);
+        fault = vkrdma_socket_ask_until(request, deadline, reply, fds,
+                                        connection_p);
     } while (insist && (fault == vkrdma_socket_hung_up) &&
              (++tries < VKRDMA_SOCKET_TRIES));
     return fault;

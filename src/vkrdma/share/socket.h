@@ -16,14 +16,19 @@ int vkrdma_socket_listen(const uint8_t *owner);
 /* Whether the process at the other end runs as our user. */
 int vkrdma_socket_is_same_user(int fd);
 
+/* Whether the other end has left a connection that was kept open. */
+int vkrdma_socket_has_ended(int fd);
+
 /* Send a reply without waiting. A peer that has gone is not our concern. */
 void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds,
                          unsigned fd_count);
 
 /* Put a request to the owner of its key, and wait for UCX_VK_RDMA_PEER_TIMEOUT;
  * or, with "insist", for as long as the owner lives. Returns NULL, with the fds
- * that the reply carries and -1 for the rest; or what went wrong. */
+ * that the reply carries and -1 for the rest, and with the open connection if
+ * "connection_p" is given; or what went wrong. */
 const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
-                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS]);
+                              vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS],
+                              int *connection_p);
 
 #endif

@@ -32,43 +32,45 @@ static struct {
     uint32_t used, capacity; /* Of "entries" */
     uint32_t first_free;
     int fd;
-    int lifeline[2]; /* A pipe that nothing is written to */
 } vkrdma_table = {
         .first_free = VKRDMA_NO_SLOT,
         .fd         = -1,
-        .lifeline   = {-1, -1},
 };
+
+void *vkrdma_table_map_new(const char *name, size_t size, int *fd_p)
+{
+    int fd       = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *memory = MAP_FAILED;
+
+    if ((fd >= 0) && (ftruncate(fd, (off_t)size) == 0) &&
+        (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)) {
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    }
+
+    if (memory == MAP_FAILED) {
+        ucs_close_fd(&fd);
+        return NULL;
+    }
+
+    (void)madvise(memory, size, MADV_DONTDUMP);
+    *fd_p = fd;
+    return memory;
+}
 
 ucs_status_t vkrdma_table_open(void)
 {
-    void *slots = MAP_FAILED;
-
     if (vkrdma_table.slots != NULL) {
         return UCS_OK;
     }
 
-    vkrdma_table.fd = memfd_create("vk_rdma-keys",
-                                   MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if ((vkrdma_table.fd >= 0) &&
-        (ftruncate(vkrdma_table.fd, VKRDMA_TABLE_SIZE) == 0) &&
-        (fcntl(vkrdma_table.fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) ==
-         0) &&
-        (pipe2(vkrdma_table.lifeline, O_CLOEXEC) == 0)) {
-        slots = mmap(NULL, VKRDMA_TABLE_SIZE, PROT_READ | PROT_WRITE,
-                     MAP_SHARED, vkrdma_table.fd, 0);
-    }
-
-    if (slots == MAP_FAILED) {
-        ucs_close_fd(&vkrdma_table.fd);
-        ucs_close_fd(&vkrdma_table.lifeline[0]);
-        ucs_close_fd(&vkrdma_table.lifeline[1]);
+    vkrdma_table.slots = vkrdma_table_map_new("vk_rdma-keys", VKRDMA_TABLE_SIZE,
+                                              &vkrdma_table.fd);
+    if (vkrdma_table.slots == NULL) {
         return UCS_ERR_EXCEEDS_LIMIT;
     }
 
     /* Keeps peers from writing to it; Linux before 5.1 does not know it. */
     (void)fcntl(vkrdma_table.fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
-    (void)madvise(slots, VKRDMA_TABLE_SIZE, MADV_DONTDUMP);
-    vkrdma_table.slots = slots;
     return UCS_OK;
 }
 
@@ -122,24 +124,20 @@ void vkrdma_table_publish(uint32_t slot, uint64_t serial,
     vkrdma_slot_write(&vkrdma_table.slots[slot], serial, chunk);
 }
 
+void vkrdma_table_revoke(uint32_t slot)
+{
+    vkrdma_table.slots[slot].serial   = 0;
+    vkrdma_table.entries[slot].holder = NULL;
+}
+
 void vkrdma_table_release(uint32_t slot)
 {
-    vkrdma_table.slots[slot].serial = 0;
-    vkrdma_table.entries[slot] =
-            (vkrdma_table_entry_t){NULL, vkrdma_table.first_free};
-    vkrdma_table.first_free = slot;
+    vkrdma_table_revoke(slot);
+    vkrdma_table.entries[slot].next_free = vkrdma_table.first_free;
+    vkrdma_table.first_free              = slot;
 }
 
-ucs_status_t vkrdma_table_share(int *fds)
+ucs_status_t vkrdma_table_share(int *fd_p)
 {
-    ucs_status_t status = vkrdma_block_dup_fd(vkrdma_table.fd, &fds[0]);
-
-    return (status == UCS_OK) ?
-                   vkrdma_block_dup_fd(vkrdma_table.lifeline[0], &fds[1]) :
-                   status;
-}
-
-void vkrdma_table_forked(void)
-{
-    ucs_close_fd(&vkrdma_table.lifeline[1]);
+    return vkrdma_block_dup_fd(vkrdma_table.fd, fd_p);
 }

@@ -1,6 +1,5 @@
 /*
- * This process's table in shared memory, and the fds with which a peer follows
- * it. The caller serializes the calls.
+ * This process's table in shared memory. The caller serializes the calls.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -9,6 +8,9 @@
 #define VKRDMA_TABLE_H_
 
 #include "share/wire.h"
+
+/* New shared memory whose size cannot change, and its fd; or NULL. */
+void *vkrdma_table_map_new(const char *name, size_t size, int *fd_p);
 
 /* Create the table, if that has not been done. */
 ucs_status_t vkrdma_table_open(void);
@@ -26,13 +28,13 @@ void *vkrdma_table_holder(uint32_t slot);
 void vkrdma_table_publish(uint32_t slot, uint64_t serial,
                           const vkrdma_chunk_t *chunk);
 
+/* Take it from their sight again, and untie its pointer. */
+void vkrdma_table_revoke(uint32_t slot);
+
 /* Revoke and free a slot. */
 void vkrdma_table_release(uint32_t slot);
 
-/* New fds for VKRDMA_REQUEST_TABLE. */
-ucs_status_t vkrdma_table_share(int *fds);
-
-/* In the child of a fork: do not keep the parent alive in its peers' eyes. */
-void vkrdma_table_forked(void);
+/* A new fd of the table. */
+ucs_status_t vkrdma_table_share(int *fd_p);
 
 #endif

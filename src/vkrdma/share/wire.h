@@ -72,12 +72,16 @@ typedef struct vkrdma_slot {
 
 #define VKRDMA_TABLE_SIZE (VKRDMA_TABLE_SLOTS * sizeof(vkrdma_slot_t))
 
+/* A peer's count of its copies in flight, for the first slot of each key */
+#define VKRDMA_COPIES_SIZE (VKRDMA_TABLE_SLOTS * sizeof(atomic_uint))
+
 typedef enum {
-    VKRDMA_REQUEST_TABLE, /* Two fds: the table, and a pipe that ends with us */
+    VKRDMA_REQUEST_TABLE, /* Two fds: the table, and the peer's counts */
     VKRDMA_REQUEST_BLOCK  /* A handle, and its fd if it has one */
 } vkrdma_request_type_t;
 
-/* One request and one reply make up a SOCK_SEQPACKET connection. */
+/* One request and one reply make up a SOCK_SEQPACKET connection. That for the
+ * table stays open, and hangs up when either process ends. */
 typedef struct vkrdma_request {
     vkrdma_key_t key;
     uint32_t type;

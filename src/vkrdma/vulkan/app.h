@@ -10,11 +10,16 @@
 #include "core/region.h"
 #include "vulkan/memory.h"
 
+#include <ucs/datastruct/khash.h>
+
+KHASH_MAP_INIT_INT64(vkrdma_vk_buffers, struct vkrdma_vk_buffer *)
+
 struct vkrdma_vk_device {
     vkrdma_vk_context_t super;
     pthread_mutex_t lock;
-    ucs_list_link_t buffers; /* Those made by the library */
-    atomic_uint adopted;     /* Its allocations that blocks have yet to free */
+    khash_t(vkrdma_vk_buffers) buffers; /* The library's, by their handles */
+    ucs_list_link_t backings;           /* Their memory */
+    atomic_uint adopted; /* Its allocations that blocks have yet to free */
 
     /* For vkrdma_vk_pool_query() */
     VkExternalMemoryBufferCreateInfo buffer_next;

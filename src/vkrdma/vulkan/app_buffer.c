@@ -18,13 +18,14 @@ typedef struct {
     vkrdma_vk_memory_t memory; /* With a buffer only if that is the sole one */
     vkrdma_block_t *block;
     unsigned users;
+    ucs_list_link_t link;
 } vkrdma_vk_backing_t;
 
-typedef struct {
-    ucs_list_link_t link;
+typedef struct vkrdma_vk_buffer {
     VkBuffer handle;
     vkrdma_vk_backing_t *backing;
     vkrdma_region_t *region; /* If it was created for this buffer */
+    vkrdma_region_t *opened; /* Or else, to keep others out of its memory */
 } vkrdma_vk_buffer_t;
 
 /* Called with the device's lock, as are all the static functions. */
@@ -36,6 +37,8 @@ vkrdma_vk_buffer_free(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer)
     if (buffer->region != NULL) {
         (void)vkrdma_region_retire(buffer->region);
         vkrdma_region_put(buffer->region);
+    } else if (buffer->opened != NULL) {
+        vkrdma_region_put(buffer->opened);
     }
 
     if ((backing == NULL) || (buffer->handle != backing->memory.buffer)) {
@@ -46,13 +49,15 @@ vkrdma_vk_buffer_free(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer)
     if ((backing != NULL) && (--backing->users == 0)) {
         vkrdma_vk_memory_free(&backing->memory);
         vkrdma_block_put(backing->block);
+        ucs_list_del(&backing->link);
         free(backing);
     }
     free(buffer);
 }
 
-static ucs_status_t
-vkrdma_vk_backing_new(vkrdma_vk_buffer_t *buffer, vkrdma_block_t *block)
+static ucs_status_t vkrdma_vk_backing_new(vkrdma_vk_device_h device,
+                                          vkrdma_vk_buffer_t *buffer,
+                                          vkrdma_block_t *block)
 {
     buffer->backing = calloc(1, sizeof(*buffer->backing));
     if (buffer->backing == NULL) {
@@ -61,6 +66,7 @@ vkrdma_vk_backing_new(vkrdma_vk_buffer_t *buffer, vkrdma_block_t *block)
 
     buffer->backing->block = (block != NULL) ? vkrdma_block_hold(block) : NULL;
     buffer->backing->users = 1;
+    ucs_list_add_head(&device->backings, &buffer->backing->link);
     return UCS_OK;
 }
 
@@ -70,11 +76,9 @@ vkrdma_vk_backing_get(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
                       uint32_t type)
 {
     vkrdma_vk_backing_t *backing;
-    vkrdma_vk_buffer_t *other;
     ucs_status_t status;
 
-    ucs_list_for_each (other, &device->buffers, link) {
-        backing = other->backing;
+    ucs_list_for_each (backing, &device->backings, link) {
         if ((backing->block == block) && (backing->memory.type == type) &&
             (backing->memory.buffer == VK_NULL_HANDLE) &&
             (backing->memory.has_address || !(usage & VKRDMA_VK_ADDRESS))) {
@@ -84,7 +88,7 @@ vkrdma_vk_backing_get(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
         }
     }
 
-    status = vkrdma_vk_backing_new(buffer, block);
+    status = vkrdma_vk_backing_new(device, buffer, block);
     if (status != UCS_OK) {
         return status;
     }
@@ -128,7 +132,7 @@ vkrdma_vk_buffer_bind_sole(vkrdma_vk_device_h device,
                            "bufferDeviceAddress if its usage needs that");
     }
 
-    status = vkrdma_vk_backing_new(buffer, block);
+    status = vkrdma_vk_backing_new(device, buffer, block);
     if (status == UCS_OK) {
         status         = vkrdma_vk_import_whole(&device->super, block,
                                                 &buffer->backing->memory);
@@ -227,7 +231,7 @@ vkrdma_vk_buffer_allocate(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
         return status;
     }
 
-    status = vkrdma_vk_backing_new(buffer, NULL);
+    status = vkrdma_vk_backing_new(device, buffer, NULL);
     if (status != UCS_OK) {
         return vkrdma_vk_buffer_failed(status, size);
     }
@@ -296,6 +300,22 @@ vkrdma_vk_buffer_make(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
                                  buffer->region->offset, size, usage);
 }
 
+static ucs_status_t vkrdma_vk_buffer_list(vkrdma_vk_device_h device,
+                                          vkrdma_vk_buffer_t *buffer,
+                                          size_t size)
+{
+    int result;
+    khint_t position = kh_put(vkrdma_vk_buffers, &device->buffers,
+                              (uint64_t)buffer->handle, &result);
+
+    if (result < 0) {
+        return vkrdma_vk_buffer_failed(UCS_ERR_NO_MEMORY, size);
+    }
+
+    kh_val(&device->buffers, position) = buffer;
+    return UCS_OK;
+}
+
 /* Make a buffer over part of a region, or over a new one if that is NULL. */
 static ucs_status_t
 vkrdma_vk_buffer_add(vkrdma_vk_device_h device,
@@ -320,10 +340,15 @@ vkrdma_vk_buffer_add(vkrdma_vk_device_h device,
                                                                 *address_p),
                                            params->size, usage);
     if (status == UCS_OK) {
-        ucs_list_add_head(&device->buffers, &buffer->link);
+        status = vkrdma_vk_buffer_list(device, buffer, params->size);
+    }
+
+    if (status == UCS_OK) {
         *buffer_p = buffer->handle;
-        if (buffer->region != NULL) {
+        if (region == NULL) {
             *address_p = buffer->region->address;
+        } else {
+            buffer->opened = vkrdma_region_hold(region);
         }
     } else {
         vkrdma_vk_buffer_free(device, buffer);
@@ -387,17 +412,16 @@ ucs_status_t vkrdma_vk_buffer_open(vkrdma_vk_device_h device, void *address,
 ucs_status_t
 vkrdma_vk_buffer_destroy(vkrdma_vk_device_h device, VkBuffer buffer)
 {
-    vkrdma_vk_buffer_t *entry;
+    khint_t position;
 
     VKRDMA_CHECK_ARG(device);
     pthread_mutex_lock(&device->lock);
-    ucs_list_for_each (entry, &device->buffers, link) {
-        if (entry->handle == buffer) {
-            ucs_list_del(&entry->link);
-            vkrdma_vk_buffer_free(device, entry);
-            pthread_mutex_unlock(&device->lock);
-            return UCS_OK;
-        }
+    position = kh_get(vkrdma_vk_buffers, &device->buffers, (uint64_t)buffer);
+    if (position != kh_end(&device->buffers)) {
+        vkrdma_vk_buffer_free(device, kh_val(&device->buffers, position));
+        kh_del(vkrdma_vk_buffers, &device->buffers, position);
+        pthread_mutex_unlock(&device->lock);
+        return UCS_OK;
     }
     pthread_mutex_unlock(&device->lock);
 

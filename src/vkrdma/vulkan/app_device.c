@@ -206,7 +206,7 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
                            params->create_info);
     device->super.is_applications = 1;
     pthread_mutex_init(&device->lock, NULL);
-    ucs_list_head_init(&device->buffers);
+    ucs_list_head_init(&device->backings);
     *device_p = device;
     return UCS_OK;
 }
@@ -217,7 +217,7 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
 
     VKRDMA_CHECK_ARG(device);
     pthread_mutex_lock(&device->lock);
-    count = ucs_list_length(&device->buffers);
+    count = kh_size(&device->buffers);
     pthread_mutex_unlock(&device->lock);
     if (count != 0) {
         return vkrdma_fail(UCS_ERR_BUSY,
@@ -232,6 +232,7 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
                            "of its destroyed buffers: complete them first");
     }
 
+    kh_destroy_inplace(vkrdma_vk_buffers, &device->buffers);
     pthread_mutex_destroy(&device->lock);
     free(device);
     return UCS_OK;

@@ -30,6 +30,7 @@
     _X(BeginCommandBuffer) \
     _X(BindBufferMemory) \
     _X(CmdCopyBuffer) \
+    _X(CmdFillBuffer) \
     _X(CmdPipelineBarrier) \
     _X(CreateBuffer) \
     _X(CreateCommandPool) \

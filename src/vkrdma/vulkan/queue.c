@@ -19,7 +19,7 @@
     (VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT)
 
 typedef struct {
-    VkBuffer dst, src;
+    VkBuffer dst, src; /* With no source it writes zeros */
     VkBufferCopy region;
     int waits; /* For the copies before it, which share bytes with it */
 } vkrdma_vk_copy_t;
@@ -221,9 +221,12 @@ vkrdma_vk_copy_must_wait(const vkrdma_vk_copy_t *copy, unsigned earlier)
 static ucs_status_t
 vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
 {
-    const vkrdma_vk_memory_t *dst = move->dst_view, *src = move->src_view;
-    vkrdma_vk_channel_t *channel = arg;
-    vkrdma_vk_copy_t *copy       = &channel->copies[channel->copy_count];
+    static const vkrdma_vk_memory_t zeros = {.buffer_size = VK_WHOLE_SIZE};
+    const vkrdma_vk_memory_t *dst         = move->dst_view;
+    const vkrdma_vk_memory_t *src = (move->src != NULL) ? move->src_view :
+                                                          &zeros;
+    vkrdma_vk_channel_t *channel  = arg;
+    vkrdma_vk_copy_t *copy        = &channel->copies[channel->copy_count];
 
     if (ucs_unlikely(((move->dst_offset + move->length) > dst->buffer_size) ||
                      ((move->src_offset + move->length) > src->buffer_size))) {
@@ -326,7 +329,13 @@ vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
                                    VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 1,
                                    &vkrdma_vk_between, 0, NULL, 0, NULL);
         }
-        vk->CmdCopyBuffer(commands, copy->src, copy->dst, 1, &copy->region);
+
+        if (copy->src != VK_NULL_HANDLE) {
+            vk->CmdCopyBuffer(commands, copy->src, copy->dst, 1, &copy->region);
+        } else {
+            vk->CmdFillBuffer(commands, copy->dst, copy->region.dstOffset,
+                              copy->region.size, 0);
+        }
     }
     vkrdma_vk_channel_release(channel, commands);
     return vkrdma_vk_check(vk->EndCommandBuffer(commands),
