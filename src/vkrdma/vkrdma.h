@@ -142,11 +142,12 @@ typedef struct vkrdma_copy {
 /**
  * Allocate Vulkan device memory on the default GPU (UCX_VK_RDMA_DEVICE), with
  * the best routes. The address is for UCX, MPI and this library: the CPU must
- * not read or write it. The contents are undefined.
+ * not read or write it. The contents are undefined, but never those of an
+ * earlier buffer.
  *
  * @return UCS_ERR_NO_DEVICE without a Vulkan driver, UCS_ERR_NO_MEMORY when
  *         the GPU is full, UCS_ERR_EXCEEDS_LIMIT above the driver's largest
- *         allocation or the process's limit of open files.
+ *         allocation or near the process's limit of open files.
  */
 VKRDMA_API ucs_status_t vkrdma_alloc(size_t length, void **address_p);
 
@@ -162,15 +163,15 @@ VKRDMA_API ucs_status_t vkrdma_alloc_with(const vkrdma_alloc_params_t *params,
  * Free memory from vkrdma_alloc(); NULL is ignored. Keys to it stop working at
  * once. Copies that have started, here or in a peer, keep the memory alive
  * until they end, and never touch a later allocation. Staged transfers have no
- * such hold: bytes for the buffer are lost, and the process ends if UCP has yet
- * to read some. So complete the buffer's requests first.
+ * such hold: the process ends if UCP has yet to read or write some bytes. So
+ * complete the buffer's requests first.
  */
 VKRDMA_API ucs_status_t vkrdma_free(void *address);
 
 /**
  * Withdraw an address that a register call returned. The memory stays the
- * application's. Transfers in flight are treated as by vkrdma_free(), except
- * that memory which exports no fd cannot be kept alive: complete them first.
+ * application's, so complete its transfers first: a copy in flight goes on, and
+ * is reported by a warning. Memory that exports no fd must outlast that copy.
  */
 VKRDMA_API ucs_status_t vkrdma_deregister(void *address);
 

@@ -245,7 +245,7 @@ static void beside_the_stock_transports_it_is_left_to_them(void)
 
 static void vulkan_memory_opens_as_a_pointer(void)
 {
-    test_buffer_t *buffer = test_alloc(NULL, &test_memory_vk_buffer, SIZE);
+    test_buffer_t *buffer = test_alloc(NULL, &test_memory_vk_buffer, TEST_MIB);
     static char expected[70001], seen[sizeof(expected)];
     test_range_t range = test_range(buffer, 1001, sizeof(expected));
     uint64_t seed      = test_seed();
@@ -258,6 +258,11 @@ static void vulkan_memory_opens_as_a_pointer(void)
                              &device));
     test_compare(device, ==, 0);
     test_free(buffer);
+
+    /* One of these would get its room */
+    for (unsigned i = 0; i < 4; ++i) {
+        test_filled(NULL, &test_memory_vk_buffer, TEST_MIB, i);
+    }
 
     test_pattern(expected, sizeof(expected), seed);
     test_cu(cuMemcpyDtoH(seen, pointer, sizeof(seen)));

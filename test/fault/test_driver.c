@@ -337,6 +337,10 @@ static void a_device_lost_in_flight_fails_the_request(void)
 
     test_set_progress(&shaky, 1);
     test_key_release(&key);
+
+    /* So does the next flush, which is that of closing the endpoint */
+    test_disconnect(&shaky);
+    test_expect_output(&shaky, "ERROR .*error during flush");
 }
 
 TEST_MAIN(TEST_CASE_WITH(each_driver_call_fails_in_turn, library),

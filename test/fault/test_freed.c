@@ -23,7 +23,7 @@ static test_node_t pipelined[] = {{"piped_sender", 0, {PIPELINED}},
 static test_node_t plain   = {.name = "plain"};
 static test_node_t cramped = {.name = "cramped"};
 
-/* Where a receive starts in a buffer of 8 bytes */
+/* Where a put starts in a buffer of 8 bytes */
 static const size_t inside = 0, at_the_end = 8, beyond = 128;
 
 static test_range_t filled(test_node_t *node, size_t size, uint64_t seed)
@@ -86,16 +86,14 @@ static void so_does_a_message_for_a_freed_buffer(void)
 
 static void so_does_an_overrun(void)
 {
-    test_node_t *owner = &eager[1];
-    test_range_t src   = filled(&eager[0], 64, 1);
-    test_range_t dst   = filled(owner, 8, 2);
-    char *address = (char *)test_address(dst) + *(const size_t *)test_arg();
+    test_range_t src = filled(&eager[0], 64, 1), dst = filled(&eager[1], 8, 2);
+    test_key_t key = test_key_pack(dst);
 
-    test_connect(&eager[0], owner);
-    test_send(TEST_OP_TAG, src, owner);
-    expect_receive_aborts(owner, (receive_t){address, SIZE},
-                          "mem type unpack failed");
-    test_node_kill(owner);
+    test_connect(&eager[0], &eager[1]);
+    key.address = (char *)key.address + *(const size_t *)test_arg();
+    test_rma(TEST_OP_PUT, src, &key);
+    expect_abort(&eager[1], "mem type unpack failed");
+    test_node_kill(&eager[1]);
     test_node_kill(&eager[0]);
 }
 

@@ -1,16 +1,18 @@
 /*
- * Random allocations, frees and transfers across three processes, against a
- * copy of every buffer that the conductor keeps. VKRDMA_TEST_SEED chooses the
- * sequence; with VKRDMA_TEST_SOAK it runs for that many seconds.
+ * Random allocations, frees, transfers, forks and stops across three processes,
+ * against a copy of every buffer that the conductor keeps, and within bounds on
+ * memory and fds. VKRDMA_TEST_SEED chooses the sequence; with VKRDMA_TEST_SOAK
+ * it runs for that many seconds.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "common/fixture.h"
+#include "fault/peers.h"
 
 #include <ucs/sys/math.h>
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +21,21 @@
 #define BATCH       6 /* Transfers in flight together, at most */
 #define SIZE_BITS   23
 #define QUICK_STEPS 400
-#define FD_BOUND    300
+#define LINGERERS   256 /* Small buffers that live much longer than the rest */
+#define RARELY      40  /* One step in so many has a fork, and one a stop */
+
+#define FD_BOUND 300
+#define DEVICE_SLACK \
+    (96 * TEST_MIB)                 /* A block for each small class and node \
+                                     */
+#define HOST_GROWTH (48 * TEST_MIB) /* For host buffers and malloc's spare */
+
+/* A stop may outlast it, and the transfer is then staged. */
+#define HASTY "UCX_VK_RDMA_PEER_TIMEOUT=100ms"
 
 static test_node_t nodes[] = {
         {.name = "plain"},
-        {.name = "queued", .env = {"UCX_VK_RDMA_ENGINES=queue,stream"}},
+        {.name = "queued", .env = {"UCX_VK_RDMA_ENGINES=queue,stream", HASTY}},
         {.name = "cramped",
          .env  = {"UCX_VK_RDMA_IMPORT_CACHE=2", "UCX_VK_RDMA_WINDOW_SIZE=8M",
                   "UCX_VK_RDMA_BOUNCE_SIZE=64K", "UCX_VK_RDMA_PIN_SIZE=4M"}}};
@@ -52,7 +64,7 @@ typedef struct {
     uint64_t digest;
 } digest_order_t;
 
-static slot_t slots[SLOTS];
+static slot_t slots[SLOTS], lingerers[LINGERERS];
 static uint64_t state;
 
 static size_t below(size_t limit)
@@ -116,12 +128,10 @@ static void empty(slot_t *slot)
     }
 }
 
-static void renew(slot_t *slot)
+static void replace(slot_t *slot, const test_memory_t *memory, size_t size)
 {
-    test_node_t *node           = &nodes[below(TEST_COUNT(nodes))];
-    const test_memory_t *memory = memories[below(TEST_COUNT(memories))];
-    size_t size   = below(2) ? some_size(SIZE_MAX) : (1 + below(4 * TEST_MIB));
-    uint64_t seed = test_random(&state);
+    test_node_t *node = &nodes[below(TEST_COUNT(nodes))];
+    uint64_t seed     = test_random(&state);
 
     empty(slot);
     if (node != nodes) {
@@ -133,6 +143,21 @@ static void renew(slot_t *slot)
     test_check(slot->model != NULL);
     test_fill(test_whole(slot->buffer), seed);
     test_pattern(slot->model, size, seed);
+}
+
+static void renew(slot_t *slot)
+{
+    const test_memory_t *memory = memories[below(TEST_COUNT(memories))];
+
+    replace(slot, memory,
+            below(2) ? some_size(SIZE_MAX) : (1 + below(4 * TEST_MIB)));
+}
+
+static void *resume_soon(void *node)
+{
+    test_sleep(0.25);
+    test_node_resume(node);
+    return NULL;
 }
 
 static void start(transfer_t *transfer)
@@ -189,7 +214,9 @@ static void shuffle(void)
 static size_t step(void)
 {
     static transfer_t transfers[BATCH];
-    size_t count = 1 + below(BATCH);
+    test_node_t *chosen = &nodes[below(TEST_COUNT(nodes))];
+    size_t count = 1 + below(BATCH), stop = below(RARELY * count);
+    pthread_t resumer;
 
     shuffle();
     for (size_t i = 0; i < count; ++i) {
@@ -199,8 +226,18 @@ static size_t step(void)
             transfers[i].op = below(TEST_OP_LAST);
         } while ((transfers[i].op == TEST_OP_AM) && (i > 0));
         start(&transfers[i]);
+        if (i == stop) {
+            test_node_suspend(chosen);
+            test_check(!pthread_create(&resumer, NULL, resume_soon, chosen));
+        }
     }
 
+    if (below(RARELY) == 0) {
+        test_run(chosen, have_children);
+    }
+
+    replace(&lingerers[below(LINGERERS)], &test_memory_vulkan,
+            some_size(64 * TEST_KIB));
     for (size_t i = below(3); i > 0; --i) {
         renew(&slots[SLOTS - i]);
     }
@@ -209,7 +246,47 @@ static size_t step(void)
         finish(&transfers[i]);
     }
 
+    if (stop < count) {
+        pthread_join(resumer, NULL);
+    }
+
     return count;
+}
+
+static size_t device_bytes_in(const slot_t *first, size_t count)
+{
+    size_t bytes = 0;
+
+    for (const slot_t *slot = first; slot < (first + count); ++slot) {
+        if ((slot->buffer != NULL) &&
+            (slot->buffer->memory != &test_memory_host)) {
+            /* A driver may round each allocation up. */
+            bytes += (first == lingerers) ?
+                             slot->buffer->size :
+                             ucs_max(slot->buffer->size, TEST_MIB);
+        }
+    }
+    return bytes;
+}
+
+/* What a node held before the first step, and on the host once it was warm */
+typedef struct {
+    size_t device, host;
+} usage_t;
+
+/* A node's figure counts what it has imported, so each buffer may be in it. */
+static void expect_bounded(test_node_t *node, const usage_t *start)
+{
+    size_t in_use = device_bytes_in(slots, SLOTS) +
+                    device_bytes_in(lingerers, LINGERERS);
+
+    test_eventually(test_device_usage(node) <=
+                            (start->device + (2 * in_use) + DEVICE_SLACK),
+                    5);
+    test_eventually(test_count_fds(node) < FD_BOUND, 5);
+    if (!TEST_SANITIZED && (start->host != 0)) {
+        test_compare(test_host_usage(node), <, start->host + HOST_GROWTH);
+    }
 }
 
 static uint64_t setting(const char *name, uint64_t otherwise)
@@ -225,7 +302,12 @@ static void the_buffers_match_the_model(void)
     uint64_t soak    = setting("VKRDMA_TEST_SOAK", 0);
     double end       = test_now() + (double)soak;
     size_t transfers = 0;
+    usage_t start[TEST_COUNT(nodes)];
     test_counters_t moved;
+
+    for (size_t i = 0; i < TEST_COUNT(nodes); ++i) {
+        start[i] = (usage_t){test_device_usage(&nodes[i]), 0};
+    }
 
     state = seed;
     for (size_t i = 0; i < SLOTS; ++i) {
@@ -237,10 +319,20 @@ static void the_buffers_match_the_model(void)
         test_context("seed %" PRIu64 ", step %zu", seed, i);
         transfers += step();
         test_expect_quiet(&nodes[i % TEST_COUNT(nodes)]);
+        for (size_t j = 0; ((i % 100) == 99) && (j < TEST_COUNT(nodes)); ++j) {
+            expect_bounded(&nodes[j], &start[j]);
+            if (start[j].host == 0) {
+                start[j].host = test_host_usage(&nodes[j]);
+            }
+        }
     }
 
     for (size_t i = 0; i < SLOTS; ++i) {
         empty(&slots[i]);
+    }
+
+    for (size_t i = 0; i < LINGERERS; ++i) {
+        empty(&lingerers[i]);
     }
 
     printf("# seed %" PRIu64 ": %zu transfers\n", seed, transfers);
@@ -248,7 +340,7 @@ static void the_buffers_match_the_model(void)
         moved = test_counters(&nodes[i], &nodes[i]);
         test_compare(moved.bytes[VKRDMA_COUNTER_PEER], >, 0);
         test_compare(moved.bytes[VKRDMA_COUNTER_STAGED], >, 0);
-        test_eventually(test_count_fds(&nodes[i]) < FD_BOUND, 5);
+        expect_bounded(&nodes[i], &start[i]);
     }
 }
 

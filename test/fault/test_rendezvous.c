@@ -1,6 +1,7 @@
 /*
  * A zero-copy rendezvous that fails on one side. UCP sends the other no word,
- * so only the endpoint's failure ends its request.
+ * so only the endpoint's failure ends its request. And a put or get that fails
+ * with no request, where only the flush can say so.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -100,10 +101,53 @@ static void the_destination_is_freed(void)
     expect_both_fail(send, receive, &putter);
 }
 
+typedef struct {
+    test_key_t key;
+    void *local;
+    unsigned peer;
+} forgotten_t;
+
+static ucs_status_t flush_endpoint(unsigned peer)
+{
+    return test_worker_wait(test_ucp()->worker,
+                            ucp_ep_flush_nbx(test_ucp()->eps[peer],
+                                             &(ucp_request_param_t){0}));
+}
+
+static void get_and_flush(void *arg)
+{
+    const forgotten_t *get = arg;
+    ucp_ep_h ep            = test_ucp()->eps[get->peer];
+    ucp_rkey_h rkey;
+
+    test_ok(ucp_ep_rkey_unpack(ep, get->key.packed, &rkey));
+    lose_the_device();
+    test_status(ucp_get_nbi(ep, get->local, get->key.length,
+                            (uintptr_t)get->key.address, rkey),
+                UCS_INPROGRESS);
+    test_status(flush_endpoint(get->peer), UCS_ERR_IO_ERROR);
+    test_ok(flush_endpoint(get->peer));
+    ucp_rkey_destroy(rkey);
+}
+
+static void a_flush_fails_for_a_get_that_has_no_request(void)
+{
+    static test_node_t origin = {"origin", 0, {"UCX_VK_RDMA_ENGINES=queue"}};
+    static test_node_t window = {.name = "window"};
+    test_range_t mine = filled(&origin, 1), theirs = filled(&window, 2);
+    forgotten_t get = {test_key_pack(theirs), test_address(mine), window.index};
+
+    expect_zero_copy(TEST_OP_GET, theirs, mine);
+    TEST_CALL(&origin, get_and_flush, &get);
+    test_node_kill(&origin);
+    test_node_kill(&window);
+}
+
 #define FOR_EACH_SIZE(_run) \
     TEST_CASE_WITH(_run, tiny), TEST_CASE_WITH(_run, large)
 
 TEST_MAIN(FOR_EACH_SIZE(the_receiver_loses_its_device),
           FOR_EACH_SIZE(the_sender_loses_its_device),
           FOR_EACH_SIZE(the_source_is_freed),
-          FOR_EACH_SIZE(the_destination_is_freed))
+          FOR_EACH_SIZE(the_destination_is_freed),
+          TEST_CASE_WITH(a_flush_fails_for_a_get_that_has_no_request, large))

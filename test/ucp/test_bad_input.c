@@ -73,8 +73,13 @@ static test_range_t wire_up(void)
 
 static void a_send_is_refused(void)
 {
-    test_range_t theirs = wire_up();
+    test_range_t theirs;
 
+    test_stop_nodes();
+    expect_refused(test_send(TEST_OP_TAG, bad_range(8), &bob));
+    expect_refused(test_send(TEST_OP_AM, bad_range(8), &bob));
+
+    theirs = wire_up();
     for (size_t i = 0; i < TEST_COUNT(lengths); ++i) {
         for (test_op_t op = 0; op < TEST_OP_PUT; ++op) {
             expect_refused(test_send(op, bad_range(lengths[i]), &bob));
@@ -82,6 +87,25 @@ static void a_send_is_refused(void)
     }
 
     test_transfer(TEST_OP_TAG, intact, theirs);
+}
+
+/* The message stays for a later receive. */
+static void a_receive_is_refused(void)
+{
+    test_range_t theirs = wire_up(), mine;
+    test_request_t send;
+
+    for (size_t i = 0; i < TEST_COUNT(lengths); ++i) {
+        theirs = test_range(theirs.buffer, 0, lengths[i]);
+        test_fill(theirs, 2);
+        send = test_send(TEST_OP_TAG, theirs, &alice);
+        expect_refused(test_recv(TEST_OP_TAG, bad_range(lengths[i]), &bob));
+
+        mine = test_filled(&alice, &test_memory_vulkan, lengths[i], 3);
+        test_ok(test_wait(test_recv(TEST_OP_TAG, mine, &bob)));
+        test_ok(test_wait(send));
+        test_verify(mine, 2);
+    }
 }
 
 static void a_put_or_get_is_refused(void)
@@ -129,11 +153,14 @@ static void an_old_key_is_refused(void)
     theirs = test_alloc(&bob, &test_memory_vulkan, SIZE);
     key    = test_key_pack(test_whole(theirs));
     test_free(theirs);
-    for (test_op_t op = TEST_OP_PUT; op <= TEST_OP_GET; ++op) {
+    for (test_op_t op = TEST_OP_GET; op >= TEST_OP_PUT; --op) {
         test_status(test_wait(test_rma(op, mine, &key)), UCS_ERR_INVALID_ADDR);
         test_expect_output(&alice, "ERROR +vk_rdma: .*is stale");
     }
 
+    /* A get that failed late has failed the put's flush too */
+    test_compare(test_claim_output(&alice, "ERROR .*error during flush"), ==,
+                 UCP_API_VERSION < UCP_VERSION(1, 19));
     test_verify(mine, 1);
     test_key_release(&key);
     if (lock) {
@@ -164,6 +191,8 @@ static void a_mapping_is_refused(void)
 
 TEST_MAIN(TEST_CASE_WITH(a_send_is_refused, freed),
           TEST_CASE_WITH(a_send_is_refused, overrun),
+          TEST_CASE_WITH(a_receive_is_refused, freed),
+          TEST_CASE_WITH(a_receive_is_refused, overrun),
           TEST_CASE_WITH(a_put_or_get_is_refused, freed),
           TEST_CASE_WITH(a_put_or_get_is_refused, overrun),
           TEST_CASE_WITH(an_old_key_is_refused, test_memory_vulkan),

@@ -66,42 +66,38 @@ static void the_memory_type_cache_follows_the_regions(void)
 }
 
 typedef struct {
-    unsigned count;
-    void *address;
-    size_t size;
+    char *address;
+    unsigned count; /* Of the events that cover a buffer there */
 } events_t;
 
-static void on_event(ucm_event_type_t type, ucm_event_t *event, void *arg)
+static void on_unmapped(ucm_event_type_t type, ucm_event_t *event, void *arg)
 {
+    char *start      = event->vm_unmapped.address;
     events_t *events = arg;
 
-    *events = (events_t){events->count + 1, event->mem_type.address,
-                         event->mem_type.size};
+    events->count += (start <= events->address) &&
+                     ((events->address + SIZE) <=
+                      (start + event->vm_unmapped.size));
 }
 
-static void each_region_raises_its_memory_events(void)
+static void a_free_is_reported_before_its_address_returns(void)
 {
-    events_t born = {0}, gone = {0};
     test_buffer_t *buffer;
-    void *address;
+    events_t events;
 
     test_domain(copy);
-    test_ok(ucm_set_event_handler(UCM_EVENT_MEM_TYPE_ALLOC, 0, on_event,
-                                  &born));
-    test_ok(ucm_set_event_handler(UCM_EVENT_MEM_TYPE_FREE, 0, on_event, &gone));
-    buffer  = test_alloc(NULL, test_arg(), SIZE);
-    address = buffer->address;
-    test_compare(gone.count, ==, 0);
+    test_reuse_addresses(NULL);
+    buffer = test_alloc(NULL, test_arg(), SIZE);
+    events = (events_t){buffer->address, 0};
+    test_ok(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, on_unmapped,
+                                  &events));
     test_free(buffer);
-    ucm_unset_event_handler(UCM_EVENT_MEM_TYPE_ALLOC, on_event, &born);
-    ucm_unset_event_handler(UCM_EVENT_MEM_TYPE_FREE, on_event, &gone);
+    test_reuse_addresses(NULL);
+    buffer = test_alloc(NULL, test_arg(), SIZE);
+    ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, on_unmapped, &events);
 
-    /* More than the region may be announced, but not less */
-    test_compare(born.count, >=, 1);
-    test_check((born.address <= address) &&
-               ((char *)address + SIZE <= (char *)born.address + born.size));
-    test_check((gone.count == 1) && (gone.address == address) &&
-               (gone.size >= SIZE));
+    test_compare(buffer->address, ==, events.address);
+    test_compare(events.count, ==, 1);
 }
 
 static void each_domain_has_one_device(void)
@@ -321,9 +317,9 @@ static void without_a_driver_only_the_copy_domain_stays(void)
     TEST_CASE_IN_WITH(_run, node, copy), TEST_CASE_IN_WITH(_run, node, peer)
 
 TEST_MAIN(TEST_CASE_IN(the_memory_type_cache_follows_the_regions, node),
-          TEST_CASE_IN_WITH(each_region_raises_its_memory_events, node,
+          TEST_CASE_IN_WITH(a_free_is_reported_before_its_address_returns, node,
                             test_memory_vulkan),
-          TEST_CASE_IN_WITH(each_region_raises_its_memory_events, node,
+          TEST_CASE_IN_WITH(a_free_is_reported_before_its_address_returns, node,
                             test_memory_vk_memory),
           IN_BOTH(each_domain_has_one_device),
           TEST_CASE_IN(the_copy_domain_serves_host_and_vulkan_memory, node),

@@ -97,6 +97,31 @@ uct_vk_rdma_call_buffer(const void *address, size_t length)
                    UCT_VK_RDMA_BUFFER_OTHER;
 }
 
+/* UCP finds no protocol for a Vulkan range that is freed or too long, and in
+ * some states of the endpoint it then waits for one for ever. */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_call_check(const void *address, size_t length)
+{
+    vkrdma_region_t *region;
+    vkrdma_shard_t *shard;
+    ucs_status_t status;
+    void *end;
+
+    if ((length == 0) || (vkrdma_arena_find(address) == NULL)) {
+        return UCS_OK;
+    } else if (ucs_likely(vkrdma_region_peek(address, length, &shard) !=
+                          NULL)) {
+        vkrdma_shard_unlock(shard);
+        return UCS_OK;
+    }
+
+    status = vkrdma_region_get_range(address, length, &region, &end);
+    if (status == UCS_OK) {
+        vkrdma_region_put(region);
+    }
+    return status;
+}
+
 static void
 uct_vk_rdma_call_change(uct_vk_rdma_call_t *call, uint32_t clear, uint32_t set)
 {
@@ -138,10 +163,9 @@ uct_vk_rdma_call_steer_send(uct_vk_rdma_call_t *call, ucp_ep_h ep,
     }
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_vk_rdma_call_send(uct_vk_rdma_call_t *call, ucp_ep_h ep,
-                      const void *address, size_t count,
-                      const ucp_request_param_t *param)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_call_send(
+        uct_vk_rdma_call_t *call, ucp_ep_h ep, const void *address,
+        size_t count, const ucp_request_param_t *param)
 {
     size_t length = uct_vk_rdma_call_length(count, param);
 
@@ -153,23 +177,15 @@ uct_vk_rdma_call_send(uct_vk_rdma_call_t *call, ucp_ep_h ep,
          (param->op_attr_mask & UCP_OP_ATTR_FLAG_FAST_CMPL))) {
         uct_vk_rdma_call_steer_send(call, ep, address, length);
     }
+    return uct_vk_rdma_call_check(address, length);
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address,
-                      size_t count, const ucp_request_param_t *param)
+static UCS_F_NOINLINE void uct_vk_rdma_call_steer_recv(uct_vk_rdma_call_t *call,
+                                                       const void *address,
+                                                       size_t length)
 {
-    uct_vk_rdma_buffer_t buffer;
-    size_t length;
+    uct_vk_rdma_buffer_t buffer = uct_vk_rdma_call_buffer(address, length);
 
-    call->count = count;
-    call->param = param;
-    if (ucs_likely(uct_vk_rdma_peers_without_plugin == 0) ||
-        ((length = uct_vk_rdma_call_length(count, param)) == 0)) {
-        return;
-    }
-
-    buffer = uct_vk_rdma_call_buffer(address, length);
     if (((buffer == UCT_VK_RDMA_BUFFER_ROUTABLE) ||
          (buffer == UCT_VK_RDMA_BUFFER_STAGED)) &&
         !uct_vk_rdma_peers_may_show_to_all(buffer ==
@@ -178,15 +194,37 @@ uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address,
     }
 }
 
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address,
+                      size_t count, const ucp_request_param_t *param)
+{
+    size_t length = uct_vk_rdma_call_length(count, param);
+
+    call->count = count;
+    call->param = param;
+    if (ucs_unlikely(uct_vk_rdma_peers_without_plugin != 0) && (length != 0)) {
+        uct_vk_rdma_call_steer_recv(call, address, length);
+    }
+
+    /* A caller that brings its own request may look only at that, as MPI_Recv
+     * does, and so would miss a refusal. */
+    return (param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ?
+                   UCS_OK :
+                   uct_vk_rdma_call_check(address, length);
+}
+
 static ucs_status_ptr_t
 uct_vk_rdma_ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
                              ucp_tag_t tag, const ucp_request_param_t *param)
 {
     uct_vk_rdma_call_t call;
+    ucs_status_t status = uct_vk_rdma_call_send(&call, ep, buffer, count,
+                                                param);
 
-    uct_vk_rdma_call_send(&call, ep, buffer, count, param);
-    return uct_vk_rdma_real.ucp_tag_send_nbx(ep, buffer, call.count, tag,
-                                             call.param);
+    return (status != UCS_OK) ?
+                   UCS_STATUS_PTR(status) :
+                   uct_vk_rdma_real.ucp_tag_send_nbx(ep, buffer, call.count,
+                                                     tag, call.param);
 }
 
 static ucs_status_ptr_t
@@ -195,10 +233,14 @@ uct_vk_rdma_ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count,
                                   const ucp_request_param_t *param)
 {
     uct_vk_rdma_call_t call;
+    ucs_status_t status = uct_vk_rdma_call_send(&call, ep, buffer, count,
+                                                param);
 
-    uct_vk_rdma_call_send(&call, ep, buffer, count, param);
-    return uct_vk_rdma_real.ucp_tag_send_sync_nbx(ep, buffer, call.count, tag,
-                                                  call.param);
+    return (status != UCS_OK) ?
+                   UCS_STATUS_PTR(status) :
+                   uct_vk_rdma_real.ucp_tag_send_sync_nbx(ep, buffer,
+                                                          call.count, tag,
+                                                          call.param);
 }
 
 static ucs_status_ptr_t
@@ -207,10 +249,14 @@ uct_vk_rdma_ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header,
                             size_t count, const ucp_request_param_t *param)
 {
     uct_vk_rdma_call_t call;
+    ucs_status_t status = uct_vk_rdma_call_send(&call, ep, buffer, count,
+                                                param);
 
-    uct_vk_rdma_call_send(&call, ep, buffer, count, param);
-    return uct_vk_rdma_real.ucp_am_send_nbx(ep, id, header, header_length,
-                                            buffer, call.count, call.param);
+    return (status != UCS_OK) ?
+                   UCS_STATUS_PTR(status) :
+                   uct_vk_rdma_real.ucp_am_send_nbx(ep, id, header,
+                                                    header_length, buffer,
+                                                    call.count, call.param);
 }
 
 static ucs_status_ptr_t
@@ -219,10 +265,12 @@ uct_vk_rdma_ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count,
                              const ucp_request_param_t *param)
 {
     uct_vk_rdma_call_t call;
+    ucs_status_t status = uct_vk_rdma_call_recv(&call, buffer, count, param);
 
-    uct_vk_rdma_call_recv(&call, buffer, count, param);
-    return uct_vk_rdma_real.ucp_tag_recv_nbx(worker, buffer, call.count, tag,
-                                             tag_mask, call.param);
+    return (status != UCS_OK) ?
+                   UCS_STATUS_PTR(status) :
+                   uct_vk_rdma_real.ucp_tag_recv_nbx(worker, buffer, call.count,
+                                                     tag, tag_mask, call.param);
 }
 
 static ucs_status_ptr_t
@@ -231,10 +279,13 @@ uct_vk_rdma_ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer,
                                  const ucp_request_param_t *param)
 {
     uct_vk_rdma_call_t call;
+    ucs_status_t status = uct_vk_rdma_call_recv(&call, buffer, count, param);
 
-    uct_vk_rdma_call_recv(&call, buffer, count, param);
-    return uct_vk_rdma_real.ucp_tag_msg_recv_nbx(worker, buffer, call.count,
-                                                 message, call.param);
+    return (status != UCS_OK) ?
+                   UCS_STATUS_PTR(status) :
+                   uct_vk_rdma_real.ucp_tag_msg_recv_nbx(worker, buffer,
+                                                         call.count, message,
+                                                         call.param);
 }
 
 static ucs_status_ptr_t
@@ -243,10 +294,13 @@ uct_vk_rdma_ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc,
                                  const ucp_request_param_t *param)
 {
     uct_vk_rdma_call_t call;
+    ucs_status_t status = uct_vk_rdma_call_recv(&call, buffer, count, param);
 
-    uct_vk_rdma_call_recv(&call, buffer, count, param);
-    return uct_vk_rdma_real.ucp_am_recv_data_nbx(worker, data_desc, buffer,
-                                                 call.count, call.param);
+    return (status != UCS_OK) ?
+                   UCS_STATUS_PTR(status) :
+                   uct_vk_rdma_real.ucp_am_recv_data_nbx(worker, data_desc,
+                                                         buffer, call.count,
+                                                         call.param);
 }
 
 /* To choose lanes, UCP asks each interface about the peer's interfaces of the

@@ -60,6 +60,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     vkrdma_place_t local       = vkrdma_place_local(buffer);
     vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
+    int is_awaited             = 0;
     const vkrdma_remote_t *key;
     vkrdma_place_t dst, src;
     ucs_status_t status;
@@ -71,11 +72,15 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
                     "a copy to or from a peer needs its unpacked key");
         }
 
-        /* UCP sends the peer no word of a failed copy, but leaves that to the
-         * failure of the endpoint. */
         key           = (const vkrdma_remote_t *)rkey;
         remote.space  = &key->super;
-        params->owner = (key->key.flags & VKRDMA_KEY_AWAITED) ? ep : NULL;
+        params->owner = ep;
+        is_awaited    = !!(key->key.flags & VKRDMA_KEY_AWAITED);
+        if (is_awaited && (params->cookie != NULL) &&
+            (params->cookie != VKRDMA_COPIER_UNWATCHED)) {
+            params->cookie = UCS_PTR_BYTE_OFFSET(params->cookie,
+                                                 UCT_VK_RDMA_COOKIE_AWAITED);
+        }
     } else if (params->cookie == NULL) {
         /* UCP stages by short operations, whose buffer is its own. */
         local.space = &vkrdma_space_not_cuda;
@@ -88,7 +93,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
                                          params) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
-        return uct_vk_rdma_failure_refuse(ep, is_put, params, status);
+        return uct_vk_rdma_failure_refuse(ep, is_put, is_awaited,
+                                          params->cookie, status);
     }
 
     vkrdma_counters_add(&iface->copier.counters,
@@ -202,16 +208,25 @@ ucs_status_t uct_vk_rdma_ep_get_zcopy(uct_ep_h tl_ep, const uct_iov_t *iov,
 ucs_status_t
 uct_vk_rdma_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
-    uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
+    uct_vk_rdma_ep_t *ep       = uct_vk_rdma_ep(tl_ep);
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+    ucs_status_t status;
 
     /* A GPU's copy cannot be called back, so a cancelling flush waits too. */
     if (flags & UCT_FLUSH_FLAG_CANCEL) {
         ep->status = (ep->status == UCS_OK) ? UCS_ERR_CANCELED : ep->status;
+        return vkrdma_copier_flush(&iface->copier, comp, NULL);
     } else if (uct_vk_rdma_ep_must_queue(ep)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    return uct_vk_rdma_iface_flush(tl_ep->iface, flags, comp);
+    status = vkrdma_copier_flush(
+            &iface->copier,
+            (comp != NULL) ?
+                    UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_FLUSH) :
+                    NULL,
+            ep);
+    return (status == UCS_OK) ? uct_vk_rdma_failure_flush(ep) : status;
 }
 
 ucs_status_t uct_vk_rdma_ep_fence(uct_ep_h tl_ep, unsigned flags)
@@ -318,9 +333,10 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_ep_t, const uct_ep_params_t *params)
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t,
                               ucs_derived_of(params->iface, uct_base_iface_t));
     memcpy(&self->remote, params->iface_addr, sizeof(self->remote));
-    self->pending = 0;
-    self->status  = UCS_OK;
-    self->failure = UCS_OK;
+    self->pending   = 0;
+    self->status    = UCS_OK;
+    self->failure   = UCS_OK;
+    self->unflushed = UCS_OK;
     return UCS_OK;
 }
 

@@ -15,6 +15,7 @@ typedef struct uct_vk_rdma_ep {
     unsigned pending;     /* Its requests in the interface's queue */
     ucs_status_t status;  /* Once it has failed, what each operation returns */
     ucs_status_t failure; /* What "status" is about to become */
+    ucs_status_t unflushed; /* A copy's failure, for its next flush */
 } uct_vk_rdma_ep_t;
 
 static inline uct_vk_rdma_iface_t *

@@ -72,14 +72,12 @@ static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
 }
 
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
-                                        const vkrdma_copier_params_t *params,
+                                        int is_awaited, void *cookie,
                                         ucs_status_t status)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
-    void *cookie               = params->cookie;
-    int fails_ep               = (params->owner != NULL) ||
-                   (iface->addr.is_peer &&
-                    (status == UCS_ERR_CONNECTION_RESET));
+    int fails_ep               = is_awaited || (iface->addr.is_peer &&
+                                  (status == UCS_ERR_CONNECTION_RESET));
 
     /* A peer that has ended, or has given its request up, wants no bytes. */
     if (!fails_ep || vkrdma_is_driver_failure(status)) {
@@ -93,23 +91,46 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
     if (UCT_VK_RDMA_REFUSED_GET_ABORTS && !is_put && (cookie != NULL) &&
         (cookie != VKRDMA_COPIER_UNWATCHED) &&
         !uct_vk_rdma_cookie_is_unheard(cookie)) {
-        return vkrdma_copier_mark(&iface->copier, cookie, status);
+        return vkrdma_copier_mark(&iface->copier, cookie,
+                                  (iface->addr.is_peer && !fails_ep) ? ep :
+                                                                       NULL,
+                                  status);
     }
 
     return status;
 }
 
+ucs_status_t uct_vk_rdma_failure_flush(uct_vk_rdma_ep_t *ep)
+{
+    ucs_status_t status = ep->unflushed;
+
+    if (ucs_unlikely(status != UCS_OK)) {
+        ep->unflushed                       = UCS_OK;
+        uct_vk_rdma_ep_iface(ep)->unflushed = UCS_OK;
+    }
+    return status;
+}
+
+/* A program that does not keep its requests, as MPI_Get and MPI_Put do not,
+ * learns of a late failure only from its next flush. */
 void uct_vk_rdma_failure_complete(void *cookie, void *owner,
                                   ucs_status_t status)
 {
-    if (ucs_unlikely(status != UCS_OK)) {
+    uintptr_t flags      = (uintptr_t)cookie & UCT_VK_RDMA_COOKIE_FLAGS;
+    uct_vk_rdma_ep_t *ep = owner;
+
+    if (flags & UCT_VK_RDMA_COOKIE_FLUSH) {
+        if ((ep != NULL) && (status == UCS_OK)) {
+            status = uct_vk_rdma_failure_flush(ep);
+        }
+    } else if (ucs_unlikely(status != UCS_OK)) {
         uct_vk_rdma_failure_check_heard(cookie, status);
-        if (owner != NULL) {
-            uct_vk_rdma_failure_schedule(owner, status);
+        if ((ep != NULL) && (flags & UCT_VK_RDMA_COOKIE_AWAITED)) {
+            uct_vk_rdma_failure_schedule(ep, status);
+        } else if (ep != NULL) {
+            ep->unflushed = uct_vk_rdma_ep_iface(ep)->unflushed = status;
         }
     }
 
-    uct_vk_rdma_complete((void *)((uintptr_t)cookie &
-                                  ~(uintptr_t)UCT_VK_RDMA_COOKIE_UNHEARD),
-                         status);
+    uct_vk_rdma_complete((void *)((uintptr_t)cookie - flags), status);
 }

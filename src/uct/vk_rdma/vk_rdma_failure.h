@@ -13,6 +13,17 @@
  * may not look at its status. */
 #define UCT_VK_RDMA_COOKIE_UNHEARD 2
 
+/* Added likewise: the peer waits to hear that the copy has ended. UCP sends it
+ * no word of a failure, but leaves that to the failure of the endpoint. */
+#define UCT_VK_RDMA_COOKIE_AWAITED 4
+
+/* And to the cookie of an endpoint's flush. */
+#define UCT_VK_RDMA_COOKIE_FLUSH 1
+
+#define UCT_VK_RDMA_COOKIE_FLAGS \
+    (UCT_VK_RDMA_COOKIE_UNHEARD | UCT_VK_RDMA_COOKIE_AWAITED | \
+     UCT_VK_RDMA_COOKIE_FLUSH)
+
 static inline int uct_vk_rdma_cookie_is_unheard(const void *cookie)
 {
     return ((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD) != 0;
@@ -23,10 +34,13 @@ void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep);
 
 /* What an operation returns that was refused with "status". */
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
-                                        const vkrdma_copier_params_t *params,
+                                        int is_awaited, void *cookie,
                                         ucs_status_t status);
 
-/* The copier's "done". A copy's owner is the endpoint that fails with it. */
+/* The status for an endpoint's flush, once its copies have ended. */
+ucs_status_t uct_vk_rdma_failure_flush(uct_vk_rdma_ep_t *ep);
+
+/* The copier's "done". A copy's owner is its endpoint, if that is a peer's. */
 void uct_vk_rdma_failure_complete(void *cookie, void *owner,
                                   ucs_status_t status);
 

@@ -127,19 +127,17 @@ static unsigned uct_vk_rdma_iface_progress(uct_iface_h tl_iface)
     return count;
 }
 
-ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface, unsigned flags,
-                                     uct_completion_t *comp)
+static ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface,
+                                            unsigned flags,
+                                            uct_completion_t *comp)
 {
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
-    ucs_status_t status        = iface->copier.unwatched;
+    ucs_status_t status = vkrdma_copier_flush(&iface->copier, comp, NULL);
 
-    if (iface->copier.outstanding != 0) {
-        return (comp != NULL) ?
-                       vkrdma_copier_mark(&iface->copier, comp, UCS_OK) :
-                       UCS_INPROGRESS;
+    if (status == UCS_OK) {
+        status           = iface->unflushed;
+        iface->unflushed = UCS_OK;
     }
-
-    iface->copier.unwatched = UCS_OK;
     return status;
 }
 
@@ -291,6 +289,7 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->addr.id      = id;
     self->worker       = worker;
     self->dispatching  = 0;
+    self->unflushed    = UCS_OK;
     self->timer_fd     = -1;
     self->alarms       = 0;
     self->alarms_seen  = 0;

@@ -25,7 +25,8 @@ typedef struct uct_vk_rdma_iface {
     uct_vk_rdma_iface_addr_t addr;
     vkrdma_copier_t copier;
     ucs_list_link_t pending;
-    int dispatching; /* A pending request is being run */
+    int dispatching;        /* A pending request is being run */
+    ucs_status_t unflushed; /* The latest of its endpoints' */
     atomic_int timer_fd;
     atomic_uint alarms; /* Calls of uct_vk_rdma_iface_wake_now() */
     unsigned alarms_seen;
@@ -38,10 +39,6 @@ UCS_CLASS_DECLARE_NAMED_NEW_FUNC(uct_vk_rdma_iface_open, uct_iface_t, uct_md_h,
                                  const uct_iface_config_t *);
 
 int uct_vk_rdma_iface_is_ours(uct_iface_h tl_iface);
-
-/* Flush all of the interface's operations. */
-ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface, unsigned flags,
-                                     uct_completion_t *comp);
 
 ucs_status_t uct_vk_rdma_iface_fence(uct_iface_h tl_iface, unsigned flags);
 

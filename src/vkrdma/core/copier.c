@@ -272,8 +272,8 @@ void vkrdma_copier_disown(vkrdma_copier_t *copier, const void *owner)
     }
 }
 
-ucs_status_t
-vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie, ucs_status_t status)
+ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie,
+                                void *owner, ucs_status_t status)
 {
     vkrdma_job_t *job = vkrdma_copier_new_job(copier);
 
@@ -282,11 +282,27 @@ vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie, ucs_status_t status)
     }
 
     job->cookie     = cookie;
+    job->owner      = owner;
     job->status     = status;
     job->src.length = 0;
     ucs_list_add_tail(&copier->jobs, &job->link);
     ++copier->outstanding;
     return UCS_INPROGRESS;
+}
+
+ucs_status_t
+vkrdma_copier_flush(vkrdma_copier_t *copier, void *cookie, void *owner)
+{
+    ucs_status_t status = copier->unwatched;
+
+    if (copier->outstanding != 0) {
+        return (cookie != NULL) ?
+                       vkrdma_copier_mark(copier, cookie, owner, UCS_OK) :
+                       UCS_INPROGRESS;
+    }
+
+    copier->unwatched = UCS_OK;
+    return status;
 }
 
 static void vkrdma_copier_report(vkrdma_copier_t *copier,

@@ -80,8 +80,13 @@ VKRDMA_PRIVATE int vkrdma_copier_run_small(vkrdma_copier_t *copier,
 /* Have "done" get a cookie after every copy that was started before, with
  * "status" if that is a failure. */
 VKRDMA_PRIVATE ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier,
-                                               void *cookie,
+                                               void *cookie, void *owner,
                                                ucs_status_t status);
+
+/* UCS_INPROGRESS while copies are outstanding, with a mark if there is a
+ * cookie; and otherwise the failure that the next mark would get. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_copier_flush(vkrdma_copier_t *copier,
+                                                void *cookie, void *owner);
 
 /* Returns how many copies and marks it reported. */
 VKRDMA_PRIVATE unsigned vkrdma_copier_progress(vkrdma_copier_t *copier);

@@ -11,7 +11,7 @@
 
 typedef struct vkrdma_cuda_loan {
     CUdeviceptr pointer;
-    vkrdma_block_t *block;
+    vkrdma_region_t *region;
     ucs_list_link_t link;
 } vkrdma_cuda_loan_t;
 
@@ -50,7 +50,7 @@ static ucs_status_t vkrdma_cuda_lend(vkrdma_region_t *region, void *address,
     }
 
     loan->pointer = view->pointer + vkrdma_region_offset(region, address);
-    loan->block   = vkrdma_block_hold(block);
+    loan->region  = vkrdma_region_hold(region);
     *pointer_p    = loan->pointer;
     if (device_p != NULL) {
         *device_p = view->device->ordinal;
@@ -101,7 +101,7 @@ ucs_status_t vkrdma_cuda_close(CUdeviceptr pointer)
         if (loan->pointer == pointer) {
             ucs_list_del(&loan->link);
             pthread_mutex_unlock(&vkrdma_cuda_loan_lock);
-            vkrdma_block_put(loan->block);
+            vkrdma_region_put(loan->region);
             free(loan);
             return UCS_OK;
         }
