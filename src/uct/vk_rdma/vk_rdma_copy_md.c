@@ -10,10 +10,10 @@
 #include "vk_rdma_events.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_memh.h"
+#include "vk_rdma_topo.h"
 #include "vk_rdma_types.h"
 
 #include <ucs/sys/sock.h>
-#include <ucs/sys/topo/base/topo.h>
 
 #define UCT_VK_RDMA_DMABUF_FIELDS \
     (UCT_VK_RDMA_MEM_ATTR(DMABUF_FD) | UCT_VK_RDMA_MEM_ATTR(DMABUF_OFFSET))
@@ -143,40 +143,6 @@ uct_vk_rdma_copy_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     return uct_vk_rdma_md_dereg_done(params);
 }
 
-/* From UCX 1.22 one PCI address can have several devices, and cuda_copy serves
- * only the one that it made. So take the first, if there is one already. */
-static ucs_sys_device_t uct_vk_rdma_find_sys_dev(const char *pci)
-{
-    ucs_sys_bus_id_t ours, other;
-    ucs_sys_device_t sys_dev, i;
-
-    if ((pci[0] == '\0') ||
-        (ucs_topo_find_device_by_bdf_name(pci, &sys_dev) != UCS_OK) ||
-        (ucs_topo_get_device_bus_id(sys_dev, &ours) != UCS_OK)) {
-        return UCS_SYS_DEVICE_ID_UNKNOWN;
-    }
-
-    for (i = 0; i < sys_dev; ++i) {
-        if ((ucs_topo_get_device_bus_id(i, &other) == UCS_OK) &&
-            (other.domain == ours.domain) && (other.bus == ours.bus) &&
-            (other.slot == ours.slot) && (other.function == ours.function)) {
-            break;
-        }
-    }
-    return i;
-}
-
-/* UCP picks the NIC that is nearest to this device. */
-static ucs_sys_device_t uct_vk_rdma_sys_dev(const vkrdma_gpu_t *gpu)
-{
-    static atomic_int known[VKRDMA_GPU_MAX]; /* The device + 1 */
-
-    if (ucs_unlikely(known[gpu->index] == 0)) {
-        known[gpu->index] = uct_vk_rdma_find_sys_dev(gpu->pci) + 1;
-    }
-    return known[gpu->index] - 1;
-}
-
 /* "region" is NULL for a range that is not valid. */
 static void uct_vk_rdma_copy_describe(const vkrdma_region_t *region, void *base,
                                       void *end, uct_vk_rdma_mem_attr_t *attr)
@@ -191,7 +157,7 @@ static void uct_vk_rdma_copy_describe(const vkrdma_region_t *region, void *base,
 
     if (attr->field_mask & UCT_VK_RDMA_MEM_ATTR(SYS_DEV)) {
         attr->sys_dev = (region != NULL) ?
-                                uct_vk_rdma_sys_dev(region->block->gpu) :
+                                uct_vk_rdma_topo_device(region->block->gpu) :
                                 UCS_SYS_DEVICE_ID_UNKNOWN;
     }
 

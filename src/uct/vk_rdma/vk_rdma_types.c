@@ -12,6 +12,7 @@
 #include "core/route.h"
 #include "core/tls.h"
 #include "vk_rdma_events.h"
+#include "vk_rdma_topo.h"
 
 #include <ucs/debug/memtrack_int.h>
 #include <uct/base/uct_component.h>
@@ -131,6 +132,9 @@ static void uct_vk_rdma_types_decide(void)
                           uct_vk_rdma_stock_in_use("ze");
     uct_vk_rdma_types_find_invalid(types);
     uct_vk_rdma_events_start();
+    if (!stock_cuda) { /* cuda_copy enters them, and must be the first to */
+        uct_vk_rdma_topo_init();
+    }
 }
 
 void uct_vk_rdma_types_init(void)

@@ -186,15 +186,16 @@ static void
 GetPhysicalDeviceProperties2(VkPhysicalDevice gpu,
                              VkPhysicalDeviceProperties2 *properties)
 {
+    const char *function = getenv("FABRIC_GPU"); /* See fabric_double.c */
     VkPhysicalDevicePCIBusInfoPropertiesEXT *pci = chain_find(
             properties,
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
 
     next.GetPhysicalDeviceProperties2(gpu, properties);
     if (pci != NULL) {
-        *pci = (VkPhysicalDevicePCIBusInfoPropertiesEXT){pci->sType, pci->pNext,
-                                                         0,          0,
-                                                         1,          0};
+        *pci = (VkPhysicalDevicePCIBusInfoPropertiesEXT){
+                pci->sType, pci->pNext, .pciDevice = 1,
+                .pciFunction = (function != NULL) ? (*function - '0') : 0};
     }
 }
 

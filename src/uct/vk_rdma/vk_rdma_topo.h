@@ -1,0 +1,20 @@
+/*
+ * The GPUs in UCX's table of system devices, from which UCP picks the NIC that
+ * is nearest to a buffer.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef UCT_VK_RDMA_TOPO_H_
+#define UCT_VK_RDMA_TOPO_H_
+
+#include "core/gpu.h"
+
+#include <ucs/sys/topo/base/topo.h>
+
+/* Enter all of the node's GPUs, without starting a driver. */
+void uct_vk_rdma_topo_init(void);
+
+ucs_sys_device_t uct_vk_rdma_topo_device(const vkrdma_gpu_t *gpu);
+
+#endif
