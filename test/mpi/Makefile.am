@@ -31,7 +31,7 @@ test_edges_LDFLAGS   = $(AM_LDFLAGS) -export-dynamic
 test_edges_LDADD     = $(LDADD) -ldl
 test_calls_SOURCES   = test_calls.c objects.c objects.h trial.c trial.h \
                        rows_collective.c rows_file.c rows_point.c \
-                       rows_window.c $(job_sources)
+                       routes.c routes.h rows_window.c $(job_sources)
 other_mpi_la_SOURCES = other_mpi.c
 other_mpi_la_LDFLAGS = -module -avoid-version
 endif

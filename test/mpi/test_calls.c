@@ -6,12 +6,15 @@
  *   --from=N        begin at the Nth of those
  *   --types=BITS    of type_t
  *   --brief         each trial with one placement of the buffers, in turn
+ *   --routes        only the zero-copy rows, with large blocks, which no copy
+ * may stage; --routes=device with every buffer on the device
  *   --host          nothing on the device
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "objects.h"
+#include "routes.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -50,6 +53,7 @@ static const int sizes[] = {0, 12, 6000, 300000};
 static char *memory[2][BUFFERS]; /* On the host, and on the device */
 static char *initial[BUFFERS], *expected[BUFFERS];
 static MPI_Win windows[PLACE_LAST];
+static const char *routes; /* What follows --routes, or NULL */
 
 static int is_on_device(place_t place, int buffer)
 {
@@ -99,6 +103,13 @@ static trial_t run_at(const row_t *row, trial_t t, int bottom, place_t place)
 
     if (t.form & FORMS_EPOCHS) {
         t.win = window_at(place);
+    }
+
+    if (routes != NULL) {
+        routes_begin();
+        row->run(&t);
+        routes_end(row, &t, place_names[place]);
+    } else if (t.form & FORMS_EPOCHS) {
         MPI_Barrier(MPI_COMM_WORLD);
         row->run(&t);
         MPI_Barrier(MPI_COMM_WORLD);
@@ -130,7 +141,8 @@ run_trial(const row_t *row, const trial_t *t, variant_t variant, type_t type)
     /* Five is prime to the number of trials in most rows */
     turn++;
     for (place_t place = PLACE_DEVICE; place < PLACE_LAST; place++) {
-        if (job_option("--host") != NULL) {
+        if ((job_option("--host") != NULL) ||
+            ((routes != NULL) && (*routes != '\0') && (place > PLACE_DEVICE))) {
             break;
         } else if (brief &&
                    (place != ((turn % 5) ? (turn % 5) : PLACE_DEVICE))) {
@@ -161,12 +173,15 @@ run_sizes(const row_t *row, trial_t t, variant_t variant, type_t type)
     MPI_Type_size(t.type, &size);
     MPI_Type_get_extent(t.type, &lb, &t.extent);
     for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
-        if ((row->count || (type != TYPE_INT)) &&
+        if ((row->count || (type != TYPE_INT) || (routes != NULL)) &&
             (i != ((type == TYPE_SUBARRAY) ? 3 : 2))) {
             continue;
         }
 
         t.count = row->count ? row->count : (sizes[i] / size);
+        if (routes != NULL) {
+            t.count = (ROUTES_BYTES / size) + 1; /* Some blocks have one less */
+        }
         t.count /= (type == TYPE_SUBARRAY) ? 8 : 1;
         t.bytes = t.count * size;
         t.size = lb + ((job_size + (job_size == 1)) * t.extent * (t.count + 1));
@@ -179,12 +194,13 @@ run_sizes(const row_t *row, trial_t t, variant_t variant, type_t type)
 
 static void run_case(const row_t *row, form_t form, unsigned types)
 {
-    trial_t t   = {.form  = form,
-                   .left  = (job_rank + job_size - 1) % job_size,
-                   .right = (job_rank + 1) % job_size};
-    int changed = 0;
+    trial_t t         = {.form  = form,
+                         .left  = (job_rank + job_size - 1) % job_size,
+                         .right = (job_rank + 1) % job_size};
+    unsigned variants = routes ? routes_variants(row) : row->variants;
+    int changed       = 0;
 
-    FOR_EACH_BIT(variant, row->variants)
+    FOR_EACH_BIT(variant, variants)
     {
         t.comm = objects_comm(variant);
         if (t.comm == MPI_COMM_NULL) {
@@ -217,7 +233,7 @@ static void run_rows(const row_t *rows, unsigned types)
         {
             snprintf(name, sizeof(name), "%s/%s", row->name,
                      form_names[__builtin_ctz(form)]);
-            if (!(row->types & types) ||
+            if (!(row->types & types) || (routes && !routes_variants(row)) ||
                 ((only != NULL) && fnmatch(only, name, FNM_EXTMATCH)) ||
                 (++number < ((from != NULL) ? strtol(from, NULL, 0) : 0))) {
                 continue;
@@ -259,7 +275,8 @@ int main(int argc, char **argv)
 
     job_init(argc, argv, MPI_THREAD_SINGLE);
     job_require(job_size <= TRIAL_RANKS_MAX);
-    types = job_option("--types=");
+    routes = job_option("--routes");
+    types  = (routes != NULL) ? "1" : job_option("--types=");
     for_each_buffer(1);
 
     for (size_t i = 0; i < TEST_COUNT(tables); i++) {

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "trial.h"
+#include "routes.h"
 
 #define REQUESTS_MAX 4
 
@@ -90,9 +90,14 @@ void trial_complete(int count, MPI_Request *requests, MPI_Status *statuses)
     }
 }
 
-void trial_refill(trial_t *t)
+static void refill(trial_t *t)
 {
     job_fill(t->a_start, t->size, 1000 + job_rank);
+}
+
+void trial_refill(trial_t *t)
+{
+    routes_excuse(refill, t);
 }
 
 void trial_finish(trial_t *t, MPI_Request *request)

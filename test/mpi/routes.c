@@ -1,0 +1,130 @@
+/*
+ * The calls that the manual lists as zero-copy, and the counters' evidence that
+ * they were. UCX's staging has a counter. A relay by Open MPI or by a wrapper
+ * shows only as more work for the copy engines than the call accounts for.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "routes.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* What a row copies beside its payload, such as the operands of an atomic */
+#define SLACK 256
+
+/* The root, or every rank, copies its own block within its GPU. */
+typedef enum {
+    OWN_NONE,
+    OWN_ROOT,
+    OWN_EACH
+} own_t;
+
+typedef struct {
+    const char *pattern;
+    unsigned variants;
+    own_t own;
+} route_t;
+
+typedef struct {
+    int64_t staged; /* By UCX */
+    int64_t copied; /* By the engines, for no transfer of UCX's */
+} count_t;
+
+static const route_t routes[] = {
+        {"@(Send|Ssend|Rsend|Recv|Mrecv|Sendrecv|Psend)", ON_WORLD},
+        {"@(Put|Get|Rput|Rget|Win_attach)", ON_WORLD},
+        {"Bcast", ON_WORLD},
+        {"@(Gather|Scatter)?(v)", ON_WORLD | IN_PLACE, OWN_ROOT},
+        {"Allgather?(v)", ON_WORLD | IN_PLACE, OWN_EACH},
+        {"Alltoall?([vw])", ON_WORLD, OWN_EACH},
+        {"Neighbor_*", ON_CART}};
+
+static count_t start;
+
+static const route_t *find(const row_t *row)
+{
+    for (size_t i = 0; i < TEST_COUNT(routes); i++) {
+        if (fnmatch(routes[i].pattern, row->name, FNM_EXTMATCH) == 0) {
+            return &routes[i];
+        }
+    }
+    return NULL;
+}
+
+static int64_t read_bytes(vkrdma_counter_t counter)
+{
+    uint64_t bytes;
+
+    job_require(vkrdma_counter_read(counter, NULL, &bytes) == UCS_OK);
+    return (int64_t)bytes;
+}
+
+static count_t count_now(void)
+{
+    int64_t staged = read_bytes(VKRDMA_COUNTER_STAGED);
+
+    return (count_t){staged, read_bytes(VKRDMA_COUNTER_WINDOW) +
+                                     read_bytes(VKRDMA_COUNTER_QUEUE) +
+                                     read_bytes(VKRDMA_COUNTER_STREAM) +
+                                     read_bytes(VKRDMA_COUNTER_NIC) -
+                                     read_bytes(VKRDMA_COUNTER_PEER) - staged};
+}
+
+unsigned routes_variants(const row_t *row)
+{
+    const route_t *route = find(row);
+
+    if (route == NULL) {
+        return 0;
+    }
+
+    /* To survey the relays of Open MPI's algorithms */
+    return row->variants &
+           (route->variants | (job_option("--in-place") ? IN_PLACE : 0));
+}
+
+void routes_begin(void)
+{
+    start = count_now();
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+void routes_excuse(void (*copy)(trial_t *t), trial_t *t)
+{
+    int64_t before = count_now().copied;
+
+    copy(t);
+    start.copied += count_now().copied - before;
+}
+
+void routes_end(const row_t *row, const trial_t *t, const char *place)
+{
+    own_t own      = t->in_place ? OWN_NONE : find(row)->own;
+    int64_t blocks = (own == OWN_EACH) ? job_size : (own == OWN_ROOT);
+    int64_t starts = (t->form == FORM_PERSISTENT) ? 2 : 1;
+    int64_t own_bytes, to_itself = 0;
+    count_t moved;
+
+    MPI_Barrier(MPI_COMM_WORLD);
+    moved = count_now();
+    moved.staged -= start.staged;
+    moved.copied -= start.copied;
+    MPI_Allreduce(MPI_IN_PLACE, &moved, 2, MPI_INT64_T, MPI_SUM,
+                  MPI_COMM_WORLD);
+
+    /* Open MPI's Alltoallv sends a rank's own block to itself. The copy domain
+     * moves that within the GPU, but counts all that it does as staged. */
+    own_bytes = starts * blocks * t->bytes;
+    if (strcmp(row->name, "Alltoallv") == 0) {
+        to_itself = (moved.staged < own_bytes) ? moved.staged : own_bytes;
+    }
+    moved.staged -= to_itself;
+    moved.copied -= own_bytes - to_itself;
+    if ((job_rank == 0) && ((moved.staged > SLACK) || (moved.copied > SLACK))) {
+        job_fail("%s%s: %ld bytes were staged and %ld relayed, in blocks of %d",
+                 place, t->in_place ? ", in place" : "", (long)moved.staged,
+                 (long)moved.copied, t->bytes);
+    }
+}
