@@ -11,6 +11,7 @@ libfixture_a_CFLAGS   = $(BASE_CFLAGS)
 libfixture_a_SOURCES  = \
 	arena.c \
 	buffer.c buffer.h \
+	cable.c cable.h \
 	case.c case.h \
 	counters.c counters.h \
 	device.c device.h \

@@ -18,5 +18,4 @@ test_address_only_SOURCES = test_address_only.c $(rig_sources)
 test_cards_SOURCES        = test_cards.c $(memory_sources)
 test_dmabuf_SOURCES       = test_dmabuf.c $(rig_sources)
 test_export_SOURCES       = test_export.c $(memory_sources)
-test_fabric_SOURCES       = test_fabric.c cable.c cable.h
 test_plain_SOURCES        = test_plain.c $(rig_sources)

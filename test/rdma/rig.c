@@ -6,12 +6,9 @@
 
 #include "rig.h"
 
+#include "common/cable.h"
 #include "doubles/rdma/nic_double.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
-#define RIG_MTU  4096
 #define RIG_SIZE (RIG_LENGTH + 9000)
 #define RIG_NODE(_name, _nic) \
     { \
@@ -33,20 +30,6 @@ test_node_t bob   = RIG_NODE(bob, "UCX_NET_DEVICES=rxe1:1");
 
 static const test_op_t rig_ops[] = {TEST_OP_TAG, TEST_OP_PUT, TEST_OP_GET};
 
-static uint64_t rig_packets(const test_node_t *node, const char *direction)
-{
-    char path[128], text[32];
-    FILE *file;
-
-    snprintf(path, sizeof(path),
-             "/sys/class/infiniband/rxe%d/ports/1/hw_counters/%s_pkts",
-             node == &bob, direction);
-    file = fopen(path, "r");
-    test_check((file != NULL) && (fgets(text, sizeof(text), file) != NULL));
-    fclose(file);
-    return strtoull(text, NULL, 10);
-}
-
 static void rig_registrations_command(void *arg)
 {
     const nic_double_t *nic = nic_double_find();
@@ -66,27 +49,20 @@ static rig_registrations_t rig_registrations(test_node_t *node)
 
 test_counters_t rig_transfer(test_op_t op, test_range_t src, test_range_t dst)
 {
-    uint64_t sent         = rig_packets(src.buffer->node, "sent");
-    uint64_t received     = rig_packets(dst.buffer->node, "rcvd");
-    uint64_t packets      = (src.length + RIG_MTU - 1) / RIG_MTU;
+    uint64_t sent         = cable_packets(src.buffer->node == &bob, "sent");
+    uint64_t received     = cable_packets(dst.buffer->node == &bob, "rcvd");
+    uint64_t packets      = (src.length + CABLE_MTU - 1) / CABLE_MTU;
     test_counters_t moved = test_transfer(op, src, dst);
 
     /* The kernel shows counters that are up to 10 ms old */
-    test_eventually(rig_packets(src.buffer->node, "sent") - sent >= packets, 5);
-    test_eventually(rig_packets(dst.buffer->node, "rcvd") - received >= packets,
+    test_eventually(cable_packets(src.buffer->node == &bob, "sent") - sent >=
+                            packets,
+                    5);
+    test_eventually(cable_packets(dst.buffer->node == &bob, "rcvd") -
+                                    received >=
+                            packets,
                     5);
     return moved;
-}
-
-/* No domain of the plugin and no engine moved a byte. */
-static void rig_expect_no_copy(const test_counters_t *moved)
-{
-    for (unsigned i = 0; i <= VKRDMA_COUNTER_IMPORT; ++i) {
-        if (moved->bytes[i] != 0) {
-            test_fail("the counter \"%s\" rose by %zu bytes",
-                      vkrdma_counter_name(i), (size_t)moved->bytes[i]);
-        }
-    }
 }
 
 static void
@@ -97,7 +73,7 @@ rig_expect_direct(const test_buffer_t *src, const test_buffer_t *dst)
                 rig_transfer(rig_ops[i], test_range(src, 4097 + i, RIG_LENGTH),
                              test_range(dst, 8191 - 2 * i, RIG_LENGTH));
 
-        rig_expect_no_copy(&moved);
+        cable_expect_no_copy(&moved);
     }
 }
 
@@ -175,7 +151,7 @@ void an_allocation_is_registered_once(void)
                              test_range(src, i * length, length - 64),
                              test_range(dst, (count - i) * length,
                                         length - 64));
-        rig_expect_no_copy(&moved);
+        cable_expect_no_copy(&moved);
     }
 
     test_compare(rig_registrations(&alice).total +
@@ -219,7 +195,7 @@ void a_reused_address_brings_no_old_data(void)
                                              test_range(src, 1, length),
                                              test_range(dst, 3, length));
 
-        rig_expect_no_copy(&moved);
+        cable_expect_no_copy(&moved);
         reused += (src->address == old_src) && (dst->address == old_dst);
         old_src = src->address;
         old_dst = dst->address;

@@ -5,7 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "rdma/cable.h"
+#include "common/cable.h"
 #include "rig.h"
 
 #define FABRIC_NODE(_name, ...) \

@@ -35,6 +35,7 @@ static const struct {
                {"0000:00:01.3", NULL, 2},   {"0000:00:02.0", "rxe0", 0},
                {"0000:00:03.0", "rxe1", 1}, {NULL}};
 
+static _Atomic long rate;
 static int (*_Atomic real_query_port)(struct ibv_context *, uint8_t,
                                       struct ibv_port_attr *, size_t);
 
@@ -47,7 +48,6 @@ static int query_port(struct ibv_context *context, uint8_t port,
         SPEED_EDR = 32,
         SPEED_NDR = 128
     };
-    long rate = strtol(getenv("FABRIC_GBPS"), NULL, 10);
     int error = real_query_port(context, port, attr, size);
 
     if ((rate != 25) && (rate != 100) && (rate != 400)) {
@@ -66,6 +66,7 @@ static int query_port(struct ibv_context *context, uint8_t port,
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     __typeof__(ibv_open_device) *next = NEXT(ibv_open_device);
+    const char *gbps                  = getenv("FABRIC_GBPS");
     struct ibv_context *context;
 
     if (next == NULL) {
@@ -74,7 +75,8 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     }
 
     context = next(device);
-    if ((context != NULL) && (getenv("FABRIC_GBPS") != NULL)) {
+    if ((context != NULL) && (gbps != NULL)) {
+        rate                               = strtol(gbps, NULL, 10);
         real_query_port                    = verbs_get_ctx(context)->query_port;
         verbs_get_ctx(context)->query_port = query_port;
     }
@@ -98,32 +100,32 @@ is_faked(const char *path, const char *dir, const char *name, const char *rest)
            (strcmp(path, wanted) == 0);
 }
 
-char *realpath(const char *path, char *resolved)
+char *realpath(const char *name, char *resolved)
 {
     for (int i = 0; (resolved != NULL) && (devices[i].address != NULL); ++i) {
-        if (is_faked(path, DEVICES, devices[i].address, "")) {
+        if (is_faked(name, DEVICES, devices[i].address, "")) {
             snprintf(resolved, PATH_MAX, PCI_ROOT "/0000:00:1%d.0/%s",
                      devices[i].pci_switch, devices[i].address);
             return resolved;
-        } else if (is_faked(path, NICS, devices[i].nic, "")) {
+        } else if (is_faked(name, NICS, devices[i].nic, "")) {
             snprintf(resolved, PATH_MAX, PCI_ROOT "/%s/infiniband/%s",
                      devices[i].address, devices[i].nic);
             return resolved;
         }
     }
-    return NEXT(realpath)(path, resolved);
+    return NEXT(realpath)(name, resolved);
 }
 
-FILE *fopen(const char *path, const char *mode)
+FILE *fopen(const char *filename, const char *modes)
 {
     static char display_class[] = "0x030200\n";
 
     for (int i = 0; devices[i].nic == NULL; ++i) {
-        if (is_faked(path, DEVICES, devices[i].address, "/class")) {
+        if (is_faked(filename, DEVICES, devices[i].address, "/class")) {
             return fmemopen(display_class, strlen(display_class), "r");
         }
     }
-    return NEXT(fopen)(path, mode);
+    return NEXT(fopen)(filename, modes);
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): what fortified programs call */

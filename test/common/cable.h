@@ -5,8 +5,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef TEST_RDMA_CABLE_H_
-#define TEST_RDMA_CABLE_H_
+#ifndef TEST_CABLE_H_
+#define TEST_CABLE_H_
 
 #include "common/transfer.h"
 
