@@ -17,7 +17,8 @@ typedef struct test_route_order {
     char text[128];
 } test_route_order_t;
 
-void test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool)
+static void
+test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool)
 {
     VkDevice device          = test_device()->params.device;
     test_vk_memory_t *memory = calloc(1, sizeof(*memory));
@@ -72,11 +73,13 @@ static void test_pool_alloc(test_buffer_t *buffer)
     test_register(buffer, &pool);
 }
 
-static void test_address_only_alloc(test_buffer_t *buffer)
+void test_register_as(test_buffer_t *buffer,
+                      VkExternalMemoryHandleTypeFlags handle_types,
+                      VkMemoryPropertyFlags flags)
 {
     VkExternalMemoryBufferCreateInfo external = {
             VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL,
-            VK_EXTERNAL_MEMORY_HANDLE_TYPE_RDMA_ADDRESS_BIT_NV};
+            handle_types};
     VkExportMemoryAllocateInfo export = {
             VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, NULL,
             external.handleTypes};
@@ -87,12 +90,17 @@ static void test_address_only_alloc(test_buffer_t *buffer)
 
     vkGetPhysicalDeviceMemoryProperties(test_device()->params.physical_device,
                                         &memory);
-    while (!(memory.memoryTypes[pool.memory_type_index].propertyFlags &
-             VK_MEMORY_PROPERTY_RDMA_CAPABLE_BIT_NV)) {
+    while (flags & ~memory.memoryTypes[pool.memory_type_index].propertyFlags) {
         test_compare(++pool.memory_type_index, <, memory.memoryTypeCount);
     }
 
     test_register(buffer, &pool);
+}
+
+static void test_address_only_alloc(test_buffer_t *buffer)
+{
+    test_register_as(buffer, VK_EXTERNAL_MEMORY_HANDLE_TYPE_RDMA_ADDRESS_BIT_NV,
+                     VK_MEMORY_PROPERTY_RDMA_CAPABLE_BIT_NV);
 }
 
 static void test_required_address_alloc(test_buffer_t *buffer)

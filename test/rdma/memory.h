@@ -16,8 +16,11 @@ extern const test_memory_t test_memory_address_only;
 /* From vkrdma_alloc_with(), which must give rdma-address */
 extern const test_memory_t test_memory_required_address;
 
-/* The alloc and free of such a kind, for memory that follows "pool". */
-void test_register(test_buffer_t *buffer, const vkrdma_vk_pool_attr_t *pool);
+/* The alloc and free of the application's memory, of the first memory type that
+ * has these flags. */
+void test_register_as(test_buffer_t *buffer,
+                      VkExternalMemoryHandleTypeFlags handle_types,
+                      VkMemoryPropertyFlags flags);
 void test_registered_free(test_buffer_t *buffer);
 
 /* The buffer must have this route, and a reason for each better one. */

@@ -13,9 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ROUTE VKRDMA_ROUTE_VULKAN_DMABUF
+#define ROUTE   VKRDMA_ROUTE_VULKAN_DMABUF
+#define DMA_BUF VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT
+#define VIDEO   VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 
-/* Large enough for a block of its own; the message is its first part. */
+/* The message is the first part of a buffer that is larger than the probe. */
 #define SIZE   (3 * TEST_MIB)
 #define LENGTH (300 * TEST_KIB)
 
@@ -38,38 +40,15 @@ static LONER(far_nic, "FAULTS_NO_P2P=rxe1", "FAULTS_FDINFO=legacy",
 static LONER(old_kernel, "FAULTS_FDINFO=none");
 static LONER(integrated, "FAULTS_NO_P2P=all", "FAULTS_INTEGRATED=y");
 
-/* The application's own dma-buf, of the first memory type that will do. */
-static void own_alloc(test_buffer_t *buffer, VkMemoryPropertyFlags flags)
-{
-    VkExternalMemoryBufferCreateInfo external = {
-            VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL,
-            VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT};
-    VkExportMemoryAllocateInfo export = {
-            VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, NULL,
-            external.handleTypes};
-    vkrdma_vk_pool_attr_t pool = {.buffer_next   = &external,
-                                  .allocate_next = &export,
-                                  .granularity   = 1};
-    VkPhysicalDeviceMemoryProperties memory;
-
-    flags |= VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    vkGetPhysicalDeviceMemoryProperties(test_device()->params.physical_device,
-                                        &memory);
-    while (flags & ~memory.memoryTypes[pool.memory_type_index].propertyFlags) {
-        ++pool.memory_type_index;
-    }
-
-    test_register(buffer, &pool);
-}
-
 static void unmappable_alloc(test_buffer_t *buffer)
 {
-    own_alloc(buffer, 0);
+    test_register_as(buffer, DMA_BUF, VIDEO);
 }
 
 static void mappable_alloc(test_buffer_t *buffer)
 {
-    own_alloc(buffer, VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT);
+    test_register_as(buffer, DMA_BUF,
+                     VIDEO | VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT);
 }
 
 static void required_alloc(test_buffer_t *buffer)
@@ -154,17 +133,33 @@ static int zeros_arrive(const test_buffer_t *buffer, vkrdma_route_t route)
     return (int)copy.size;
 }
 
+/* Its blocks may be larger than the buffer, but none is there without it. */
+static void expect_on_the_gpu(const test_buffer_t *buffer)
+{
+    test_compare(placement(buffer->node).video, >=, buffer->size);
+}
+
 static void with_a_large_bar_memory_is_direct_and_stays(void)
 {
-    test_buffer_t *buffer;
-    size_t video;
+    test_buffer_t *buffer = test_alloc(&large_bar, test_arg(), SIZE);
 
-    test_free(test_alloc(&large_bar, test_arg(), SIZE));
-    video  = placement(&large_bar).video;
-    buffer = test_alloc(&large_bar, test_arg(), SIZE);
-    test_compare(placement(&large_bar).video, ==, video + SIZE);
     test_check(zeros_arrive(buffer, ROUTE));
-    test_compare(placement(&large_bar).video, >=, video + SIZE);
+    expect_on_the_gpu(buffer);
+}
+
+/* The double has two fds for the one client, and amdgpu two keys for a sum. */
+static void a_buffer_counts_once(void)
+{
+    vkrdma_placement_t before;
+    test_vk_memory_t memory;
+
+    test_device();
+    before = placement(NULL);
+    test_vk_memory_create(&memory, SIZE + 4096, 0);
+    test_compare(placement(NULL).video, ==, before.video + SIZE + 4096);
+    test_compare(placement(NULL).system, ==, before.system);
+    test_compare(before.system, >, 0); /* The device's staging buffer */
+    test_vk_memory_destroy(&memory);
 }
 
 static void unmappable_memory_is_staged(void)
@@ -211,15 +206,11 @@ static void a_nic_reads_compressed_zeros_wrongly(void)
 
 static void memory_that_a_nic_would_move_is_staged_and_stays(void)
 {
-    test_buffer_t *buffer;
-    size_t video;
+    test_buffer_t *buffer = test_alloc(&no_p2p, test_arg(), SIZE);
 
-    test_free(test_alloc(&no_p2p, test_arg(), SIZE));
-    video  = placement(&no_p2p).video;
-    buffer = test_alloc(&no_p2p, test_arg(), SIZE);
-    test_compare(placement(&no_p2p).video, ==, video + SIZE);
+    expect_on_the_gpu(buffer);
     test_check(zeros_arrive(buffer, VKRDMA_ROUTE_STAGED));
-    test_compare(placement(&no_p2p).video, >=, video + SIZE);
+    expect_on_the_gpu(buffer);
     test_expect_refusal(buffer, ROUTE, "rxe0 moved a probe buffer");
     test_expect_refusal(buffer, ROUTE, "to system memory");
     test_expect_refusal(buffer, ROUTE, "peer-to-peer");
@@ -261,7 +252,8 @@ static void an_integrated_gpu_has_nothing_to_lose(void)
     test_node_stop(&integrated);
 }
 
-TEST_MAIN(TEST_CASE_WITH(with_a_large_bar_memory_is_direct_and_stays,
+TEST_MAIN(TEST_CASE_IN(a_buffer_counts_once, large_bar),
+          TEST_CASE_WITH(with_a_large_bar_memory_is_direct_and_stays,
                          test_memory_vulkan),
           TEST_CASE_WITH(with_a_large_bar_memory_is_direct_and_stays,
                          test_memory_vk_buffer),

@@ -172,7 +172,7 @@ static void an_allocation_is_imported_once(void)
 
 static void an_address_that_is_used_again_has_the_new_bytes(void)
 {
-    static const size_t sizes[] = {70000, 3 * TEST_MIB};
+    static const size_t sizes[] = {300000, 3 * TEST_MIB};
     test_buffer_t *b = test_alloc(&bob, &test_memory_vulkan, 3 * TEST_MIB);
     unsigned reused  = 0;
     void *last       = NULL;
