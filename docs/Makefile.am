@@ -5,6 +5,7 @@ SUBDIRS = man
 
 dist_doc_DATA = \
 	architecture.md \
+	cluster.md \
 	configuration.md \
 	cuda.md \
 	guarantees.md \

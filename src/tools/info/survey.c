@@ -9,10 +9,12 @@
 #include "core/alloc.h"
 #include "core/config.h"
 #include "core/driver.h"
+#include "guard.h"
 
 #include <ucp/api/ucp.h>
 #include <ucs/sys/sock.h>
 
+#include <errno.h>
 #include <string.h>
 
 /* A sample is large enough for a block of its own. The copy is unaligned. */
@@ -20,42 +22,65 @@
 #define INFO_SRC_OFFSET  4099
 #define INFO_DST_OFFSET  (2 * UCS_MBYTE + 65)
 
+#define INFO_COPY_CURE "; leave the route out of UCX_VK_RDMA_ROUTES"
+
+typedef struct info_copy {
+    const vkrdma_nic_t *nic;
+    vkrdma_offer_t dst, src;
+} info_copy_t;
+
+/* EFA has no reliable-connection queue pairs, and UCX needs none there. */
+static const char info_no_loopback[] = "the NIC cannot connect to itself";
+
 const char *const info_extensions[INFO_EXTENSION_COUNT] = {
         "VK_KHR_external_memory_fd", "VK_EXT_external_memory_dma_buf",
         "VK_NV_external_memory_rdma", "VK_EXT_external_memory_host",
         "VK_EXT_pci_bus_info"};
 
 
+static const char *info_guarded_copy(void *arg)
+{
+    const info_copy_t *copy = arg;
+    int error = vkrdma_nic_ops->copy(copy->nic, &copy->dst, &copy->src);
+
+    if (error == EOPNOTSUPP) {
+        return info_no_loopback;
+    }
+
+    return (error == 0) ? NULL : strerror(error);
+}
+
 /* Returns NULL, or what failed. */
 static const char *info_nic_copy(const vkrdma_region_t *sample,
-                                 vkrdma_route_t route, const vkrdma_nic_t *nic)
+                                 vkrdma_route_t route, const vkrdma_nic_t *nic,
+                                 unsigned timeout)
 {
-    vkrdma_offer_t src, dst = {.fd = -1};
+    static info_copy_t copy;
     const char *failure;
-    int error;
 
+    copy    = (info_copy_t){.nic = nic, .dst = {.fd = -1}};
     failure = vkrdma_route_offer(sample->block, route,
                                  sample->offset + INFO_SRC_OFFSET,
-                                 INFO_VERIFY_LENGTH, &src);
+                                 INFO_VERIFY_LENGTH, &copy.src);
     if (failure == NULL) {
         failure = vkrdma_route_offer(sample->block, route,
                                      sample->offset + INFO_DST_OFFSET,
-                                     INFO_VERIFY_LENGTH, &dst);
+                                     INFO_VERIFY_LENGTH, &copy.dst);
     }
 
     if (failure == NULL) {
-        error   = vkrdma_nic_ops->copy(nic, &dst, &src);
-        failure = (error == 0) ? NULL : strerror(error);
+        failure = info_guard(info_guarded_copy, &copy, timeout);
     }
 
-    ucs_close_fd(&src.fd);
-    ucs_close_fd(&dst.fd);
+    ucs_close_fd(&copy.src.fd);
+    ucs_close_fd(&copy.dst.fd);
     return failure;
 }
 
 /* The whole sample is compared, so a write outside the range shows too. */
-static void info_verify(const vkrdma_region_t *sample, vkrdma_route_t route,
-                        const vkrdma_nic_t *nic, info_link_t *link)
+static void info_check_copy(const vkrdma_region_t *sample, vkrdma_route_t route,
+                            const vkrdma_nic_t *nic, unsigned timeout,
+                            info_reach_t *reach)
 {
     static uint32_t expected[INFO_SAMPLE_SIZE / sizeof(uint32_t)];
     static uint8_t found[INFO_SAMPLE_SIZE];
@@ -68,17 +93,22 @@ static void info_verify(const vkrdma_region_t *sample, vkrdma_route_t route,
         expected[i] = ++next_word * 2654435761u;
     }
 
-    link->is_tested = 1;
     failure = (vkrdma_memcpy(sample->address, bytes, sizeof(found)) != UCS_OK) ?
                       "the GPU's memory could not be filled" :
-                      info_nic_copy(sample, route, nic);
+                      info_nic_copy(sample, route, nic, timeout);
+    if (failure == info_no_loopback) {
+        return;
+    }
+
+    reach->is_tested = 1;
     if ((failure == NULL) &&
         (vkrdma_memcpy(found, sample->address, sizeof(found)) != UCS_OK)) {
         failure = "the GPU's memory could not be read";
     }
 
     if (failure != NULL) {
-        snprintf(link->failure, sizeof(link->failure), "%s", failure);
+        snprintf(reach->failure, sizeof(reach->failure), "%s" INFO_COPY_CURE,
+                 failure);
         return;
     }
 
@@ -86,8 +116,9 @@ static void info_verify(const vkrdma_region_t *sample, vkrdma_route_t route,
            INFO_VERIFY_LENGTH);
     for (i = 0; i < sizeof(found); ++i) {
         if (found[i] != bytes[i]) {
-            snprintf(link->failure, sizeof(link->failure),
-                     "wrong bytes, the first at %zd from the destination",
+            snprintf(reach->failure, sizeof(reach->failure),
+                     "wrong bytes, the first at %zd from the "
+                     "destination" INFO_COPY_CURE,
                      (ssize_t)(i - INFO_DST_OFFSET));
             return;
         }
@@ -99,7 +130,7 @@ static void info_try_route(info_survey_t *survey, const vkrdma_region_t *sample,
 {
     const vkrdma_nic_t *nic;
     vkrdma_offer_t offer;
-    info_link_t *link;
+    info_reach_t *reach;
     unsigned i;
 
     result->refusal = vkrdma_route_offer(sample->block, route, sample->offset,
@@ -113,11 +144,11 @@ static void info_try_route(info_survey_t *survey, const vkrdma_region_t *sample,
             continue;
         }
 
-        link          = &result->links[i];
-        link->refusal = vkrdma_route_try(sample->block, &offer, nic);
-        if (survey->verify && (link->refusal == NULL)) {
-            info_verify(sample, route, nic, link);
-            ++*((link->failure[0] == '\0') ? &survey->passed : &survey->failed);
+        reach          = &result->reaches[i];
+        reach->refusal = vkrdma_route_try(sample->block, &offer, nic);
+        if (survey->verify && (reach->refusal == NULL)) {
+            info_check_copy(sample, route, nic, survey->timeout, reach);
+            survey->copy_failed |= (reach->failure[0] != '\0');
         }
     }
 
@@ -261,15 +292,6 @@ ucs_status_t info_survey(info_survey_t *survey)
     info_survey_vulkan(survey);
     info_survey_cuda(survey);
     return UCS_OK;
-}
-
-const char *info_verdict(const info_survey_t *survey)
-{
-    if (survey->failed > 0) {
-        return "failed";
-    }
-
-    return (survey->passed > 0) ? "passed" : "nothing to verify";
 }
 
 void info_print_uuid(FILE *out, const uint8_t *uuid)

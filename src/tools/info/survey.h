@@ -1,5 +1,5 @@
 /*
- * What vkrdma-info finds out about the GPUs and NICs, and its two printers.
+ * What vkrdma-info finds out about the GPUs and NICs.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -16,15 +16,15 @@
 #define INFO_VERIFY_LENGTH   (UCS_MBYTE + 3)
 
 /* One route to one NIC that UCX uses. */
-typedef struct info_link {
+typedef struct info_reach {
     const char *refusal; /* NULL if the NIC registers the memory */
     int is_tested;       /* --verify had the NIC copy */
-    char failure[128];   /* Of that copy; "" if every byte was right */
-} info_link_t;
+    char failure[256];   /* Of that copy; "" if every byte was right */
+} info_reach_t;
 
 typedef struct info_route {
-    const char *refusal; /* NULL if the GPU offers it; then links are set */
-    info_link_t links[VKRDMA_NIC_MAX];
+    const char *refusal; /* NULL if the GPU offers it; then reaches are set */
+    info_reach_t reaches[VKRDMA_NIC_MAX];
 } info_route_t;
 
 /* One kind of memory on one GPU. */
@@ -42,25 +42,21 @@ typedef struct info_gpu {
 
 typedef struct info_survey {
     int verify;
+    unsigned timeout; /* Seconds, after which a step of --verify has hung */
     struct utsname system;
     const char *ucx_version;
     const char *no_nic; /* Why UCX has no NIC, or NULL */
     int bad_device;     /* UCX_VK_RDMA_DEVICE names no GPU */
     unsigned gpu_count;
     info_gpu_t gpus[VKRDMA_GPU_MAX + 1];
-    unsigned passed, failed; /* Copies of --verify */
+    int copy_failed; /* One of those that --verify has a NIC make */
 } info_survey_t;
 
 extern const char *const info_extensions[INFO_EXTENSION_COUNT];
 
-/* Fill a zeroed survey, whose "verify" may be set. */
+/* Fill a zeroed survey, whose first two members may be set. */
 ucs_status_t info_survey(info_survey_t *survey);
 
-/* The result of --verify in a few words. */
-const char *info_verdict(const info_survey_t *survey);
-
 void info_print_uuid(FILE *out, const uint8_t *uuid);
-void info_print_text(FILE *out, const info_survey_t *survey);
-void info_print_json(FILE *out, const info_survey_t *survey);
 
 #endif
