@@ -26,9 +26,10 @@
 
 #define FD_BOUND 300
 #define DEVICE_SLACK \
-    (96 * TEST_MIB)                 /* A block for each small class and node \
-                                     */
-#define HOST_GROWTH (48 * TEST_MIB) /* For host buffers and malloc's spare */
+    (96 * TEST_MIB)                  /* A block for each small class and node \
+                                      */
+#define HOST_SLACK   (48 * TEST_MIB) /* For malloc's spare */
+#define CUDA_CONTEXT (1024 * TEST_MIB) /* Made for a first large copy */
 
 /* A stop may outlast it, and the transfer is then staged. */
 #define HASTY "UCX_VK_RDMA_PEER_TIMEOUT=100ms"
@@ -253,39 +254,47 @@ static size_t step(void)
     return count;
 }
 
-static size_t device_bytes_in(const slot_t *first, size_t count)
-{
-    size_t bytes = 0;
+typedef struct {
+    size_t device, host;
+} usage_t;
 
-    for (const slot_t *slot = first; slot < (first + count); ++slot) {
-        if ((slot->buffer != NULL) &&
-            (slot->buffer->memory != &test_memory_host)) {
+static usage_t in_use(void)
+{
+    usage_t bytes = {0, 0};
+    const test_buffer_t *buffer;
+
+    for (size_t i = 0; i < (SLOTS + LINGERERS); ++i) {
+        buffer = ((i < SLOTS) ? &slots[i] : &lingerers[i - SLOTS])->buffer;
+        if (buffer == NULL) {
+            continue;
+        } else if (buffer->memory == &test_memory_host) {
+            bytes.host += buffer->size;
+        } else {
             /* A driver may round each allocation up. */
-            bytes += (first == lingerers) ?
-                             slot->buffer->size :
-                             ucs_max(slot->buffer->size, TEST_MIB);
+            bytes.device += ucs_max(buffer->size, (i < SLOTS) ? TEST_MIB : 0);
         }
     }
     return bytes;
 }
 
-/* What a node held before the first step, and on the host once it was warm */
-typedef struct {
-    size_t device, host;
-} usage_t;
-
-/* A node's figure counts what it has imported, so each buffer may be in it. */
+/* "start" has what the node held on the device before the first step, and on
+ * the host once it was warm. It may have imported any buffer. */
 static void expect_bounded(test_node_t *node, const usage_t *start)
 {
-    size_t in_use = device_bytes_in(slots, SLOTS) +
-                    device_bytes_in(lingerers, LINGERERS);
+    test_counters_t moved = test_counters(node, node);
+    size_t context        = (moved.operations[VKRDMA_COUNTER_STREAM] != 0) ?
+                                    CUDA_CONTEXT :
+                                    0;
+    usage_t used          = in_use();
 
     test_eventually(test_device_usage(node) <=
-                            (start->device + (2 * in_use) + DEVICE_SLACK),
+                            (start->device + context + (2 * used.device) +
+                             DEVICE_SLACK),
                     5);
     test_eventually(test_count_fds(node) < FD_BOUND, 5);
     if (!TEST_SANITIZED && (start->host != 0)) {
-        test_compare(test_host_usage(node), <, start->host + HOST_GROWTH);
+        test_compare(test_host_usage(node), <,
+                     start->host + context + used.host + HOST_SLACK);
     }
 }
 

@@ -176,6 +176,23 @@ static void a_failed_put_from_a_fragment_is_not_taken_for_done(void)
     expect_sender_aborts(&putter, dst);
 }
 
+/* UCP would complete the send with success. */
+static void nor_is_one_to_a_freed_buffer(void)
+{
+    test_range_t src = filled(&putter, SIZE, 1), dst = filled(&target, SIZE, 0);
+
+    test_transfer(TEST_OP_TAG, src, dst);
+    test_set_progress(&putter, 0);
+    test_send(TEST_OP_TAG, src, &target);
+    test_recv(TEST_OP_TAG, dst, &putter);
+    test_sleep(0.3); /* For the target to answer */
+    test_free((test_buffer_t *)dst.buffer);
+    test_set_progress(&putter, 1);
+    expect_abort(&putter, MESSAGE "a staging copy failed");
+    test_node_kill(&putter);
+    test_node_kill(&target);
+}
+
 static void nor_is_a_copy_of_the_older_protocols(void)
 {
     test_range_t dst = announce(filled(&old_giver, SIZE, 1), &old_getter);
@@ -237,6 +254,7 @@ TEST_MAIN(TEST_CASE_WITH(no_one_failure_changes_a_byte, queue_only),
           TEST_CASE(a_freed_source_delivers_no_wrong_bytes),
           TEST_CASE(a_refused_get_into_a_fragment_is_not_taken_for_done),
           TEST_CASE(a_failed_put_from_a_fragment_is_not_taken_for_done),
+          TEST_CASE(nor_is_one_to_a_freed_buffer),
           TEST_CASE(nor_is_a_copy_of_the_older_protocols),
           TEST_CASE(a_copy_to_oneself_fails_its_request),
           TEST_CASE(a_send_after_the_loss_is_refused))

@@ -123,7 +123,11 @@ static void a_put_or_get_is_refused(void)
     test_key_release(&key);
 }
 
-/* UCP's own fragments have this flag too. */
+/* In alice */
+static ucp_context_h locker;
+static ucp_mem_h locked;
+
+/* UCP's own fragments have this flag too, but take no atomics. */
 static void map_locked(void *address)
 {
     ucp_mem_map_params_t params = {.field_mask =
@@ -134,21 +138,28 @@ static void map_locked(void *address)
                                    .length  = SIZE,
                                    .flags   = UCP_MEM_MAP_LOCK};
 
-    test_ok(ucp_mem_map(test_ucp()->context, &params, address));
+    test_ok(ucp_init(&(ucp_params_t){.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                     .features   = UCP_FEATURE_RMA |
+                                                 UCP_FEATURE_AMO64},
+                     NULL, &locker));
+    test_ok(ucp_mem_map(locker, &params, &locked));
+}
+
+static void unmap_locked(void)
+{
+    test_ok(ucp_mem_unmap(locker, locked));
+    ucp_cleanup(locker);
 }
 
 static void an_old_key_is_refused(void)
 {
     test_range_t mine = test_filled(&alice, test_arg(), SIZE, 1);
-    test_key_t key, locked = {.node = &alice, .memh = test_address(mine)};
-    int lock = (test_arg() != &test_memory_host) ||
-               (UCP_API_VERSION >= UCP_VERSION(1, 19));
+    void *address     = test_address(mine);
+    test_key_t key;
     test_buffer_t *theirs;
 
     wire_up();
-    if (lock) {
-        TEST_CALL(&alice, map_locked, (void **)&locked.memh);
-    }
+    TEST_CALL(&alice, map_locked, &address);
 
     theirs = test_alloc(&bob, &test_memory_vulkan, SIZE);
     key    = test_key_pack(test_whole(theirs));
@@ -163,9 +174,7 @@ static void an_old_key_is_refused(void)
                  UCP_API_VERSION < UCP_VERSION(1, 19));
     test_verify(mine, 1);
     test_key_release(&key);
-    if (lock) {
-        test_key_release(&locked);
-    }
+    test_run(&alice, unmap_locked);
 }
 
 /* A smaller excess cannot be told from the rounding that UCP does. */

@@ -79,8 +79,10 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
     int fails_ep               = is_awaited || (iface->addr.is_peer &&
                                   (status == UCS_ERR_CONNECTION_RESET));
 
-    /* A peer that has ended, or has given its request up, wants no bytes. */
-    if (!fails_ep || vkrdma_is_driver_failure(status)) {
+    /* UCP does hear of a get from a peer that is refused at once. And a peer
+     * that has ended, or has given its request up, wants no bytes. */
+    if (!iface->addr.is_peer || vkrdma_is_driver_failure(status) ||
+        (is_put && !fails_ep)) {
         uct_vk_rdma_failure_check_heard(cookie, status);
     }
 

@@ -31,8 +31,9 @@ ucs_status_t uct_vk_rdma_memh_create(void *address, size_t length,
     memh->length  = length;
     *memh_p       = memh;
 
-    /* This flag is all that marks a pool of fragments. */
-    if (flags & UCT_MD_MEM_FLAG_LOCK) {
+    /* All that marks a pool of fragments: it is locked, and takes no atomics */
+    if ((flags & (UCT_MD_MEM_FLAG_LOCK | UCT_MD_MEM_ACCESS_REMOTE_ATOMIC)) ==
+        UCT_MD_MEM_FLAG_LOCK) {
         vkrdma_shard_lock_write(&uct_vk_rdma_fragments_lock);
         ucs_list_add_tail(&uct_vk_rdma_fragments, &memh->link);
         vkrdma_shard_unlock_write(&uct_vk_rdma_fragments_lock);
