@@ -7,6 +7,7 @@
 #include "core/copier.h"
 
 #include "core/config.h"
+#include "core/route.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -101,17 +102,19 @@ static const char *vkrdma_copier_describe(const vkrdma_span_t *span)
                                                     VKRDMA_KIND_HOST);
 }
 
-/* What a NIC has written to a block may still be on its way. */
+/* What a NIC has written to a block may still be on its way. A key does not
+ * tell a peer's route, so any of a peer's blocks may have one. */
 static UCS_F_ALWAYS_INLINE ucs_status_t
-vkrdma_copier_flush_nic(const vkrdma_block_t *block)
+vkrdma_copier_flush_nic(const vkrdma_block_t *src, const vkrdma_block_t *dst)
 {
     const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
 
-    if (ucs_likely((block == NULL) || !vkrdma_block_needs_flush(block) ||
-                   (cuda == NULL) || (cuda->flush_rdma_writes == NULL))) {
+    if (ucs_likely((src == NULL) || (cuda == NULL) ||
+                   !(src->imported ? vkrdma_route_have_nic() :
+                                     vkrdma_block_needs_flush(src)))) {
         return UCS_OK;
     }
-    return cuda->flush_rdma_writes(block->gpu);
+    return cuda->flush_rdma_writes(src, dst);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
@@ -124,7 +127,7 @@ vkrdma_copier_post_spans(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
         return UCS_OK;
     }
 
-    status = vkrdma_copier_flush_nic(src->block);
+    status = vkrdma_copier_flush_nic(src->block, dst->block);
     if (ucs_likely(status == UCS_OK)) {
         status = vkrdma_copier_dispatch(copier, dst, src, jobs);
         if (ucs_unlikely(vkrdma_is_driver_failure(status))) {

@@ -76,11 +76,18 @@ typedef struct vkrdma_driver {
     const char *(*export_dmabuf)(vkrdma_block_t *block, size_t offset,
                                  size_t length, int *fd_p, size_t *fd_offset_p);
 
+    /* CUDA's only: the same, mapped for the GPU's Direct NIC and no other. */
+    const char *(*export_pcie_dmabuf)(vkrdma_block_t *block, size_t offset,
+                                      size_t length, int *fd_p,
+                                      size_t *fd_offset_p);
+
     /* Optional: the cause and cure for a block that has no rdma_address. */
     const char *(*explain_no_address)(vkrdma_block_t *block);
 
-    /* Optional: make what a NIC wrote visible to later work on the GPU. */
-    ucs_status_t (*flush_rdma_writes)(vkrdma_gpu_t *gpu);
+    /* Optional: make what a NIC wrote to a block visible to a later copy, whose
+     * destination is NULL for host memory. */
+    ucs_status_t (*flush_rdma_writes)(const vkrdma_block_t *src,
+                                      const vkrdma_block_t *dst);
 } vkrdma_driver_t;
 
 /* One copy for an engine. Both blocks outlive it. The queue also takes one with

@@ -44,6 +44,20 @@ static void vkrdma_cuda_sweep(vkrdma_service_task_t *task)
     vkrdma_region_foreach(NULL, SIZE_MAX, vkrdma_cuda_sweep_region, NULL);
 }
 
+/* An entry of UCP's cache may span several VMM handles, and UCP registers all
+ * of it on each further NIC. So a handle that has been unmapped must be retired
+ * before its neighbour is used. */
+static void vkrdma_cuda_sweep_if_unmapped(void)
+{
+    static atomic_uint swept;
+    unsigned calls = vkrdma_cuda_kernel_calls();
+
+    if (ucs_unlikely(calls != swept)) {
+        vkrdma_cuda_sweep(NULL);
+        swept = calls;
+    }
+}
+
 static void vkrdma_cuda_settle_clash(vkrdma_region_t *region, void *arg)
 {
     const vkrdma_cuda_memory_t *old = vkrdma_cuda_detected(region);
@@ -181,6 +195,10 @@ ucs_status_t vkrdma_cuda_detect(const void *address, vkrdma_region_t *cached,
     memory = vkrdma_cuda_detected(*region_p);
     if (ucs_unlikely(!memory->ordered)) {
         vkrdma_cuda_order(memory);
+    }
+
+    if ((*region_p)->continues) {
+        vkrdma_cuda_sweep_if_unmapped();
     }
 
     return UCS_OK;

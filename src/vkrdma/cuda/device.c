@@ -45,8 +45,16 @@ static int vkrdma_cuda_device_init(vkrdma_cuda_device_t *device, int ordinal)
                                               CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
              (uint8_t)vkrdma_cuda_device_attr(
                      device, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID));
-    device->ordinal = ordinal;
-    device->gpu     = vkrdma_gpu_add((const uint8_t *)uuid.bytes, name, pci);
+    device->ordinal              = ordinal;
+    device->rdma_writes_ordering = vkrdma_cuda_device_attr(
+            device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
+    device->flushes_rdma_writes =
+            vkrdma_cuda_device_attr(
+                    device,
+                    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+
+    device->gpu = vkrdma_gpu_add((const uint8_t *)uuid.bytes, name, pci);
     return device->gpu != NULL;
 }
 

@@ -14,6 +14,8 @@ typedef struct vkrdma_cuda_device {
     vkrdma_gpu_t *gpu;
     int ordinal;
     CUdevice handle;
+    int rdma_writes_ordering;  /* Who sees a NIC's writes with no flush */
+    int flushes_rdma_writes;   /* The host can make others see them */
     CUcontext _Atomic primary; /* Retained on first use, for good */
     _Atomic unsigned long long ordered_epoch; /* Private to order.c */
 } vkrdma_cuda_device_t;

@@ -24,6 +24,7 @@ static const vkrdma_driver_t vkrdma_cuda_driver = {
         .lock_host          = vkrdma_cuda_lock_host,
         .watch              = vkrdma_cuda_watch,
         .export_dmabuf      = vkrdma_cuda_export_dmabuf,
+        .export_pcie_dmabuf = vkrdma_cuda_export_pcie_dmabuf,
         .explain_no_address = vkrdma_cuda_explain_no_address,
         .flush_rdma_writes  = vkrdma_cuda_flush_rdma_writes};
 

@@ -1,5 +1,6 @@
 /*
- * Exporting CUDA and Vulkan memory as dma-bufs, or saying why that fails.
+ * Exporting CUDA and Vulkan memory as dma-bufs, or saying why that fails; and
+ * making a NIC's writes to it visible.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -11,31 +12,20 @@
 #include "cuda/pointer.h"
 #include "cuda/selftest.h"
 
-#include <ucs/sys/topo/base/topo.h>
-
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 /* CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE, from CUDA 12.8. */
 #define VKRDMA_CUDA_MAPPING_PCIE 1ull
 
-/* A NIC that has a PCIe link of its own to the GPU needs a mapping through the
- * BAR, which no other NIC can use. UCX knows of such NICs from 1.20. */
-static unsigned long long vkrdma_cuda_mapping_flags(const vkrdma_gpu_t *gpu)
-{
-    ucs_status_t (*enable_path)(ucs_sys_device_t);
-    int (*has_sibling)(ucs_sys_device_t);
-    ucs_sys_device_t sys_dev;
-
-    enable_path = dlsym(RTLD_DEFAULT, "ucs_topo_sys_device_enable_aux_path");
-    has_sibling = dlsym(RTLD_DEFAULT, "ucs_topo_device_has_sibling");
-    return ((enable_path != NULL) && (has_sibling != NULL) &&
-            (ucs_topo_find_device_by_bdf_name(gpu->pci, &sys_dev) == UCS_OK) &&
-            (enable_path(sys_dev) == UCS_OK) && has_sibling(sys_dev)) ?
-                   VKRDMA_CUDA_MAPPING_PCIE :
-                   0;
-}
+/* Which bytes of a block to export and how; and then where they are. */
+typedef struct vkrdma_cuda_export {
+    size_t offset;
+    size_t length;
+    unsigned long long flags;
+    int *fd_p;
+    size_t *fd_offset_p;
+} vkrdma_cuda_export_t;
 
 static int vkrdma_cuda_is_compressible(CUdeviceptr pointer)
 {
@@ -70,8 +60,8 @@ vkrdma_cuda_explain_export(const vkrdma_block_t *block, CUdeviceptr pointer)
 }
 
 /* Export the pages that hold [start, end). In a scope. */
-static int vkrdma_cuda_export_pages(const vkrdma_gpu_t *gpu, CUdeviceptr start,
-                                    CUdeviceptr end, int *fd_p,
+static int vkrdma_cuda_export_pages(CUdeviceptr start, CUdeviceptr end,
+                                    unsigned long long flags, int *fd_p,
                                     CUdeviceptr *base_p)
 {
     size_t page_size = sysconf(_SC_PAGESIZE);
@@ -80,30 +70,29 @@ static int vkrdma_cuda_export_pages(const vkrdma_gpu_t *gpu, CUdeviceptr start,
     return VKRDMA_CUDA_TRY(cuMemGetHandleForAddressRange, fd_p, *base_p,
                            vkrdma_align_up(end, page_size) - *base_p,
                            CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
-                           vkrdma_cuda_mapping_flags(gpu)) == UCS_OK;
+                           flags) == UCS_OK;
 }
 
 static const char *vkrdma_cuda_export_range(const vkrdma_block_t *block,
-                                            CUdeviceptr pointer, size_t offset,
-                                            size_t length, int *fd_p,
-                                            size_t *fd_offset_p)
+                                            CUdeviceptr pointer,
+                                            const vkrdma_cuda_export_t *export)
 {
-    CUdeviceptr start = pointer + offset;
+    CUdeviceptr start = pointer + export->offset;
     CUdeviceptr base;
     int fd;
 
     /* The driver refuses some interior ranges of a large pool allocation. */
-    if (!vkrdma_cuda_export_pages(block->gpu, start, start + length, &fd,
-                                  &base) &&
+    if (!vkrdma_cuda_export_pages(start, start + export->length, export->flags,
+                                  &fd, &base) &&
         ((block->kind != VKRDMA_KIND_CUDA_POOL) ||
-         !vkrdma_cuda_export_pages(block->gpu, pointer, pointer + block->size,
-                                   &fd, &base))) {
+         !vkrdma_cuda_export_pages(pointer, pointer + block->size,
+                                   export->flags, &fd, &base))) {
         return vkrdma_cuda_explain_export(block, pointer);
     }
 
     fcntl(fd, F_SETFD, FD_CLOEXEC);
-    *fd_p        = fd;
-    *fd_offset_p = start - base;
+    *export->fd_p        = fd;
+    *export->fd_offset_p = start - base;
     return NULL;
 }
 
@@ -146,8 +135,7 @@ static const char *vkrdma_cuda_refuse_kind(const vkrdma_block_t *block)
 
 static const char *vkrdma_cuda_export_vulkan(vkrdma_block_t *block,
                                              vkrdma_cuda_device_t *device,
-                                             size_t offset, size_t length,
-                                             int *fd_p, size_t *fd_offset_p)
+                                             const vkrdma_cuda_export_t *export)
 {
     vkrdma_cuda_scope_t scope;
     const char *refusal;
@@ -166,8 +154,7 @@ static const char *vkrdma_cuda_export_vulkan(vkrdma_block_t *block,
     }
 
     if (vkrdma_cuda_view_alias(block, view, &alias) == UCS_OK) {
-        refusal = vkrdma_cuda_export_range(block, alias, offset, length, fd_p,
-                                           fd_offset_p);
+        refusal = vkrdma_cuda_export_range(block, alias, export);
     } else {
         refusal = "cuMemMap refuses the memory: allocate it from a "
                   "device-local memory type, in a multiple of 2 MiB";
@@ -177,9 +164,8 @@ static const char *vkrdma_cuda_export_vulkan(vkrdma_block_t *block,
     return refusal;
 }
 
-const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
-                                      size_t length, int *fd_p,
-                                      size_t *fd_offset_p)
+static const char *
+vkrdma_cuda_export(vkrdma_block_t *block, const vkrdma_cuda_export_t *export)
 {
     vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(block->gpu);
     vkrdma_cuda_memory_t *memory = vkrdma_cuda_memory_of(block);
@@ -201,8 +187,7 @@ const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
     if (refusal != NULL) {
         return refusal;
     } else if (memory == NULL) {
-        return vkrdma_cuda_export_vulkan(block, device, offset, length, fd_p,
-                                         fd_offset_p);
+        return vkrdma_cuda_export_vulkan(block, device, export);
     }
 
     if (vkrdma_cuda_enter_owner(memory->attr.context, device->ordinal,
@@ -212,9 +197,28 @@ const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
     }
 
     refusal = vkrdma_cuda_export_range(block, memory->super.view.pointer,
-                                       offset, length, fd_p, fd_offset_p);
+                                       export);
     vkrdma_cuda_leave(&scope);
     return refusal;
+}
+
+const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
+                                      size_t length, int *fd_p,
+                                      size_t *fd_offset_p)
+{
+    vkrdma_cuda_export_t export = {offset, length, 0, fd_p, fd_offset_p};
+
+    return vkrdma_cuda_export(block, &export);
+}
+
+const char *vkrdma_cuda_export_pcie_dmabuf(vkrdma_block_t *block, size_t offset,
+                                           size_t length, int *fd_p,
+                                           size_t *fd_offset_p)
+{
+    vkrdma_cuda_export_t export = {offset, length, VKRDMA_CUDA_MAPPING_PCIE,
+                                   fd_p, fd_offset_p};
+
+    return vkrdma_cuda_export(block, &export);
 }
 
 const char *vkrdma_cuda_explain_no_address(vkrdma_block_t *block)
@@ -229,32 +233,43 @@ const char *vkrdma_cuda_explain_no_address(vkrdma_block_t *block)
            "cuMemCreate with allocFlags.gpuDirectRDMACapable";
 }
 
-ucs_status_t vkrdma_cuda_flush_rdma_writes(vkrdma_gpu_t *gpu)
+/* Without CUDA's copies between two GPUs, each reads only its own memory. */
+static CUflushGPUDirectRDMAWritesScope
+vkrdma_cuda_flush_scope(const vkrdma_block_t *src, const vkrdma_block_t *dst)
 {
-    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
+    return ((dst != NULL) && (dst->gpu != src->gpu) &&
+            vkrdma_cuda_can_cross(dst->gpu, src->gpu)) ?
+                   CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES :
+                   CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER;
+}
+
+ucs_status_t vkrdma_cuda_flush_rdma_writes(const vkrdma_block_t *src,
+                                           const vkrdma_block_t *dst)
+{
+    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(src->gpu);
+    CUflushGPUDirectRDMAWritesScope readers;
     vkrdma_cuda_scope_t scope;
     ucs_status_t status;
 
     /* Where the host cannot flush, the next submission is what orders them. */
-    if ((device == NULL) ||
-        (vkrdma_cuda_device_attr(
-                 device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
-         CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER) ||
-        !(vkrdma_cuda_device_attr(
-                  device,
-                  CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
-          CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST)) {
+    if ((device == NULL) || !device->flushes_rdma_writes) {
         return UCS_OK;
     }
 
-    if (vkrdma_cuda_enter(device, &scope) != UCS_OK) {
-        return vkrdma_cuda_no_context(gpu);
+    /* The values of orderings and of scopes are made to be compared. */
+    readers = vkrdma_cuda_flush_scope(src, dst);
+    if (device->rdma_writes_ordering >= (int)readers) {
+        return UCS_OK;
     }
 
-    status =
-            VKRDMA_CUDA_CALL(cuFlushGPUDirectRDMAWrites,
-                             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
+    /* The same holds for a peer's GPU that gives this process no context. */
+    if (vkrdma_cuda_enter(device, &scope) != UCS_OK) {
+        return src->imported ? UCS_OK : vkrdma_cuda_no_context(src->gpu);
+    }
+
+    status = VKRDMA_CUDA_CALL(
+            cuFlushGPUDirectRDMAWrites,
+            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX, readers);
     vkrdma_cuda_leave(&scope);
     return status;
 }

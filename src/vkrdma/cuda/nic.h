@@ -13,7 +13,11 @@
 const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
                                       size_t length, int *fd_p,
                                       size_t *fd_offset_p);
+const char *vkrdma_cuda_export_pcie_dmabuf(vkrdma_block_t *block, size_t offset,
+                                           size_t length, int *fd_p,
+                                           size_t *fd_offset_p);
 const char *vkrdma_cuda_explain_no_address(vkrdma_block_t *block);
-ucs_status_t vkrdma_cuda_flush_rdma_writes(vkrdma_gpu_t *gpu);
+ucs_status_t vkrdma_cuda_flush_rdma_writes(const vkrdma_block_t *src,
+                                           const vkrdma_block_t *dst);
 
 #endif

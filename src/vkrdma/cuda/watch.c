@@ -3,8 +3,8 @@
  *
  * Whichever API the application uses, libcuda gets neither a context nor memory
  * without asking the kernel. So its import of ioctl() is pointed at a function
- * that reports the first call. That takes microseconds, where a code patch by
- * libucm waits up to 50 ms for each of the many entry points.
+ * that reports the first call and counts all. That takes microseconds, where a
+ * code patch by libucm waits up to 50 ms for each of the many entry points.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -30,6 +30,8 @@ typedef struct vkrdma_cuda_image {
 
 static void (*_Atomic vkrdma_cuda_notify)(void);
 static atomic_int vkrdma_cuda_used;
+static atomic_uint vkrdma_cuda_calls;
+static int vkrdma_cuda_hooked;
 
 /* No thread goes on into the driver before "notify" has returned. */
 static void vkrdma_cuda_trigger(void)
@@ -47,8 +49,12 @@ static void vkrdma_cuda_trigger(void)
 
 static int vkrdma_cuda_ioctl(int fd, unsigned long request, void *argument)
 {
+    int result;
+
     vkrdma_cuda_trigger();
-    return ioctl(fd, request, argument);
+    result = ioctl(fd, request, argument);
+    ++vkrdma_cuda_calls;
+    return result;
 }
 
 static int
@@ -193,7 +199,8 @@ static void vkrdma_cuda_arm(void)
         return;
     }
 
-    if (!vkrdma_cuda_hook()) {
+    vkrdma_cuda_hooked = vkrdma_cuda_hook();
+    if (!vkrdma_cuda_hooked) {
         vkrdma_debug("the CUDA driver cannot be watched: assuming it is used");
         vkrdma_cuda_trigger();
     } else if (vkrdma_cuda_has_context()) {
@@ -207,6 +214,11 @@ int vkrdma_cuda_is_used(void)
 
     pthread_once(&once, vkrdma_cuda_arm);
     return vkrdma_cuda_used;
+}
+
+unsigned vkrdma_cuda_kernel_calls(void)
+{
+    return vkrdma_cuda_hooked ? vkrdma_cuda_calls : ++vkrdma_cuda_calls;
 }
 
 void vkrdma_cuda_watch(void (*notify)(void))
