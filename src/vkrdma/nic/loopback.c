@@ -98,8 +98,7 @@ int vkrdma_loopback_open(vkrdma_loopback_t *loopback,
                          const vkrdma_verbs_device_t *device)
 {
     struct ibv_qp_init_attr attr = {
-            .qp_type    = IBV_QPT_RC,
-            .sq_sig_all = 1,
+            .qp_type = IBV_QPT_RC,
             .cap = {.max_send_wr = VKRDMA_LOOPBACK_DEPTH, .max_send_sge = 1}};
     int error;
 
@@ -145,25 +144,32 @@ void vkrdma_loopback_close(vkrdma_loopback_t *loopback)
 /* Replace queues that have failed, once they are empty. */
 static int vkrdma_loopback_mend(vkrdma_loopback_t *loopback)
 {
+    int error;
+
     if (!loopback->failed) {
         return 0;
     } else if (loopback->in_flight > 0) {
         return EAGAIN;
     }
 
+    /* With nothing in flight, a caller that waited for room would spin */
     vkrdma_loopback_close(loopback);
-    return vkrdma_loopback_open(loopback, loopback->device);
+    error = vkrdma_loopback_open(loopback, loopback->device);
+    return (error == EAGAIN) ? EBUSY : error;
 }
 
 int vkrdma_loopback_post(vkrdma_loopback_t *loopback,
                          vkrdma_loopback_place_t dst,
                          vkrdma_loopback_place_t src, size_t length)
 {
+    /* Not sq_sig_all: with it, mlx5 puts a small read into the completion
+     * entry, and its library stores that at the GPU's address with the CPU. */
     struct ibv_sge sge    = {.addr = dst.iova, .lkey = dst.mr->lkey};
-    struct ibv_send_wr wr = {.sg_list = &sge,
-                             .num_sge = 1,
-                             .opcode  = IBV_WR_RDMA_READ,
-                             .wr.rdma = {src.iova, src.mr->rkey}};
+    struct ibv_send_wr wr = {.sg_list    = &sge,
+                             .num_sge    = 1,
+                             .opcode     = IBV_WR_RDMA_READ,
+                             .send_flags = IBV_SEND_SIGNALED,
+                             .wr.rdma    = {src.iova, src.mr->rkey}};
     struct ibv_send_wr *bad_wr;
     size_t pieces;
     int error;
