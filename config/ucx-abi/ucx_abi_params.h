@@ -24,6 +24,8 @@ typedef struct {
 
 enum {
     UCT_MD_MEM_REG_FIELD_FLAGS           = 0x1,
+    UCT_MD_MEM_REG_FIELD_DMABUF_FD       = 0x2,
+    UCT_MD_MEM_REG_FIELD_DMABUF_OFFSET   = 0x4,
     UCT_MD_MKEY_PACK_FIELD_FLAGS         = 0x1,
     UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA = 0x1
 };
@@ -31,10 +33,10 @@ enum {
 typedef struct {
     uint64_t field_mask;
     uint64_t flags;
+    int dmabuf_fd;
+    size_t dmabuf_offset;
 #if UCT_VERNO_MINOR >= 22
-    uint64_t other_fields[3];
-#else
-    uint64_t other_fields[2];
+    uint64_t other_fields[1];
 #endif
 } uct_md_mem_reg_params_t;
 

@@ -172,9 +172,7 @@ the_trial_asks_what_ucx_asks() {
     report 0 env NIC_DOUBLE_NO_ATOMICS=gpu vkrdma-info &&
         has 'to NICs staged' 'rxe0 refused to register the dma-buf' &&
         report 0 env NIC_DOUBLE_NO_ATOMICS=all vkrdma-info &&
-        has 'to NICs vulkan-dmabuf' &&
-        report 0 env NIC_DOUBLE_NO_ATOMICS=early vkrdma-info &&
-        has 'to NICs staged' 'no dma-buf support that UCX detects'
+        has 'to NICs vulkan-dmabuf'
 }
 
 ucx_settings_are_obeyed() {

@@ -20,6 +20,8 @@ libuct_vkrdma_la_SOURCES = \
 	vk_rdma_events.h \
 	vk_rdma_failure.c \
 	vk_rdma_failure.h \
+	vk_rdma_ib.c \
+	vk_rdma_ib.h \
 	vk_rdma_iface.c \
 	vk_rdma_iface.h \
 	vk_rdma_md.c \

@@ -7,6 +7,8 @@
 
 #include "vk_rdma_topo.h"
 
+#include "vk_rdma_version.h"
+
 #include <glob.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -75,12 +77,53 @@ static ucs_sys_device_t uct_vk_rdma_topo_find(const char *pci)
     return i;
 }
 
+/* A Direct NIC has a PCIe link of its own to a GPU, its "sibling" to UCX. */
+static int
+uct_vk_rdma_topo_is_sibling(const vkrdma_nic_t *nic, ucs_sys_device_t gpu_dev)
+{
+    ucs_sys_device_t nic_dev = uct_vk_rdma_topo_find(nic->pci);
+
+    return (nic_dev != UCS_SYS_DEVICE_ID_UNKNOWN) &&
+           UCT_VK_RDMA_IS_SIBLING(nic_dev, gpu_dev);
+}
+
+/* Once a GPU has a Direct NIC, UCP lets no other Direct NIC carry its memory,
+ * not even staged. If that NIC is left out, the GPU's place must stay untold.
+ */
+static ucs_sys_device_t uct_vk_rdma_topo_place(const vkrdma_gpu_t *gpu)
+{
+    ucs_sys_device_t sys_dev = uct_vk_rdma_topo_find(gpu->pci);
+    const vkrdma_nic_t *nic;
+    unsigned i;
+
+    if ((sys_dev == UCS_SYS_DEVICE_ID_UNKNOWN) ||
+        !UCT_VK_RDMA_FIND_SIBLING(sys_dev)) {
+        return sys_dev;
+    }
+
+    for (i = 0; (nic = vkrdma_nic_at(i)) != NULL; ++i) {
+        if ((nic->unused != NULL) &&
+            uct_vk_rdma_topo_is_sibling(nic, sys_dev)) {
+            vkrdma_diag("%s has a link of its own to %s, but %s", nic->name,
+                        gpu->name, nic->unused);
+            return UCS_SYS_DEVICE_ID_UNKNOWN;
+        }
+    }
+    return sys_dev;
+}
+
 ucs_sys_device_t uct_vk_rdma_topo_device(const vkrdma_gpu_t *gpu)
 {
     static atomic_int known[VKRDMA_GPU_MAX]; /* The device + 1 */
 
     if (ucs_unlikely(known[gpu->index] == 0)) {
-        known[gpu->index] = uct_vk_rdma_topo_find(gpu->pci) + 1;
+        known[gpu->index] = uct_vk_rdma_topo_place(gpu) + 1;
     }
     return known[gpu->index] - 1;
+}
+
+int uct_vk_rdma_topo_is_direct(const vkrdma_nic_t *nic, const vkrdma_gpu_t *gpu)
+{
+    return (nic != NULL) &&
+           uct_vk_rdma_topo_is_sibling(nic, uct_vk_rdma_topo_device(gpu));
 }

@@ -8,7 +8,7 @@
 #ifndef UCT_VK_RDMA_TOPO_H_
 #define UCT_VK_RDMA_TOPO_H_
 
-#include "core/gpu.h"
+#include "core/nic.h"
 
 #include <ucs/sys/topo/base/topo.h>
 
@@ -16,5 +16,9 @@
 void uct_vk_rdma_topo_init(void);
 
 ucs_sys_device_t uct_vk_rdma_topo_device(const vkrdma_gpu_t *gpu);
+
+/* Whether UCX takes a NIC, which may be NULL, for the GPU's Direct NIC. */
+int uct_vk_rdma_topo_is_direct(const vkrdma_nic_t *nic,
+                               const vkrdma_gpu_t *gpu);
 
 #endif

@@ -12,6 +12,7 @@
 #include "core/route.h"
 #include "core/tls.h"
 #include "vk_rdma_events.h"
+#include "vk_rdma_ib.h"
 #include "vk_rdma_topo.h"
 
 #include <ucs/debug/memtrack_int.h>
@@ -132,6 +133,7 @@ static void uct_vk_rdma_types_decide(void)
                           uct_vk_rdma_stock_in_use("ze");
     uct_vk_rdma_types_find_invalid(types);
     uct_vk_rdma_events_start();
+    uct_vk_rdma_ib_adapt();
     if (!stock_cuda) { /* cuda_copy enters them, and must be the first to */
         uct_vk_rdma_topo_init();
     }

@@ -51,6 +51,17 @@
 #define UCT_VK_RDMA_SET_PATH_BANDWIDTH(_attr, _bandwidth)
 #endif
 
+/* Match a GPU with its Direct NIC, and tell whether it has one. */
+#if UCT_VERNO_MINOR >= 20
+#define UCT_VK_RDMA_FIND_SIBLING(_gpu) \
+    ((ucs_topo_sys_device_enable_aux_path(_gpu) == UCS_OK) && \
+     ucs_topo_device_has_sibling(_gpu))
+#define UCT_VK_RDMA_IS_SIBLING(_nic, _gpu) ucs_topo_is_sibling(_nic, _gpu)
+#else
+#define UCT_VK_RDMA_FIND_SIBLING(_gpu)     0
+#define UCT_VK_RDMA_IS_SIBLING(_nic, _gpu) 0
+#endif
+
 #if UCT_VERNO_MINOR >= 22
 typedef uct_md_mem_attr_v2_t uct_vk_rdma_mem_attr_t;
 #define UCT_VK_RDMA_MEM_ATTR(_field) UCT_MD_MEM_ATTR_V2_FIELD_##_field

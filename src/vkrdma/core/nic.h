@@ -21,10 +21,11 @@ typedef struct vkrdma_nic {
     char model[128];    /* Its ids and firmware, or "" */
     unsigned port;      /* The first that UCX uses */
     const char *unused; /* Why UCX leaves it alone, or NULL */
-    /* Why UCX hands it neither dma-bufs nor borrowed types, or NULL */
+    /* Why it is handed neither dma-bufs nor borrowed types, or NULL */
     const char *no_dmabuf;
     /* UCS_BIT(type) of those that UCX registers on it all the same */
     uint64_t native_types;
+    int lacks_atomics; /* Which hides its dma-buf support from UCX's own test */
 } vkrdma_nic_t;
 
 /* What a NIC is asked to register. */

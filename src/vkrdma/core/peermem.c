@@ -1,5 +1,6 @@
 /*
- * Finding peer-memory drivers, by the files that UCX's ib domain goes by.
+ * Finding peer-memory drivers, by the files that UCX's ib domain goes by. Those
+ * of AMD and Intel do not count: the module withdraws a borrowed type from it.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -16,8 +17,6 @@ static const struct {
         {"/sys/module/nvidia_peermem/version", UCS_MEMORY_TYPE_CUDA},
         {"/sys/module/nv_peer_mem/version", UCS_MEMORY_TYPE_CUDA},
         {"/sys/module/efa_nv_peermem/version", UCS_MEMORY_TYPE_CUDA},
-        {"/dev/kfd", UCS_MEMORY_TYPE_ROCM},
-        {"/sys/module/xe/srcversion", UCS_MEMORY_TYPE_ZE_DEVICE},
 };
 
 static uint64_t vkrdma_peermem_found;

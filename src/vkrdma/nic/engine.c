@@ -20,14 +20,16 @@ typedef struct vkrdma_nic_channel {
 
 
 /* One NIC makes all copies: one that UCX uses, and so has passed the trials,
- * or else any that is up. */
+ * or else any that is up. EFA has no reliable connections to read through. */
 static const vkrdma_verbs_device_t *vkrdma_nic_engine_device(void)
 {
     const vkrdma_verbs_device_t *device, *spare = NULL;
     unsigned i;
 
     for (i = 0; (device = vkrdma_verbs_device_at(i)) != NULL; ++i) {
-        if (device->super.unused == NULL) {
+        if (device->max_reads == 0) {
+            continue;
+        } else if (device->super.unused == NULL) {
             return device;
         } else if ((spare == NULL) && (device->port != 0)) {
             spare = device;

@@ -122,8 +122,8 @@ static int vkrdma_verbs_probe_access(const vkrdma_verbs_device_t *device)
     return rights;
 }
 
-/* UCX's test: a driver that knows dma-bufs finds fault with the fd. UCX asks
- * every NIC for full access here, and so must we to get its answer. */
+/* A driver that knows dma-bufs finds fault with the fd, unless it first finds
+ * fault with the access. */
 static const char *
 vkrdma_verbs_probe_dmabuf(const vkrdma_verbs_device_t *device,
                           const vkrdma_nic_settings_t *settings)
@@ -136,7 +136,7 @@ vkrdma_verbs_probe_dmabuf(const vkrdma_verbs_device_t *device,
 
     if (vkrdma_verbs.ibv_reg_dmabuf_mr != NULL) {
         mr = vkrdma_verbs.ibv_reg_dmabuf_mr(device->pd, 0, getpagesize(), 0, -1,
-                                            VKRDMA_VERBS_FULL_ACCESS);
+                                            device->ucx_access);
         if (mr != NULL) {
             vkrdma_verbs.ibv_dereg_mr(mr);
             return NULL;
@@ -145,8 +145,8 @@ vkrdma_verbs_probe_dmabuf(const vkrdma_verbs_device_t *device,
         }
     }
 
-    return "it has no dma-buf support that UCX detects, which needs Linux "
-           "5.12, rdma-core 34 and a driver such as mlx5";
+    return "it has no dma-buf support, which needs Linux 5.12, rdma-core 34 "
+           "and a driver such as mlx5 or efa";
 }
 
 /* Returns why UCX uses no port. Prefers one that it does use. */
@@ -221,6 +221,7 @@ static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
     device->max_reads  = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
                                  attr.max_qp_init_rd_atom);
     device->ucx_access = vkrdma_verbs_probe_access(device);
+    nic->lacks_atomics = !(device->ucx_access & IBV_ACCESS_REMOTE_ATOMIC);
     nic->no_dmabuf     = vkrdma_verbs_probe_dmabuf(device, settings);
     nic->native_types  = (settings->gpu_direct != UCS_NO) ?
                                  vkrdma_peermem_types() :

@@ -117,6 +117,25 @@ vkrdma_vk_plan_for_route(const vkrdma_vk_physical_t *physical,
     }
 }
 
+/* The application's memory can be imported only by an fd. Without one, the
+ * engine "nic" must copy its small messages. */
+static const char *vkrdma_vk_plan_trial(vkrdma_block_t *block,
+                                        vkrdma_route_t route,
+                                        const vkrdma_vk_plan_t *plan)
+{
+    const char *refusal = vkrdma_route_trial(block, route);
+    void *view;
+
+    if ((refusal == NULL) && !(plan->handle_types & VKRDMA_VK_ANY_FD) &&
+        vkrdma_route_have_nic() &&
+        (vkrdma_block_view(block, VKRDMA_ENGINE_NIC, &view) ==
+         UCS_ERR_UNSUPPORTED)) {
+        return "such memory has no fd, and no NIC can copy it in loopback: "
+               "that needs reliable connections, which EFA does not have";
+    }
+    return refusal;
+}
+
 /* A plan can cost the peers their fd, so the NICs must take it first. */
 static const char *vkrdma_vk_plan_try(vkrdma_gpu_t *gpu, vkrdma_route_t route,
                                       const vkrdma_vk_plan_t *plan)
@@ -131,7 +150,7 @@ static const char *vkrdma_vk_plan_try(vkrdma_gpu_t *gpu, vkrdma_route_t route,
 
     status = vkrdma_vk_block_allocate(gpu, plan, VKRDMA_VK_GRANULARITY, &block);
     if (status == UCS_OK) {
-        trial->refusal = vkrdma_route_trial(block, route);
+        trial->refusal = vkrdma_vk_plan_trial(block, route, plan);
         vkrdma_block_put(block);
     } else {
         trial->refusal = "the driver did not allocate memory for it: "
