@@ -8,6 +8,7 @@
 
 #include "common/device.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,6 +89,18 @@ void test_cuda_map(CUdeviceptr pointer, size_t size, CUmemAllocationProp how)
     test_cu(cuMemMap(pointer, size, 0, handle, 0));
     test_cu(cuMemRelease(handle));
     test_cuda_protect(pointer, size, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+}
+
+static void nic_wrote(void *device_p)
+{
+    void (*tell)(int) = dlsym(RTLD_DEFAULT, "cuda_double_nic_wrote");
+
+    tell(*(int *)device_p);
+}
+
+void test_cuda_nic_wrote(test_node_t *node, int device)
+{
+    TEST_CALL(node, nic_wrote, &device);
 }
 
 /* Start an allocator; it stores the pointer where this returns. */

@@ -59,6 +59,10 @@ int test_cuda_can_send(const test_kind_t *kind);
 /* Between CUDA buffers: the plugin copied directly, or left it all to UCX. */
 void test_cuda_expect_direct(const test_counters_t *moved, size_t length);
 
+/* Have the double take it that a NIC has just written to a GPU's memory, and
+ * show a reader in this node stale bytes until they are flushed. */
+void test_cuda_nic_wrote(test_node_t *node, int device);
+
 /* Map new memory at a reserved address. */
 void test_cuda_map(CUdeviceptr pointer, size_t size, CUmemAllocationProp how);
 void test_cuda_protect(CUdeviceptr pointer, size_t size,

@@ -128,6 +128,39 @@ static void memory_that_only_its_own_gpu_may_use_crosses(void)
     test_run(&mover, copy_both_ways);
 }
 
+static void copy_after_the_nic(void)
+{
+    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_ROUTE};
+    test_range_t ends[2];
+    unsigned i, src;
+
+    ends[0] = test_whole(test_alloc(NULL, &test_malloc.memory, SIZE));
+    move_to_second_gpu();
+    ends[1] = test_whole(test_alloc(NULL, &test_malloc.memory, SIZE));
+
+    /* The first two copies leave the self-test between the GPUs behind. */
+    for (i = 0; i < 4; ++i) {
+        src = i % 2;
+        test_ok(vkrdma_query(test_address(ends[src]), &attr));
+        test_compare(attr.route, ==, VKRDMA_ROUTE_CUDA_DMABUF);
+        test_fill(ends[src], i + 1);
+        test_fill(ends[!src], 0);
+        if (i >= 2) {
+            test_cuda_nic_wrote(NULL, (int)src);
+        }
+
+        test_ok(vkrdma_memcpy(test_address(ends[!src]), test_address(ends[src]),
+                              SIZE));
+        test_verify(ends[!src], i + 1);
+    }
+}
+
+static void a_second_gpu_sees_what_a_nic_wrote(void)
+{
+    test_node_stop(&mover);
+    test_run(&mover, copy_after_the_nic);
+}
+
 /* One put is waiting for progress at the free, and another comes after it. */
 static void an_own_key_spares_the_next_owner_of_its_address(void)
 {
@@ -193,6 +226,7 @@ TEST_MAIN(TEST_CASE_WITH(gpus_with_peer_access_copy_directly, test_malloc),
                          test_vmm),
           TEST_CASE_WITH(memory_that_only_its_own_gpu_may_use_crosses,
                          test_pool),
+          TEST_CASE(a_second_gpu_sees_what_a_nic_wrote),
           TEST_CASE_IN_WITH(an_own_key_spares_the_next_owner_of_its_address,
                             alone, test_malloc),
           TEST_CASE_IN_WITH(an_own_key_spares_the_next_owner_of_its_address,

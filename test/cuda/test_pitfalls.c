@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "core/region.h"
 #include "cuda/kinds.h"
 
 #include <ucs/memory/memtype_cache.h>
@@ -76,6 +77,31 @@ static void a_range_shrinks_and_grows(void)
                      test_range(b, 0, PAGE));
     TEST_CALL(&alice, add_last_page, &a->address);
     expect_zero_copy(TEST_OP_TAG, test_whole(a), test_whole(b));
+}
+
+static void count_region(vkrdma_region_t *region, void *count_p)
+{
+    ++*(unsigned *)count_p;
+}
+
+/* A NIC's registration of both pages must be gone before the next is made. */
+static void an_unmap_is_seen_at_the_next_use_of_a_neighbour(void)
+{
+    char *base = test_alloc(NULL, &test_many_handles.memory, 3 * PAGE)->address;
+    unsigned before = 0, after = 0;
+    char bytes[2];
+
+    test_ok(vkrdma_memcpy(bytes, base + (2 * PAGE) - 1, sizeof(bytes)));
+    test_ok(vkrdma_memcpy(bytes, base + PAGE, 1));
+    vkrdma_region_foreach(base + (2 * PAGE), PAGE, count_region, &before);
+
+    test_cu(cuMemUnmap((uintptr_t)base + (2 * PAGE), PAGE));
+    test_ok(vkrdma_memcpy(bytes, base + PAGE, 1));
+    vkrdma_region_foreach(base + (2 * PAGE), PAGE, count_region, &after);
+    add_last_page(&base);
+
+    test_compare(before, ==, 1);
+    test_compare(after, ==, 0);
 }
 
 static void a_reused_address_shows_new_data(void)
@@ -457,6 +483,7 @@ static void the_thread_ends_before_a_later_driver(void)
 
 TEST_MAIN(TEST_CASE(a_transfer_across_seams_is_exact),
           TEST_CASE(a_range_shrinks_and_grows),
+          TEST_CASE_IN(an_unmap_is_seen_at_the_next_use_of_a_neighbour, alice),
           TEST_CASE_WITH(a_reused_address_shows_new_data, test_malloc),
           TEST_CASE_WITH(a_reused_address_shows_new_data, test_shared_vmm),
           TEST_CASE_WITH(a_reused_address_shows_new_data, test_shared_pool),

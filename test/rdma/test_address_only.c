@@ -9,10 +9,16 @@
 #include "doubles/rdma/nic_double.h"
 #include "rig.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <string.h>
 
 const vkrdma_route_t rig_route = VKRDMA_ROUTE_RDMA_ADDRESS;
+
+static test_node_t efa = {.name = "efa",
+                          .env  = {RIG_TLS, "UCX_NET_DEVICES=rxe0:1",
+                                   "NIC_DOUBLE_NO_ATOMICS=all",
+                                   "NIC_DOUBLE_NO_RC=1"}};
 
 static void the_nic_copies_in_and_out(void)
 {
@@ -70,11 +76,49 @@ static void a_broken_completion_queue_is_replaced(void)
 
     test_fill(range, ~seed);
     test_pattern(data, sizeof(data), seed);
-    nic_double_find()->break_queue();
+    nic_double_find()->break_queues(1);
     test_ok(vkrdma_memcpy(test_address(range), data, sizeof(data)));
     test_expect_output(NULL, "ERROR .*completion queue is broken");
     test_claim_output(NULL, "ERROR +vk_rdma: ");
     test_verify(range, seed);
+}
+
+/* What the NIC answers when it is asked for a queue to replace a broken one */
+static const int another_broken_one = 0;
+static const int try_again          = EAGAIN;
+
+static void a_copy_fails_while_no_queue_works(void)
+{
+    test_range_t range = test_whole(
+            test_alloc(NULL, &test_memory_address_only, 4099));
+    static char data[4099];
+
+    test_ok(vkrdma_memcpy(test_address(range), data, sizeof(data)));
+    nic_double_find()->break_queues(2);
+    nic_double_find()->refuse_queues(*(const int *)test_arg());
+    test_check(vkrdma_memcpy(test_address(range), data, sizeof(data)) !=
+               UCS_OK);
+    test_compare(test_claim_output(NULL, "ERROR .*queue is broken"), >, 0);
+    test_claim_output(NULL, "ERROR +vk_rdma: ");
+
+    nic_double_find()->break_queues(0);
+    nic_double_find()->refuse_queues(0);
+    test_pattern(data, sizeof(data), 5);
+    test_ok(vkrdma_memcpy(test_address(range), data, sizeof(data)));
+    test_verify(range, 5);
+}
+
+/* Nothing could copy such a buffer's small messages. */
+static void efa_gets_no_buffer_that_only_a_nic_reaches(void)
+{
+    test_buffer_t *buffer = test_alloc(NULL, &test_memory_vk_buffer, 4099);
+    char data[4099];
+
+    test_pattern(data, sizeof(data), 7);
+    test_fill(test_whole(buffer), 8);
+    test_ok(vkrdma_memcpy(buffer->address, data, sizeof(data)));
+    test_verify(test_whole(buffer), 7);
+    test_expect_refusal(buffer, rig_route, "reliable");
 }
 
 static void note_status(void *cookie, void *owner, ucs_status_t status)
@@ -129,5 +173,10 @@ TEST_MAIN(TEST_CASE_WITH(large_transfers_copy_nothing,
                          test_memory_address_only),
           TEST_CASE_IN(a_copy_outlasts_its_buffer, alice),
           TEST_CASE_IN(a_broken_completion_queue_is_replaced, alice),
+          TEST_CASE_IN_WITH(a_copy_fails_while_no_queue_works, alice,
+                            another_broken_one),
+          TEST_CASE_IN_WITH(a_copy_fails_while_no_queue_works, alice,
+                            try_again),
+          TEST_CASE_IN(efa_gets_no_buffer_that_only_a_nic_reaches, efa),
           TEST_CASE_IN(the_nic_copies_in_and_out, alice),
           TEST_CASE_IN(the_nic_copies_to_other_gpu_memory, alice))

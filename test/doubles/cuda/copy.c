@@ -159,6 +159,11 @@ double_start(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
 
     DOUBLE_VALID(double_is_open(to) && double_is_open(from));
     result = double_copy(dst, src, size);
+    if ((result == CUDA_SUCCESS) && double_on_device(from) &&
+        double_misses_nic_writes(double_context()->device, from->device)) {
+        *double_resolve(dst, 0, &size) ^= 1;
+    }
+
     if (!double_on_device(to) || !double_on_device(from)) {
         return result;
     }

@@ -148,11 +148,10 @@ CUresult cuDeviceGetAttribute(int *value_p, CUdevice_attribute attribute,
         *value_p = 1;
         break;
     case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING:
-        *value_p = (device == 0) ? CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER :
-                                   CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE;
+        *value_p = double_native_ordering(device);
         break;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-        *value_p = 0xc0 + device;
+        *value_p = DOUBLE_PCI_BUS + device;
         break;
     default:
         *value_p = 0;
@@ -282,6 +281,3 @@ CUresult cuCtxSetFlags(unsigned flags)
 
 DOUBLE_NOTHING(cuCtxEnablePeerAccess, CUcontext peer, unsigned flags)
 DOUBLE_NOTHING(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode_p)
-DOUBLE_NOTHING(cuFlushGPUDirectRDMAWrites,
-               CUflushGPUDirectRDMAWritesTarget target,
-               CUflushGPUDirectRDMAWritesScope scope)

@@ -26,6 +26,7 @@
 #include <unistd.h>
 
 #define DOUBLE_DEVICES 2
+#define DOUBLE_PCI_BUS 0xc0 /* Of device 0 */
 #define DOUBLE_PAGE    ((size_t)2 << 20)
 #define DOUBLE_FD      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
@@ -121,7 +122,7 @@ unsigned long long double_new_id(void);
 /* The thread's context, if it is active. */
 CUcontext double_context(void);
 
-/* The real driver calls the kernel for every context and allocation. */
+/* The real driver calls the kernel for every context, allocation and unmap. */
 void double_call_kernel(void);
 
 /* New memory if "fd" is -1; otherwise that file's, which it takes over. */
@@ -138,6 +139,12 @@ void double_unmap(double_mapping_t *mapping);
 
 /* Finish the blocking copy that has returned early, if there is one. */
 void double_drain(void);
+
+/* How far a device makes a NIC's writes visible with no flush. */
+CUGPUDirectRDMAWritesOrdering double_native_ordering(int device);
+
+/* Whether a reader would miss what a NIC has written to a device's memory. */
+int double_misses_nic_writes(int reader, int device);
 
 /* Copy between any addresses, across mappings. */
 CUresult double_copy(CUdeviceptr dst, CUdeviceptr src, size_t size);

@@ -154,6 +154,7 @@ void double_unmap(double_mapping_t *mapping)
     double_mapping_t **link = &mappings;
 
     double_drain();
+    double_call_kernel();
     while (*link != mapping) {
         link = &(*link)->next;
     }

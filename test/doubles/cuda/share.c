@@ -7,9 +7,7 @@
 #include "double.h"
 
 #include <fcntl.h>
-#include <linux/udmabuf.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 
 /* Where the bytes start in an opaque fd of lavapipe. */
 #define DOUBLE_LAVAPIPE_OFFSET 4096
@@ -266,51 +264,5 @@ CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *access,
     DOUBLE_LOCK();
     DOUBLE_VALID(count == 1);
     pool->devices |= 1u << access->location.id;
-    return CUDA_SUCCESS;
-}
-
-/* A real dma-buf where the kernel can make one; else a file of its size. */
-static int
-double_dmabuf(const double_mapping_t *mapping, CUdeviceptr pointer, size_t size)
-{
-    struct udmabuf_create create = {
-            .memfd  = mapping->pages->fd,
-            .offset = mapping->pages->offset + (pointer - mapping->base),
-            .size   = size,
-    };
-    int device = open("/dev/udmabuf", O_RDWR | O_CLOEXEC);
-    int fd     = -1;
-
-    if (device >= 0) {
-        fd = ioctl(device, UDMABUF_CREATE, &create);
-        close(device);
-    }
-
-    if (fd < 0) {
-        fd = memfd_create("cuda-double-dmabuf", 0);
-        if (ftruncate(fd, (off_t)size) != 0) {
-            abort();
-        }
-    }
-
-    return fd;
-}
-
-CUresult cuMemGetHandleForAddressRange(void *fd_p, CUdeviceptr pointer,
-                                       size_t size, CUmemRangeHandleType type,
-                                       unsigned long long flags)
-{
-    size_t page = sysconf(_SC_PAGESIZE);
-    const double_mapping_t *mapping;
-
-    DOUBLE_ENTER();
-    mapping = double_find(pointer);
-    DOUBLE_VALID((mapping != NULL) && (mapping->kind <= DOUBLE_VMM) &&
-                 (((pointer | size) % page) == 0) &&
-                 (double_find(pointer + size - page) != NULL));
-    DOUBLE_NEED(flags == 0, NOT_SUPPORTED);
-    DOUBLE_NEED(mapping->pages->properties.allocFlags.compressionType == 0,
-                UNKNOWN);
-    *(int *)fd_p = double_dmabuf(mapping, pointer, size);
     return CUDA_SUCCESS;
 }

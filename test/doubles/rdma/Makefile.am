@@ -19,5 +19,6 @@ address_layer_la_SOURCES = address_layer.c nic_double.h
 address_layer_la_LIBADD  = -ldl
 fabric_double_la_SOURCES = fabric_double.c
 fabric_double_la_LIBADD  = -ldl
-nic_double_la_SOURCES    = nic_double.c nic_double.h
+nic_double_la_SOURCES    = nic_context.c nic_direct.c nic_double.c \
+                           nic_double.h nic_parts.h
 nic_double_la_LIBADD     = -ldl

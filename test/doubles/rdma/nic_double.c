@@ -7,11 +7,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "nic_double.h"
+#include "nic_parts.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <infiniband/verbs.h>
 #include <linux/udmabuf.h>
 #include <pthread.h>
 #include <search.h>
@@ -28,8 +27,6 @@
 
 #undef ibv_reg_mr
 
-#define REAL(_name) ((__typeof__(_name) *)real_symbol(#_name))
-
 /* A dma-buf, or peer memory at an address. */
 typedef struct memory {
     LIST_ENTRY(memory) link;
@@ -38,20 +35,30 @@ typedef struct memory {
     char *host;
     size_t size;
     int is_open;
+    int pcie_bus; /* Of the GPU, if it is mapped for a Direct NIC; or 0 */
 } memory_t;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static LIST_HEAD(, memory) memories;
 static void *regions; /* A tree of the memory regions that we made */
-static atomic_uint live_count, total_count;
-static int (*_Atomic real_poll)(struct ibv_cq *, int, struct ibv_wc *);
-static __thread int breaks_queue;
-static __thread struct ibv_cq *broken_queue;
+static atomic_uint live_count, total_count, direct_count;
 
 
-static void *real_symbol(const char *name)
+void *nic_real_symbol(const char *name)
 {
-    return dlsym(dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD), name);
+    void *next = dlsym(RTLD_NEXT, name);
+
+    return (next != NULL) ?
+                   next :
+                   dlsym(dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD),
+                         name);
+}
+
+int nic_is_ucx(const void *code)
+{
+    Dl_info info;
+
+    return dladdr(code, &info) && (strstr(info.dli_fname, "libuct_ib") != NULL);
 }
 
 static void add_memory(memory_t value)
@@ -134,30 +141,68 @@ static void forget_closed_dmabufs(void)
     closedir(fds);
 }
 
-/* Soft-RoCE cannot pin a udmabuf's mapping, but it can pin the memfd's. */
+/* Soft-RoCE cannot pin a udmabuf's mapping, but it can pin the memfds'. */
+static void
+add_dmabuf(int fd, const struct udmabuf_create_item *items, unsigned count)
+{
+    memory_t memory = {0};
+    size_t offset   = 0;
+
+    forget_closed_dmabufs();
+    for (unsigned i = 0; i < count; ++i) {
+        memory.size += items[i].size;
+    }
+
+    memory.host = mmap(NULL, memory.size, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (unsigned i = 0; i < count; offset += items[i++].size) {
+        if (mmap(memory.host + offset, items[i].size, PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_FIXED, (int)items[i].memfd,
+                 (off_t)items[i].offset) == MAP_FAILED) {
+            abort();
+        }
+    }
+
+    fstat(fd, &memory.file);
+    add_memory(memory);
+}
+
 int ioctl(int fd, unsigned long request, ...)
 {
-    const struct udmabuf_create *create;
-    memory_t memory = {0};
+    const struct udmabuf_create_list *list;
+    const struct udmabuf_create *one;
+    void *argument;
     va_list ap;
     int result;
 
     va_start(ap, request);
-    create = va_arg(ap, void *);
+    argument = va_arg(ap, void *);
     va_end(ap);
 
-    result = (int)syscall(SYS_ioctl, fd, request, create);
+    result = (int)syscall(SYS_ioctl, fd, request, argument);
     if ((request == UDMABUF_CREATE) && (result >= 0)) {
-        forget_closed_dmabufs();
-        memory.size = create->size;
-        memory.host = mmap(NULL, create->size, PROT_READ | PROT_WRITE,
-                           MAP_SHARED, (int)create->memfd,
-                           (off_t)create->offset);
-        fstat(result, &memory.file);
-        add_memory(memory);
+        one = argument;
+        add_dmabuf(result,
+                   &(struct udmabuf_create_item){.memfd  = one->memfd,
+                                                 .offset = one->offset,
+                                                 .size   = one->size},
+                   1);
+    } else if ((request == UDMABUF_CREATE_LIST) && (result >= 0)) {
+        list = argument;
+        add_dmabuf(result, list->list, list->count);
     }
 
     return result;
+}
+
+/* UCX's ib domain learns of peer-memory drivers by their files. */
+int access(const char *name, int type)
+{
+    const char *driver = getenv("NIC_DOUBLE_DRIVER_FILE");
+
+    return ((driver != NULL) && (strcmp(name, driver) == 0)) ?
+                   0 :
+                   REAL(access)(name, type);
 }
 
 static int is_refused(struct ibv_pd *pd, const memory_t *memory)
@@ -183,6 +228,13 @@ static int refuses_atomics(const char *mode, unsigned access)
     return 1;
 }
 
+/* On EFA, UCX has a domain that asks for no atomics except in its test for
+ * dma-buf support. Soft-RoCE gets the generic domain, which always does. */
+static int efa_refuses(unsigned access, const void *caller, int is_probe)
+{
+    return (is_probe || !nic_is_ucx(caller)) && refuses_atomics("all", access);
+}
+
 static int compare_regions(const void *a, const void *b)
 {
     return (a > b) - (a < b);
@@ -195,13 +247,14 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, const memory_t *memory,
 {
     struct ibv_mr *mr;
 
-    if ((memory == NULL) || (length == 0) || (offset > memory->size) ||
-        (length > memory->size - offset) ||
+    /* The kernel refuses on-demand paging for a dma-buf. For peer memory it
+     * would fail later, at the first fault. */
+    if ((memory == NULL) || (access & IBV_ACCESS_ON_DEMAND) || (length == 0) ||
+        (offset > memory->size) || (length > memory->size - offset) ||
         (((uintptr_t)memory->host + offset - iova) % getpagesize() != 0)) {
         errno = EINVAL;
         return NULL;
-    } else if (is_refused(pd, memory) || refuses_atomics("gpu", access) ||
-               refuses_atomics("all", access)) {
+    } else if (is_refused(pd, memory) || refuses_atomics("gpu", access)) {
         errno = EOPNOTSUPP;
         return NULL;
     }
@@ -226,10 +279,12 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
                                  size_t length, uint64_t iova, int fd,
                                  int access)
 {
+    const void *caller = __builtin_return_address(0);
+    struct ibv_mr *mr  = NULL;
+    const memory_t *memory;
     struct stat file;
-    struct ibv_mr *mr;
 
-    if (refuses_atomics("early", access)) {
+    if (efa_refuses(access, caller, fd < 0)) {
         return NULL;
     }
 
@@ -237,19 +292,31 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
         return NULL; /* With EBADF, by which UCX knows that dma-bufs work */
     }
 
+    /* UCX's mlx5 domain tries mlx5dv_reg_dmabuf_mr() first. The GPU's driver
+     * lets nothing else attach to a PCIe mapping. */
     pthread_mutex_lock(&lock);
-    mr = register_memory(pd, find_dmabuf(fd), offset, length, iova, access);
+    memory = find_dmabuf(fd);
+    if ((memory == NULL) || (memory->pcie_bus == 0)) {
+        mr = register_memory(pd, memory, offset, length, iova, access);
+    } else if (nic_is_ucx(caller) &&
+               nic_direct_reaches(pd->context->device, memory->pcie_bus)) {
+        mr = register_memory(pd, memory, offset, length, iova, access);
+        direct_count += (mr != NULL);
+    } else {
+        errno = EOPNOTSUPP;
+    }
     pthread_mutex_unlock(&lock);
     return mr;
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
-                                uint64_t iova, unsigned access)
+static struct ibv_mr *register_address(struct ibv_pd *pd, void *addr,
+                                       size_t length, uint64_t iova,
+                                       unsigned access, const void *caller)
 {
     const memory_t *memory;
     struct ibv_mr *mr;
 
-    if (refuses_atomics("all", access)) {
+    if (efa_refuses(access, caller, 0)) {
         return NULL;
     }
 
@@ -259,16 +326,26 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
         mr = register_memory(pd, memory, (char *)addr - memory->address, length,
                              iova, access);
     } else {
-        mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+        /* Pinning serves host memory as well as the paging that we claim */
+        mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova,
+                                    access & ~IBV_ACCESS_ON_DEMAND);
     }
     pthread_mutex_unlock(&lock);
     return mr;
 }
 
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
+                                uint64_t iova, unsigned access)
+{
+    return register_address(pd, addr, length, iova, access,
+                            __builtin_return_address(0));
+}
+
 struct ibv_mr *
 ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-    return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
+    return register_address(pd, addr, length, (uintptr_t)addr, access,
+                            __builtin_return_address(0));
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)
@@ -279,43 +356,6 @@ int ibv_dereg_mr(struct ibv_mr *mr)
     }
     pthread_mutex_unlock(&lock);
     return REAL(ibv_dereg_mr)(mr);
-}
-
-static int poll_queue(struct ibv_cq *cq, int count, struct ibv_wc *wc)
-{
-    if (breaks_queue) {
-        breaks_queue = 0;
-        broken_queue = cq;
-    }
-
-    return (cq == broken_queue) ? -1 : real_poll(cq, count, wc);
-}
-
-/* ibv_poll_cq() is inline, and calls through the context. */
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe,
-                             void *cq_context, struct ibv_comp_channel *channel,
-                             int comp_vector)
-{
-    struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel,
-                                            comp_vector);
-
-    pthread_mutex_lock(&lock);
-    if (context->ops.poll_cq != poll_queue) {
-        real_poll            = context->ops.poll_cq;
-        context->ops.poll_cq = poll_queue;
-    }
-    pthread_mutex_unlock(&lock);
-
-    if (cq == broken_queue) {
-        broken_queue = NULL;
-    }
-
-    return cq;
-}
-
-static void break_queue(void)
-{
-    breaks_queue = 1;
 }
 
 static void add_peer_memory(void *address, void *host, size_t size)
@@ -336,6 +376,13 @@ static void remove_peer_memory(void *address)
     free(memory);
 }
 
+static void map_by_pcie(int fd, int gpu_bus)
+{
+    pthread_mutex_lock(&lock);
+    find_dmabuf(fd)->pcie_bus = gpu_bus;
+    pthread_mutex_unlock(&lock);
+}
+
 static unsigned live(void)
 {
     return live_count;
@@ -346,5 +393,16 @@ static unsigned total(void)
     return total_count;
 }
 
-const nic_double_t nic_double = {add_peer_memory, remove_peer_memory, live,
-                                 total, break_queue};
+static unsigned direct(void)
+{
+    return direct_count;
+}
+
+const nic_double_t nic_double = {.add_peer_memory    = add_peer_memory,
+                                 .remove_peer_memory = remove_peer_memory,
+                                 .map_by_pcie        = map_by_pcie,
+                                 .live               = live,
+                                 .total              = total,
+                                 .direct             = direct,
+                                 .break_queues       = nic_break_queues,
+                                 .refuse_queues      = nic_refuse_queues};
