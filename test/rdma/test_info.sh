@@ -87,13 +87,14 @@ received_by() {
     cat "/sys/class/infiniband/$1/ports/1/hw_counters/rcvd_pkts"
 }
 
-# Each row of UCX's table for a call on GPU memory that has no upper bound.
+# Each row of UCX's table for a call on GPU memory that has no upper bound. The
+# table for fast completion serves no large message, since the flag is cleared.
 ucx_chose_zero_copy() {
     awk -F '|' '
         { process = $1; sub(/^[^ ]*/, "", process) }
         /cfg#/ { titles[process] = $0 }
         { title = titles[process] }
-        title ~ /(tag_send|put)[^ ]* from ze-device|get[^ ]* into ze-device/ &&
+        title ~ /(tag_send|put)\* from ze-device|get\* into ze-device/ &&
             $2 ~ /\.\.inf/ {
             print title; print
             if ($3 !~ /zero-copy/ || $3 ~ /copy-(in|out)/ || $4 !~ /rc_verbs\/rxe/)
