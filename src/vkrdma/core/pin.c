@@ -13,6 +13,9 @@
 
 #include <ucm/api/ucm.h>
 
+#include <dlfcn.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define VKRDMA_PIN_ENTRIES 256
@@ -32,6 +35,10 @@ static struct {
     uint64_t clock;
     size_t bytes;
     vkrdma_pin_t entries[VKRDMA_PIN_ENTRIES];
+    const void *mremap_code;      /* In libc */
+    uint8_t mremap_tried[16];     /* Its start, at the time of the last trial */
+    int hears_remap;              /* What that trial found */
+    _Atomic uintptr_t trial_page; /* Until an event covers it */
 } vkrdma_pins = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 #define vkrdma_pin_for_each(_pin) \
@@ -41,7 +48,12 @@ static struct {
 /* Runs inside munmap() and free(), so it may take no lock and free nothing. */
 static void vkrdma_pin_mark_stale(uintptr_t start, uintptr_t end)
 {
+    uintptr_t trial_page = vkrdma_pins.trial_page;
     vkrdma_pin_t *pin;
+
+    if ((trial_page != 0) && (trial_page >= start) && (trial_page < end)) {
+        vkrdma_pins.trial_page = 0;
+    }
 
     vkrdma_pin_for_each(pin)
     {
@@ -103,7 +115,9 @@ static void vkrdma_pin_init(void)
 {
     static vkrdma_service_task_t sweep = {.run = vkrdma_pin_sweep};
 
+    vkrdma_pins.mremap_code = dlsym(RTLD_DEFAULT, "mremap");
     vkrdma_pins.works =
+            (vkrdma_pins.mremap_code != NULL) &&
             (vkrdma_service_repeat(&sweep) == UCS_OK) &&
             (pthread_atfork(NULL, vkrdma_pin_forked, NULL) == 0) &&
             (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 1000,
@@ -115,6 +129,48 @@ static void vkrdma_pin_init(void)
         vkrdma_diag("UCX's memory events are off, so copies to and from host "
                     "memory go through a bounce buffer");
     }
+}
+
+/* Move one page over another, and see whether an event tells of the second. */
+static int vkrdma_pin_try_remap(size_t page)
+{
+    char *pages = mmap(NULL, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
+                       -1, 0);
+    int moved, heard;
+
+    if (pages == MAP_FAILED) {
+        return 0;
+    }
+
+    vkrdma_pins.trial_page = (uintptr_t)pages;
+    moved = mremap(pages + page, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+                   pages) == pages;
+    heard = atomic_exchange(&vkrdma_pins.trial_page, 0) == 0;
+    munmap(pages, moved ? page : (2 * page));
+    return moved && heard;
+}
+
+/* Whether the pages that mremap() replaces are reported. UCX's hook does that,
+ * but Open MPI writes one of its own over it that does not, and may do so after
+ * the first pin. So the trial is repeated whenever the function's code changes.
+ * The caller holds the lock. */
+static int vkrdma_pin_hears_remap(size_t page)
+{
+    if (memcmp(vkrdma_pins.mremap_tried, vkrdma_pins.mremap_code,
+               sizeof(vkrdma_pins.mremap_tried)) == 0) {
+        return vkrdma_pins.hears_remap;
+    }
+
+    memcpy(vkrdma_pins.mremap_tried, vkrdma_pins.mremap_code,
+           sizeof(vkrdma_pins.mremap_tried));
+    vkrdma_pin_mark_stale(0, UINTPTR_MAX);
+    vkrdma_pins.hears_remap = vkrdma_pin_try_remap(page);
+    if (!vkrdma_pins.hears_remap) {
+        vkrdma_diag("nothing reports the pages that mremap() replaces, as "
+                    "under Open MPI without vk_rdma's component, so copies to "
+                    "and from host memory go through a bounce buffer");
+    }
+    return vkrdma_pins.hears_remap;
 }
 
 /* Drop the least recently used entries until one of this length fits. */
@@ -187,6 +243,11 @@ int vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span)
     }
 
     pthread_mutex_lock(&vkrdma_pins.lock);
+    if (!vkrdma_pin_hears_remap(page)) {
+        pthread_mutex_unlock(&vkrdma_pins.lock);
+        return 0;
+    }
+
     pin       = vkrdma_pin_get(engine, gpu, start, end);
     pin->used = ++vkrdma_pins.clock;
     if (pin->block != NULL) {
