@@ -293,9 +293,21 @@ static void run_select_accelerator(const char *dir)
     env_set_default("OMPI_MCA_accelerator", "vkrdma,null");
 }
 
+/* HCOLL and UCC touch a Vulkan address with the CPU, and HPC-X has them on. The
+ * wrappers give them host copies, so they can stay on in a job of several
+ * programs: a rank that had them on alone would hang in MPI_Init. */
+static void run_turn_off_collectives(int has_wrappers)
+{
+    if (!has_wrappers || (strcmp(env_get("OMPI_NUM_APP_CTX", "1"), "1") == 0)) {
+        env_set_default("OMPI_MCA_coll_hcoll_enable", "0");
+        env_set_default("OMPI_MCA_coll_ucc_enable", "0");
+    }
+}
+
 static void run_configure_mpi(const char *libdir)
 {
-    char *dir = env_format("%s/vkrdma/openmpi", libdir);
+    char *dir        = env_format("%s/vkrdma/openmpi", libdir);
+    int has_wrappers = run_exists(dir, "mca_accelerator_vkrdma.so");
 
     env_set_default("OMPI_MCA_pml", "ucx");
     env_set_default("OMPI_MCA_osc", "ucx");
@@ -303,7 +315,8 @@ static void run_configure_mpi(const char *libdir)
     env_set_default("OMPI_MCA_pml_ucx_tls", "any");
     env_set_default("OMPI_MCA_pml_ucx_devices", "any");
 
-    if (run_exists(dir, "mca_accelerator_vkrdma.so")) {
+    run_turn_off_collectives(has_wrappers);
+    if (has_wrappers) {
         run_select_accelerator(dir);
     }
 
