@@ -28,18 +28,34 @@ mca_accelerator_vkrdma_la_SOURCES = \
 	component.c \
 	error.c error.h \
 	fallback/ompi/mpi/fortran/base/fint_2_int.h \
+	fallback/opal/mca/threads/pthreads/threads_pthreads_mutex.h \
+	fallback/opal/mca/threads/pthreads/threads_pthreads_threads.h \
+	handles.h \
 	hooks.h \
+	job.c job.h \
 	layout.c layout.h \
+	mend.c mend.h \
+	orphan.c orphan.h \
 	pending.c pending.h \
 	request.c \
 	scratch.c scratch.h \
 	stage.c stage.h \
+	startup.c \
 	window.c \
 	wrappers.c
 mca_accelerator_vkrdma_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete \
                                     $(MODULE_RPATH) $(BASE_LDFLAGS)
 mca_accelerator_vkrdma_la_LIBADD  = $(LIBVKRDMA) $(UCS_LIBS) $(UCM_LIBS) \
                                     $(MPI_LIBS) -ldl
+
+if HAVE_OMPI_ACCEL
+install-data-hook:
+	cd "$(DESTDIR)$(ompidir)" && rm -f mca_hook_vkrdma.so && \
+		$(LN_S) mca_accelerator_vkrdma.so mca_hook_vkrdma.so
+
+uninstall-hook:
+	rm -f "$(DESTDIR)$(ompidir)/mca_hook_vkrdma.so"
+endif
 
 calls.inc: calls.def calls.awk
 	$(AM_V_GEN)$(AWK) -f "$(srcdir)/calls.awk" "$(srcdir)/calls.def" >$@.tmp

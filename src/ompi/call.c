@@ -66,16 +66,10 @@ ucs_status_t vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work)
     return status;
 }
 
+/* From the fields, since MPI's calls refuse to run once it is ending. */
 static size_t vkrdma_mpi_received(const MPI_Status *status)
 {
-    MPI_Count bytes = 0;
-    int cancelled;
-
-    PMPI_Test_cancelled(status, &cancelled);
-    if (!cancelled) {
-        PMPI_Get_elements_x(status, MPI_BYTE, &bytes);
-    }
-    return (bytes < 0) ? 0 : bytes;
+    return status->_cancelled ? 0 : status->_ucount;
 }
 
 ucs_status_t vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
@@ -98,12 +92,29 @@ ucs_status_t vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
     return status;
 }
 
+int vkrdma_mpi_work_stores(const vkrdma_mpi_work_t *work)
+{
+    for (unsigned i = 0; i < work->count; i++) {
+        if (work->stages[i].role != VKRDMA_MPI_READ) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+void vkrdma_mpi_work_empty(vkrdma_mpi_work_t *work)
+{
+    while (work->count > 0) {
+        vkrdma_mpi_stage_cleanup(&work->stages[--work->count]);
+    }
+}
+
 void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work)
 {
-    for (unsigned i = 0; (work != NULL) && (i < work->count); i++) {
-        vkrdma_mpi_stage_cleanup(&work->stages[i]);
+    if (work != NULL) {
+        vkrdma_mpi_work_empty(work);
+        free(work);
     }
-    free(work);
 }
 
 int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load)

@@ -25,7 +25,8 @@ typedef struct vkrdma_mpi_work {
     uint64_t serial;      /* Its place among held work; 0 with a request */
     int persistent;
     int active;
-    struct vkrdma_mpi_work *next;
+    struct vkrdma_mpi_work *next; /* While it is pending */
+    ucs_list_link_t link;         /* While it is an orphan */
 } vkrdma_mpi_work_t;
 
 /* On the wrapper's stack. */
@@ -36,7 +37,8 @@ typedef struct vkrdma_mpi_call {
     vkrdma_mpi_work_t *work; /* NULL while no buffer has a stand-in */
 } vkrdma_mpi_call_t;
 
-/* MPI's own functions. The PMPI names of these lead back to the wrappers. */
+/* MPI's own functions, some of them behind those of mend.c. The PMPI names of
+ * these lead back to the wrappers. */
 extern vkrdma_mpi_table_t vkrdma_mpi_real;
 extern const vkrdma_mpi_table_t vkrdma_mpi_wrappers;
 
@@ -89,10 +91,21 @@ ucs_status_t vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work);
 ucs_status_t vkrdma_mpi_work_store(const vkrdma_mpi_work_t *work,
                                    const MPI_Status *mpi_status);
 
+/* Whether a stand-in is to be copied back. */
+int vkrdma_mpi_work_stores(const vkrdma_mpi_work_t *work);
+
+/* Release the stand-ins, and leave work that has nothing to do. */
+void vkrdma_mpi_work_empty(vkrdma_mpi_work_t *work);
+
 void vkrdma_mpi_work_free(vkrdma_mpi_work_t *work);
 
-/* Release what the wrappers hold, when MPI ends. */
-void vkrdma_mpi_request_cleanup(void);
+/* Whether a window is not of osc/ucx, and so takes only host buffers. This and
+ * the rest are in window.c. */
+int vkrdma_mpi_window_is_foreign(MPI_Win win);
+
+/* Whether an accumulate call has done with its buffers when it returns. */
+int vkrdma_mpi_window_accumulates_at_once(MPI_Win win);
+
 void vkrdma_mpi_window_cleanup(void);
 
 #endif

@@ -9,6 +9,7 @@ BEGIN {
     added["persistent"] = ", MPI_Request *request"
     added["with_info"]  = ", MPI_Info info, MPI_Request *request"
     added["open"]       = "" # Completed by a "close" call on the same object
+    added["accumulate"] = "" # The same, unless it is complete on return
     added["close"]      = ""
     added["custom"]     = "" # Written by hand
     print "/* Generated from calls.def. */"

@@ -6,6 +6,10 @@
  */
 
 #include "accelerator.h"
+#include "handles.h"
+#include "job.h"
+#include "mend.h"
+#include "orphan.h"
 #include "pending.h"
 
 #include <ompi/op/op.h>
@@ -51,7 +55,9 @@ static const char *vkrdma_accel_mismatch(const char *version)
         return "has another version of the accelerator framework";
     } else if (!VKRDMA_ACCEL_SAME_SIZE(ompi_datatype_t) ||
                !VKRDMA_ACCEL_SAME_SIZE(opal_convertor_t) ||
-               !VKRDMA_ACCEL_SAME_SIZE(ompi_op_t)) {
+               !VKRDMA_ACCEL_SAME_SIZE(ompi_op_t) ||
+               !VKRDMA_ACCEL_SAME_SIZE(ompi_request_t) ||
+               !VKRDMA_ACCEL_SAME_SIZE(ompi_message_t)) {
         return "was configured differently, as with --enable-debug";
     }
     return NULL;
@@ -102,6 +108,9 @@ static opal_accelerator_base_module_t *vkrdma_accel_init(void)
     }
 
     vkrdma_accel_attach(&vkrdma_mpi_wrappers);
+    if (vkrdma_mpi_real.Send != NULL) {
+        vkrdma_mpi_mend_install();
+    }
     return &vkrdma_accel_module;
 }
 
@@ -111,11 +120,12 @@ static void vkrdma_accel_finalize(opal_accelerator_base_module_t *module)
         vkrdma_accel_attach(NULL);
     }
 
-    vkrdma_mpi_request_cleanup();
+    vkrdma_mpi_orphan_cleanup();
     vkrdma_mpi_pending_cleanup();
     vkrdma_mpi_window_cleanup();
     vkrdma_mpi_scratch_cleanup();
     vkrdma_mpi_error_cleanup();
+    vkrdma_mpi_job_cleanup();
 }
 
 opal_accelerator_base_component_t mca_accelerator_vkrdma_component = {

@@ -7,6 +7,7 @@
 #include "layout.h"
 
 #include <opal/datatype/opal_convertor.h>
+#include <opal/datatype/opal_datatype_internal.h>
 
 #include <stdlib.h>
 
@@ -76,6 +77,28 @@ int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,
                            SIZE_MAX :
                            (size_t)(high - low);
     return size > 0;
+}
+
+/* The optimised description would join blocks that are evenly spaced by chance,
+ * as any two are. */
+int vkrdma_mpi_layout_any(const vkrdma_mpi_layout_t *layout,
+                          int (*test)(MPI_Aint offset, void *arg), void *arg)
+{
+    const ddt_elem_desc_t *run;
+    vkrdma_mpi_layout_t piece;
+
+    for (int i = 0; i < layout->pieces; i++) {
+        piece = vkrdma_mpi_piece(layout, i);
+        for (size_t j = 0;
+             (piece.type != NULL) && (j < piece.type->super.desc.used); j++) {
+            run = &piece.type->super.desc.desc[j].elem;
+            if ((run->common.flags & OPAL_DATATYPE_FLAG_DATA) &&
+                test(piece.offset + run->disp, arg)) {
+                return 1;
+            }
+        }
+    }
+    return 0;
 }
 
 static ucs_status_t

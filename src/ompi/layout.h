@@ -62,6 +62,11 @@ static inline void *vkrdma_mpi_at(const void *base, MPI_Aint offset)
 int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,
                               vkrdma_mpi_span_t *span);
 
+/* Call "test" on the offset at which each regular run of blocks begins, until
+ * it returns true. A vector is one such run. */
+int vkrdma_mpi_layout_any(const vkrdma_mpi_layout_t *layout,
+                          int (*test)(MPI_Aint offset, void *arg), void *arg);
+
 /* Append the contiguous runs of a layout that has been measured. */
 ucs_status_t vkrdma_mpi_layout_flatten(const vkrdma_mpi_layout_t *layout,
                                        vkrdma_mpi_blocks_t *blocks);

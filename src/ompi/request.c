@@ -6,6 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "orphan.h"
 #include "pending.h"
 
 #include <stdlib.h>
@@ -30,58 +31,21 @@ typedef struct vkrdma_mpi_mask {
     MPI_Request never;
 } vkrdma_mpi_mask_t;
 
-/* Sends whose requests the program freed while they were active. */
-static _Atomic(vkrdma_mpi_work_t *) vkrdma_mpi_orphans;
-
-static void vkrdma_mpi_orphan(vkrdma_mpi_work_t *work)
-{
-    work->next = vkrdma_mpi_orphans;
-    while (!atomic_compare_exchange_weak(&vkrdma_mpi_orphans, &work->next,
-                                         work)) {
-    }
-}
-
-static void vkrdma_mpi_reap_orphans(void)
-{
-    vkrdma_mpi_work_t *work, *next;
-    MPI_Request request;
-    int done;
-
-    for (work = atomic_exchange(&vkrdma_mpi_orphans, NULL); work != NULL;
-         work = next) {
-        next    = work->next;
-        request = (MPI_Request)work->key;
-        vkrdma_mpi_real.Request_get_status(request, &done, MPI_STATUS_IGNORE);
-        if (done) {
-            vkrdma_mpi_real.Request_free(&request);
-            vkrdma_mpi_work_free(work);
-        } else {
-            vkrdma_mpi_orphan(work);
-        }
-    }
-}
-
-void vkrdma_mpi_request_cleanup(void)
-{
-    vkrdma_mpi_work_t *work;
-
-    while ((work = vkrdma_mpi_orphans) != NULL) {
-        vkrdma_mpi_orphans = work->next;
-        vkrdma_mpi_work_free(work);
-    }
-}
-
 int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
                           const MPI_Request *request, int persistent)
 {
+    /* A flush would complete this too, and could not store the result */
+    int wait = (call->site.kind == VKRDMA_MPI_ON_WIN) &&
+               vkrdma_mpi_work_stores(call->work);
     MPI_Status status;
     int done = 0;
 
-    vkrdma_mpi_reap_orphans();
-
     /* Operations that complete at once share one request, which is no key */
     if ((result == MPI_SUCCESS) && !persistent) {
-        result = vkrdma_mpi_real.Request_get_status(*request, &done, &status);
+        do {
+            result = vkrdma_mpi_real.Request_get_status(*request, &done,
+                                                        &status);
+        } while (wait && !done && (result == MPI_SUCCESS));
     }
     if ((result != MPI_SUCCESS) || done) {
         return vkrdma_mpi_call_end(call, result, &status);
@@ -371,16 +335,6 @@ int vkrdma_mpi_Startall(int count, MPI_Request *requests)
     return vkrdma_mpi_started(result, count, requests);
 }
 
-static int vkrdma_mpi_work_stores(const vkrdma_mpi_work_t *work)
-{
-    for (unsigned i = 0; i < work->count; i++) {
-        if (work->stages[i].role != VKRDMA_MPI_READ) {
-            return 1;
-        }
-    }
-    return 0;
-}
-
 int vkrdma_mpi_Request_free(MPI_Request *request)
 {
     vkrdma_mpi_work_t *work;
@@ -395,12 +349,13 @@ int vkrdma_mpi_Request_free(MPI_Request *request)
     work = vkrdma_mpi_request_work(request);
     if (work == NULL) {
         return vkrdma_mpi_real.Request_free(request);
-    } else if (busy && vkrdma_mpi_work_stores(work)) {
+    } else if (busy && vkrdma_mpi_work_stores(work) &&
+               !vkrdma_mpi_orphan_can_store(*request)) {
         site      = work->site;
         site.name = "MPI_Request_free";
         return vkrdma_mpi_raise(&site, MPI_ERR_REQUEST,
-                                "the request has yet to write a GPU buffer "
-                                "through a copy: wait for it instead");
+                                "the request of an active collective cannot be "
+                                "freed: wait for it instead");
     }
 
     vkrdma_mpi_untrack(work);
@@ -409,7 +364,7 @@ int vkrdma_mpi_Request_free(MPI_Request *request)
         return vkrdma_mpi_real.Request_free(request);
     }
 
-    vkrdma_mpi_orphan(work);
+    vkrdma_mpi_orphan_adopt(work);
     *request = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
 }

@@ -10,12 +10,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The largest buffer, and the most that idle ones hold together. */
-#define VKRDMA_MPI_SCRATCH_MAX (128 * UCS_MBYTE)
+/* The largest buffer; the most that idle ones hold together; and the most that
+ * busy ones may hold for another to be given out. So an exchange can have two
+ * of the largest, and that is the most that all ever hold. */
+#define VKRDMA_MPI_SCRATCH_MAX   (128 * UCS_MBYTE)
+#define VKRDMA_MPI_SCRATCH_TOTAL (2 * VKRDMA_MPI_SCRATCH_MAX)
 
 static pthread_mutex_t vkrdma_mpi_scratch_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(vkrdma_mpi_scratch_idle);
 static size_t vkrdma_mpi_scratch_idle_size;
+static size_t vkrdma_mpi_scratch_busy_size;
 
 static void vkrdma_mpi_scratch_remove(vkrdma_mpi_scratch_t *scratch)
 {
@@ -23,22 +27,48 @@ static void vkrdma_mpi_scratch_remove(vkrdma_mpi_scratch_t *scratch)
     vkrdma_mpi_scratch_idle_size -= scratch->length;
 }
 
-static vkrdma_mpi_scratch_t *
-vkrdma_mpi_scratch_reuse(const uint8_t *uuid, size_t length)
+/* The caller holds the lock. */
+static void vkrdma_mpi_scratch_trim(size_t limit)
 {
-    vkrdma_mpi_scratch_t *scratch, *found = NULL;
+    vkrdma_mpi_scratch_t *oldest;
+
+    while (vkrdma_mpi_scratch_idle_size > limit) {
+        oldest = ucs_list_tail(&vkrdma_mpi_scratch_idle, vkrdma_mpi_scratch_t,
+                               link);
+        vkrdma_mpi_scratch_remove(oldest);
+        vkrdma_free(oldest->address);
+        free(oldest);
+    }
+}
+
+/* Count a buffer as busy, or return 0 if too many are. *idle_p is
+ * an idle one that fits, or NULL when there is room for a new one. */
+static int vkrdma_mpi_scratch_reserve(const uint8_t *uuid, size_t length,
+                                      vkrdma_mpi_scratch_t **idle_p)
+{
+    vkrdma_mpi_scratch_t *scratch;
 
     pthread_mutex_lock(&vkrdma_mpi_scratch_lock);
+    if (vkrdma_mpi_scratch_busy_size > VKRDMA_MPI_SCRATCH_MAX) {
+        pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
+        return 0;
+    }
+
+    *idle_p = NULL;
     ucs_list_for_each (scratch, &vkrdma_mpi_scratch_idle, link) {
         if ((scratch->length == length) &&
             !memcmp(scratch->uuid, uuid, VKRDMA_UUID_SIZE)) {
             vkrdma_mpi_scratch_remove(scratch);
-            found = scratch;
+            *idle_p = scratch;
             break;
         }
     }
+
+    vkrdma_mpi_scratch_busy_size += length;
+    vkrdma_mpi_scratch_trim(VKRDMA_MPI_SCRATCH_TOTAL -
+                            vkrdma_mpi_scratch_busy_size);
     pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
-    return found;
+    return 1;
 }
 
 static ucs_status_t vkrdma_mpi_scratch_alloc(vkrdma_mpi_scratch_t *scratch)
@@ -58,6 +88,24 @@ static ucs_status_t vkrdma_mpi_scratch_alloc(vkrdma_mpi_scratch_t *scratch)
     return UCS_ERR_NO_DEVICE;
 }
 
+static vkrdma_mpi_scratch_t *
+vkrdma_mpi_scratch_create(const uint8_t *uuid, size_t length)
+{
+    vkrdma_mpi_scratch_t *scratch = malloc(sizeof(*scratch));
+
+    if (scratch == NULL) {
+        return NULL;
+    }
+
+    scratch->length = length;
+    memcpy(scratch->uuid, uuid, VKRDMA_UUID_SIZE);
+    if (vkrdma_mpi_scratch_alloc(scratch) != UCS_OK) {
+        free(scratch);
+        return NULL;
+    }
+    return scratch;
+}
+
 vkrdma_mpi_scratch_t *vkrdma_mpi_scratch_get(const void *near, size_t length)
 {
     vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_KIND |
@@ -70,38 +118,20 @@ vkrdma_mpi_scratch_t *vkrdma_mpi_scratch_get(const void *near, size_t length)
         return NULL;
     }
 
-    length  = UCS_BIT(64 - __builtin_clzll((length - 1) | 1));
-    scratch = vkrdma_mpi_scratch_reuse(attr.gpu_uuid, length);
-    if (scratch != NULL) {
-        return scratch;
+    length = UCS_BIT(64 - __builtin_clzll((length - 1) | 1));
+    if (!vkrdma_mpi_scratch_reserve(attr.gpu_uuid, length, &scratch)) {
+        return NULL;
     }
 
-    scratch = malloc(sizeof(*scratch));
     if (scratch == NULL) {
-        return NULL;
+        scratch = vkrdma_mpi_scratch_create(attr.gpu_uuid, length);
     }
-
-    scratch->length = length;
-    memcpy(scratch->uuid, attr.gpu_uuid, VKRDMA_UUID_SIZE);
-    if (vkrdma_mpi_scratch_alloc(scratch) != UCS_OK) {
-        free(scratch);
-        return NULL;
+    if (scratch == NULL) {
+        pthread_mutex_lock(&vkrdma_mpi_scratch_lock);
+        vkrdma_mpi_scratch_busy_size -= length;
+        pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
     }
     return scratch;
-}
-
-/* The caller holds the lock. */
-static void vkrdma_mpi_scratch_trim(size_t limit)
-{
-    vkrdma_mpi_scratch_t *oldest;
-
-    while (vkrdma_mpi_scratch_idle_size > limit) {
-        oldest = ucs_list_tail(&vkrdma_mpi_scratch_idle, vkrdma_mpi_scratch_t,
-                               link);
-        vkrdma_mpi_scratch_remove(oldest);
-        vkrdma_free(oldest->address);
-        free(oldest);
-    }
 }
 
 void vkrdma_mpi_scratch_put(vkrdma_mpi_scratch_t *scratch)
@@ -110,6 +140,7 @@ void vkrdma_mpi_scratch_put(vkrdma_mpi_scratch_t *scratch)
     vkrdma_mpi_scratch_trim(VKRDMA_MPI_SCRATCH_MAX - scratch->length);
     ucs_list_add_head(&vkrdma_mpi_scratch_idle, &scratch->link);
     vkrdma_mpi_scratch_idle_size += scratch->length;
+    vkrdma_mpi_scratch_busy_size -= scratch->length;
     pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
 }
 

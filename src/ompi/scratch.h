@@ -17,7 +17,8 @@ typedef struct vkrdma_mpi_scratch {
     ucs_list_link_t link;
 } vkrdma_mpi_scratch_t;
 
-/* On the GPU of the Vulkan memory at "near"; NULL if there is none to have. */
+/* On the GPU of the Vulkan memory at "near"; NULL if there is none to have, or
+ * if too much is in use. */
 vkrdma_mpi_scratch_t *vkrdma_mpi_scratch_get(const void *near, size_t length);
 
 void vkrdma_mpi_scratch_put(vkrdma_mpi_scratch_t *scratch);

@@ -7,11 +7,10 @@
 
 #include "stage.h"
 
-#include <opal/mca/mca.h>
+#include "job.h"
 
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #define VKRDMA_MPI_BATCH       4096 /* Copies in one submission */
@@ -21,9 +20,19 @@
 #define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
 #define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
 
-/* The first member of Open MPI's variable: packages leave out files that its
- * own header needs. */
-extern const mca_base_component_t mca_pml_base_selected_component;
+/* Host memory in stand-ins, past which further messages do without one. */
+#define VKRDMA_MPI_HELD_MAX UCS_GBYTE
+
+/* CUDA reserves addresses in units of this, so none holds host memory too. */
+#define VKRDMA_MPI_GRANULE (2 * UCS_MBYTE)
+
+/* A search for GPU memory among the blocks of a buffer. */
+typedef struct vkrdma_mpi_probe {
+    const void *base;
+    uintptr_t on_host[64]; /* Granules, by their low bits */
+} vkrdma_mpi_probe_t;
+
+static atomic_size_t vkrdma_mpi_held;
 
 atomic_int vkrdma_mpi_watching;
 
@@ -72,16 +81,28 @@ static ucs_status_t vkrdma_mpi_check_blocks(const vkrdma_mpi_stage_t *stage)
     return result;
 }
 
-/* Open MPI looks only at the argument to tell the kind of memory, and copies
- * to and from MPI_PACKED as if that side were on the host. */
+/* Open MPI looks only at the argument to tell the kind of memory. */
+static int vkrdma_mpi_stage_is_recognised(const vkrdma_mpi_stage_t *stage)
+{
+    return stage->one_region &&
+           ((stage->span.start == 0) || vkrdma_mpi_is_device(stage->base));
+}
+
+/* HCOLL and UCC know CUDA memory, and take any other for the host's. */
+static int vkrdma_mpi_collectives_reach(const void *address)
+{
+    return !vkrdma_region_is_ours(address) ||
+           !vkrdma_mpi_job_has_foreign_collectives();
+}
+
+/* Open MPI copies to and from MPI_PACKED as if that side were on the host. */
 static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
                                       const vkrdma_mpi_layout_t *layout,
                                       vkrdma_mpi_policy_t policy)
 {
     int packed = (layout->type == MPI_PACKED);
 
-    if (!stage->one_region ||
-        ((stage->span.start != 0) && !vkrdma_mpi_is_device(stage->base))) {
+    if (!vkrdma_mpi_stage_is_recognised(stage)) {
         return 0;
     }
 
@@ -92,6 +113,9 @@ static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
     switch (policy) {
     case VKRDMA_MPI_SCATTERED:
         return stage->span.dense && !packed;
+    case VKRDMA_MPI_COLLECTIVE:
+        return stage->span.dense && !packed &&
+               vkrdma_mpi_collectives_reach(stage->base);
     case VKRDMA_MPI_MESSAGE:
         return stage->span.dense;
     case VKRDMA_MPI_NEVER:
@@ -122,6 +146,16 @@ static ucs_status_t vkrdma_mpi_stage_shadow(vkrdma_mpi_stage_t *stage)
     return (stage->host == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
 }
 
+/* The first stand-in may have any size, so one message at a time is fast. */
+static int vkrdma_mpi_host_has_room(size_t size)
+{
+    size_t held = vkrdma_mpi_held;
+
+    return (held == 0) || (held + size <= VKRDMA_MPI_HELD_MAX);
+}
+
+/* Scratch on the GPU, or else host memory, or else nothing: Open MPI can copy
+ * the blocks through the accelerator as it sends them, which is the slowest. */
 static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
 {
     void *first  = vkrdma_mpi_at(stage->base, stage->blocks.list[0].offset);
@@ -129,14 +163,8 @@ static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
     size_t size  = stage->span.size;
     int small    = (size / count) < VKRDMA_MPI_BLOCK_MIN;
 
-    if ((size > INT_MAX) ||
-        ((count > 1) && small && (stage->role == VKRDMA_MPI_READ) &&
-         (stage->span.length / count <= VKRDMA_MPI_GAP_MAX))) {
-        return vkrdma_mpi_stage_shadow(stage);
-    }
-
-    stage->packed = 1;
-    if (count == 1) {
+    if ((count == 1) && (size <= INT_MAX)) {
+        stage->packed   = 1;
         stage->stand_in = first;
         return UCS_OK;
     }
@@ -145,12 +173,52 @@ static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
         stage->scratch = vkrdma_mpi_scratch_get(first, size);
     }
     if (stage->scratch != NULL) {
+        stage->packed   = 1;
         stage->stand_in = stage->scratch->address;
         return UCS_OK;
     }
 
+    if (!vkrdma_mpi_host_has_room(size) &&
+        vkrdma_mpi_stage_is_recognised(stage)) {
+        return UCS_OK;
+    } else if ((size > INT_MAX) ||
+               (small && (stage->role == VKRDMA_MPI_READ) &&
+                (stage->span.length / count <= VKRDMA_MPI_GAP_MAX))) {
+        return vkrdma_mpi_stage_shadow(stage);
+    }
+
+    stage->packed   = 1;
     stage->stand_in = stage->host = malloc(size);
     return (stage->host == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
+}
+
+/* Asking CUDA is slow, and an irregular datatype may have a million blocks. */
+static int vkrdma_mpi_probe_block(MPI_Aint offset, void *arg)
+{
+    vkrdma_mpi_probe_t *probe = arg;
+    const void *address       = vkrdma_mpi_at(probe->base, offset);
+    uintptr_t granule         = (uintptr_t)address / VKRDMA_MPI_GRANULE;
+    uintptr_t *known =
+            &probe->on_host[granule % ucs_static_array_size(probe->on_host)];
+
+    if (*known == granule) {
+        return vkrdma_region_is_ours(address);
+    }
+
+    *known = granule;
+    return vkrdma_mpi_is_device(address);
+}
+
+/* Whether data that begins on the host has a part on a device. Only a datatype
+ * that lists addresses can lead there and back again. */
+static int vkrdma_mpi_stage_reaches_device(const vkrdma_mpi_stage_t *stage,
+                                           const vkrdma_mpi_layout_t *layout,
+                                           const void *last)
+{
+    return vkrdma_mpi_is_device(last) ||
+           (((layout->type == NULL) || (layout->type->super.desc.used > 1)) &&
+            vkrdma_mpi_layout_any(layout, vkrdma_mpi_probe_block,
+                                  &(vkrdma_mpi_probe_t){stage->base}));
 }
 
 /* Check the range, and flatten the layout if that takes it. UCS_ERR_NO_ELEM for
@@ -175,19 +243,14 @@ static ucs_status_t vkrdma_mpi_stage_locate(vkrdma_mpi_stage_t *stage,
     if (stage->base != MPI_BOTTOM) {
         status            = vkrdma_mpi_check_range(first, stage->span.length);
         stage->one_region = (status == UCS_OK);
-        if ((status != UCS_ERR_NO_ELEM) || !vkrdma_mpi_is_device(last)) {
+        if ((status != UCS_ERR_NO_ELEM) ||
+            !vkrdma_mpi_stage_reaches_device(stage, layout, last)) {
             return status;
         }
     }
 
     status = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
     return (status == UCS_OK) ? vkrdma_mpi_check_blocks(stage) : status;
-}
-
-/* Open MPI's own transports copy large messages with the CPU. */
-static int vkrdma_mpi_runs_on_ucx(void)
-{
-    return !strcmp(mca_pml_base_selected_component.mca_component_name, "ucx");
 }
 
 static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
@@ -198,7 +261,8 @@ static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
 
     if (status != UCS_OK) {
         return (status == UCS_ERR_NO_ELEM) ? UCS_OK : status;
-    } else if (!vkrdma_mpi_runs_on_ucx()) {
+    } else if (!vkrdma_mpi_job_runs_on_ucx()) {
+        /* Open MPI's own transports copy large messages with the CPU */
         return UCS_ERR_UNREACHABLE;
     } else if ((policy == VKRDMA_MPI_CHECK) ||
                vkrdma_mpi_stage_is_direct(stage, layout, policy)) {
@@ -234,6 +298,12 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
     status = vkrdma_mpi_stage_decide(stage, layout, policy);
     if (!vkrdma_mpi_stage_has_copy(stage)) {
         free(stage->blocks.list);
+    } else if (stage->host != NULL) {
+        stage->held = ((stage->packed || (stage->mapped > 0)) ?
+                               stage->span.size :
+                               stage->span.length) +
+                      (stage->blocks.capacity * sizeof(*stage->blocks.list));
+        vkrdma_mpi_held += stage->held;
     }
     return status;
 }
@@ -314,4 +384,5 @@ void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
         free(stage->host);
     }
     free(stage->blocks.list);
+    vkrdma_mpi_held -= stage->held;
 }

@@ -22,12 +22,13 @@ typedef enum {
 
 /* When a GPU buffer gets a stand-in. Its range is checked in every case. */
 typedef enum {
-    VKRDMA_MPI_ALWAYS,    /* Open MPI works on it with the CPU */
-    VKRDMA_MPI_SCATTERED, /* Unless each piece is contiguous */
-    VKRDMA_MPI_MESSAGE,   /* Likewise, and the stand-in may be plain bytes */
-    VKRDMA_MPI_CHECK,     /* It needs none */
-    VKRDMA_MPI_NEVER,     /* It can have none: refuse what would need one */
-    VKRDMA_MPI_REFUSE     /* The call takes no GPU memory */
+    VKRDMA_MPI_ALWAYS,     /* Open MPI works on it with the CPU */
+    VKRDMA_MPI_SCATTERED,  /* Unless each piece is contiguous */
+    VKRDMA_MPI_MESSAGE,    /* Likewise, and the stand-in may be plain bytes */
+    VKRDMA_MPI_COLLECTIVE, /* As SCATTERED, but ALWAYS under HCOLL or UCC */
+    VKRDMA_MPI_CHECK,      /* It needs none */
+    VKRDMA_MPI_NEVER,      /* It can have none: refuse what would need one */
+    VKRDMA_MPI_REFUSE      /* The call takes no GPU memory */
 } vkrdma_mpi_policy_t;
 
 typedef struct vkrdma_mpi_stage {
@@ -41,6 +42,7 @@ typedef struct vkrdma_mpi_stage {
     void *host;                    /* The memory of the stand-in is this, */
     size_t mapped;                 /* from mmap if this is not 0, */
     vkrdma_mpi_scratch_t *scratch; /* or this, or the caller's own */
+    size_t held;                   /* Host memory that it is counted for */
 } vkrdma_mpi_stage_t;
 
 /* Set by the first look-up; see vkrdma_region_possible. */

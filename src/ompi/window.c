@@ -7,10 +7,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "call.h"
+#include "job.h"
+#include "mend.h"
 
 #include <ompi/op/op.h>
-#include <opal/mca/base/mca_base_var.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +27,7 @@
 typedef enum {
     VKRDMA_MPI_WINDOW_HOST,      /* Host memory, so it is left to Open MPI */
     VKRDMA_MPI_WINDOW_INTRINSIC, /* Likewise, as GPU memory may not attach */
+    VKRDMA_MPI_WINDOW_FOREIGN,   /* Likewise, as it is not of osc/ucx */
     VKRDMA_MPI_WINDOW_GPU,       /* GPU memory, now or after MPI_Win_attach */
     VKRDMA_MPI_WINDOW_REFUSED
 } vkrdma_mpi_window_kind_t;
@@ -44,9 +45,8 @@ static atomic_uint vkrdma_mpi_window_count;
 
 static int vkrdma_mpi_wants_intrinsic(MPI_Info info)
 {
-    const bool *value = NULL;
     char text[16];
-    int length = sizeof(text), found = 0, index;
+    int length = sizeof(text), found = 0;
 
     if ((info != NULL) && (info != MPI_INFO_NULL)) {
         PMPI_Info_get_string(info, VKRDMA_MPI_INTRINSIC, &length, text, &found);
@@ -56,11 +56,54 @@ static int vkrdma_mpi_wants_intrinsic(MPI_Info info)
                (strtol(text, NULL, 10) != 0);
     }
 
-    index = mca_base_var_find("ompi", "osc", "ucx", VKRDMA_MPI_INTRINSIC);
-    if (index >= 0) {
-        mca_base_var_get_value(index, &value, NULL, NULL);
+    return vkrdma_mpi_job_osc_has(VKRDMA_MPI_INTRINSIC);
+}
+
+/* Each component names its windows, until the program renames them. */
+static int vkrdma_mpi_new_window_is_ucx(MPI_Win win)
+{
+    static const char prefix[]     = "ucx window";
+    char name[MPI_MAX_OBJECT_NAME] = "";
+    int length;
+
+    PMPI_Win_get_name(win, name, &length);
+    return strncmp(name, prefix, sizeof(prefix) - 1) == 0;
+}
+
+/* On a communicator of our own, so that a failure is not the program's. */
+static int vkrdma_mpi_trial_window_is_ucx(void)
+{
+    int is_ucx = 0;
+    MPI_Comm comm;
+    MPI_Win win;
+
+    if (PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &comm) != MPI_SUCCESS) {
+        return 0;
     }
-    return (value != NULL) && *value;
+
+    PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (vkrdma_mpi_real.Win_create(NULL, 0, 1, MPI_INFO_NULL, comm, &win) ==
+        MPI_SUCCESS) {
+        is_ucx = vkrdma_mpi_new_window_is_ucx(win);
+        vkrdma_mpi_real.Win_free(&win);
+    }
+    PMPI_Comm_free(&comm);
+    return is_ucx;
+}
+
+/* Whether MPI_Win_create selects osc/ucx. It would be too late to ask the real
+ * window: another component withdraws on the ranks that give GPU memory, and
+ * the others then wait for them. */
+static int vkrdma_mpi_creates_with_ucx(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int with_ucx;
+    int result;
+
+    pthread_mutex_lock(&lock);
+    result = with_ucx = with_ucx || vkrdma_mpi_trial_window_is_ucx();
+    pthread_mutex_unlock(&lock);
+    return result;
 }
 
 static vkrdma_mpi_window_kind_t vkrdma_mpi_window_kind(MPI_Win win, int forget)
@@ -88,6 +131,17 @@ static vkrdma_mpi_window_kind_t vkrdma_mpi_window_kind(MPI_Win win, int forget)
     return kind;
 }
 
+int vkrdma_mpi_window_is_foreign(MPI_Win win)
+{
+    return vkrdma_mpi_window_kind(win, 0) == VKRDMA_MPI_WINDOW_FOREIGN;
+}
+
+int vkrdma_mpi_window_accumulates_at_once(MPI_Win win)
+{
+    return !vkrdma_mpi_window_is_foreign(win) &&
+           !vkrdma_mpi_job_osc_has("enable_nonblocking_accumulate");
+}
+
 /* Note a window for whose creation MPI has returned "result". */
 static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
                               vkrdma_mpi_window_kind_t kind,
@@ -95,7 +149,9 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
 {
     vkrdma_mpi_window_t *entry;
 
-    if ((result != MPI_SUCCESS) || (kind == VKRDMA_MPI_WINDOW_HOST)) {
+    if ((result == MPI_SUCCESS) && !vkrdma_mpi_new_window_is_ucx(*win_p)) {
+        kind = VKRDMA_MPI_WINDOW_FOREIGN;
+    } else if ((result != MPI_SUCCESS) || (kind == VKRDMA_MPI_WINDOW_HOST)) {
         return result;
     }
 
@@ -112,11 +168,15 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
     return MPI_SUCCESS;
 }
 
-/* Check GPU memory that is about to be exposed. */
+/* Check GPU memory that is about to be exposed in a window of some kind. */
 static int vkrdma_mpi_expose(vkrdma_mpi_call_t *call, void *base, MPI_Aint size,
-                             int intrinsic)
+                             vkrdma_mpi_window_kind_t kind)
 {
-    if (intrinsic) {
+    if (kind == VKRDMA_MPI_WINDOW_FOREIGN) {
+        return vkrdma_mpi_raise(&call->site, MPI_ERR_BUFFER,
+                                "GPU memory in a window needs UCX, and this "
+                                "job uses another osc: set OMPI_MCA_osc=ucx");
+    } else if (kind == VKRDMA_MPI_WINDOW_INTRINSIC) {
         return vkrdma_mpi_raise(&call->site, MPI_ERR_BUFFER,
                                 "GPU memory cannot be in a window with "
                                 "acc_single_intrinsic: set that to false");
@@ -127,18 +187,32 @@ static int vkrdma_mpi_expose(vkrdma_mpi_call_t *call, void *base, MPI_Aint size,
     return vkrdma_mpi_call_begin(call, 0);
 }
 
-/* Turn this rank's kind into the window's. A communicator that can have no
- * window is left for MPI_Win_create to report. */
-static int vkrdma_mpi_agree(MPI_Comm comm, int *kind)
+/* The kind of a window of osc/ucx that any rank may put GPU memory in. */
+static vkrdma_mpi_window_kind_t vkrdma_mpi_open_kind(MPI_Info info)
+{
+    return vkrdma_mpi_wants_intrinsic(info) ? VKRDMA_MPI_WINDOW_INTRINSIC :
+                                              VKRDMA_MPI_WINDOW_GPU;
+}
+
+/* Turn this rank's kind into the window's. A rank without the wrappers would
+ * not take part, so beside one each rank assumes GPU memory. A communicator
+ * that can have no window is left for MPI_Win_create to report. */
+static int vkrdma_mpi_agree(MPI_Comm comm, MPI_Info info, int *kind)
 {
     int is_inter = 1;
 
     if ((comm != NULL) && (comm != MPI_COMM_NULL)) {
         PMPI_Comm_test_inter(comm, &is_inter);
     }
-    return is_inter ? MPI_SUCCESS :
-                      vkrdma_mpi_real.Allreduce(MPI_IN_PLACE, kind, 1, MPI_INT,
-                                                MPI_MAX, comm);
+
+    if (is_inter) {
+        return MPI_SUCCESS;
+    } else if (!vkrdma_mpi_job_all_wrapped(comm)) {
+        *kind = vkrdma_mpi_open_kind(info);
+        return MPI_SUCCESS;
+    }
+    return vkrdma_mpi_real.Allreduce(MPI_IN_PLACE, kind, 1, MPI_INT, MPI_MAX,
+                                     comm);
 }
 
 int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,
@@ -151,12 +225,14 @@ int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,
 
     if ((size > 0) && vkrdma_mpi_is_device(base)) {
         refusal = vkrdma_mpi_expose(&call, base, size,
-                                    vkrdma_mpi_wants_intrinsic(info));
+                                    vkrdma_mpi_creates_with_ucx() ?
+                                            vkrdma_mpi_open_kind(info) :
+                                            VKRDMA_MPI_WINDOW_FOREIGN);
         kind    = (refusal == MPI_SUCCESS) ? VKRDMA_MPI_WINDOW_GPU :
                                              VKRDMA_MPI_WINDOW_REFUSED;
     }
 
-    result = vkrdma_mpi_agree(comm, &kind);
+    result = vkrdma_mpi_agree(comm, info, &kind);
     if (refusal != MPI_SUCCESS) {
         return refusal;
     } else if (result != MPI_SUCCESS) {
@@ -175,14 +251,29 @@ int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,
 int vkrdma_mpi_Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *win_p)
 {
     vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(Win_create_dynamic, comm);
-    int result    = vkrdma_mpi_real.Win_create_dynamic(info, comm, win_p);
-    int intrinsic = (result == MPI_SUCCESS) && vkrdma_mpi_wants_intrinsic(info);
+    int result = vkrdma_mpi_real.Win_create_dynamic(info, comm, win_p);
 
-    return vkrdma_mpi_created(&site, result,
-                              intrinsic ? VKRDMA_MPI_WINDOW_INTRINSIC :
-                                          VKRDMA_MPI_WINDOW_GPU,
-                              win_p);
+    return (result == MPI_SUCCESS) ?
+                   vkrdma_mpi_created(&site, result, vkrdma_mpi_open_kind(info),
+                                      win_p) :
+                   result;
 }
+
+/* These give host memory, and are wrapped to learn the window's component. */
+#define VKRDMA_MPI_WIN_ALLOCATE(_name) \
+    int vkrdma_mpi_##_name(MPI_Aint size, int unit, MPI_Info info, \
+                           MPI_Comm comm, void *base_p, MPI_Win *win_p) \
+    { \
+        vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(_name, comm); \
+\
+        return vkrdma_mpi_created(&site, \
+                                  vkrdma_mpi_real._name(size, unit, info, \
+                                                        comm, base_p, win_p), \
+                                  VKRDMA_MPI_WINDOW_HOST, win_p); \
+    }
+
+VKRDMA_MPI_WIN_ALLOCATE(Win_allocate)
+VKRDMA_MPI_WIN_ALLOCATE(Win_allocate_shared)
 
 int vkrdma_mpi_Win_attach(MPI_Win win, void *base, MPI_Aint size)
 {
@@ -191,8 +282,7 @@ int vkrdma_mpi_Win_attach(MPI_Win win, void *base, MPI_Aint size)
 
     if ((size > 0) && vkrdma_mpi_is_device(base)) {
         result = vkrdma_mpi_expose(&call, base, size,
-                                   vkrdma_mpi_window_kind(win, 0) ==
-                                           VKRDMA_MPI_WINDOW_INTRINSIC);
+                                   vkrdma_mpi_window_kind(win, 0));
     }
     return (result == MPI_SUCCESS) ?
                    vkrdma_mpi_real.Win_attach(win, base, size) :
@@ -234,7 +324,8 @@ int vkrdma_mpi_Fetch_and_op(const void *buf, void *rbuf, MPI_Datatype type,
         return result;
     }
 
-    result = vkrdma_mpi_may_hold_gpu_memory(win, type) ?
+    result = (vkrdma_mpi_may_hold_gpu_memory(win, type) ||
+              vkrdma_mpi_mend_is_missummed(type, op)) ?
                      vkrdma_mpi_real.Get_accumulate(buf, 1, type, rbuf, 1, type,
                                                     rank, displ, 1, type, op,
                                                     win) :

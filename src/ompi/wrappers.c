@@ -39,6 +39,10 @@
 #define VKRDMA_MPI_UNLESS_BUF \
     (vkrdma_mpi_is_device(buf) ? VKRDMA_MPI_CHECK : VKRDMA_MPI_ALWAYS)
 
+/* Only osc/ucx takes a GPU address. */
+#define VKRDMA_MPI_IF_FOREIGN \
+    (vkrdma_mpi_window_is_foreign(win) ? VKRDMA_MPI_ALWAYS : VKRDMA_MPI_CHECK)
+
 #define BUFFER(_base, _role, _policy, _layout) \
     do { \
         vkrdma_mpi_layout_t layout = _layout; \
@@ -197,6 +201,15 @@ static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
 #define FORM_open(_name, _object, _target, _params, _args, _buffers) \
     WRAP(_name, _object, _params, _args, _buffers, 1, \
          vkrdma_mpi_call_hold(&call, vkrdma_mpi_real._name _args, _target))
+
+/* An epoch may have any number of these, so their stand-ins must not add up. */
+#define FORM_accumulate(_name, _object, _target, _params, _args, _buffers) \
+    WRAP(_name, _object, _params, _args, _buffers, 1, ({ \
+             result = vkrdma_mpi_real._name _args; \
+             vkrdma_mpi_window_accumulates_at_once(_object) ? \
+                     vkrdma_mpi_call_end(&call, result, NULL) : \
+                     vkrdma_mpi_call_hold(&call, result, _target); \
+         }))
 
 #define FORM_close(_name, _object, _target, _params, _args, _buffers) \
     int vkrdma_mpi_##_name _params \

@@ -7,14 +7,16 @@ include $(top_srcdir)/test/common/fixture.am
 AM_CPPFLAGS += $(MPI_CPPFLAGS)
 LDADD       += $(MPI_LIBS)
 
-scripts    = survey test_algorithms.sh test_coverage.sh test_loading.sh
+scripts    = survey test_algorithms.sh test_coverage.sh test_loading.sh \
+             test_setups.sh
 EXTRA_DIST = $(scripts)
 
 suitedir       = $(testdir)/mpi
 dist_suite_SCRIPTS = with-ranks
 suite_PROGRAMS = test_send
 if HAVE_OMPI_ACCEL
-suite_PROGRAMS += test_calls test_edges test_threads halo
+suite_PROGRAMS += test_calls test_edges test_requests test_setups \
+                  test_threads test_types halo
 suite_SCRIPTS     = $(scripts)
 suite_LTLIBRARIES = other_mpi.la
 endif
@@ -32,6 +34,11 @@ test_edges_LDADD     = $(LDADD) -ldl
 test_calls_SOURCES   = test_calls.c objects.c objects.h trial.c trial.h \
                        rows_collective.c rows_file.c rows_point.c \
                        routes.c routes.h rows_window.c $(job_sources)
+test_requests_SOURCES = test_requests.c $(job_sources)
+test_requests_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+test_requests_LDADD   = $(LDADD) -ldl
+test_setups_SOURCES  = test_setups.c objects.c objects.h $(job_sources)
+test_types_SOURCES   = test_types.c $(job_sources)
 other_mpi_la_SOURCES = other_mpi.c
 other_mpi_la_LDFLAGS = -module -avoid-version
 endif

@@ -7,6 +7,7 @@
 #include "job.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -34,6 +35,13 @@ const char *job_option(const char *prefix)
         }
     }
     return NULL;
+}
+
+int job_wants(const char *name)
+{
+    const char *only = job_option("--only=");
+
+    return (only == NULL) || (fnmatch(only, name, FNM_EXTMATCH) == 0);
 }
 
 static int job_open_cuda(void)

@@ -32,6 +32,9 @@ void job_init(int argc, char **argv, int thread_level);
 /* The rest of the first argument that starts with this text, or NULL. */
 const char *job_option(const char *prefix);
 
+/* Whether a case is to run: all do, unless --only=PATTERN names some. */
+int job_wants(const char *name);
+
 /* Print the plan, end MPI and return the exit status. */
 int job_finish(void);
 

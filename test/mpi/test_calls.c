@@ -16,7 +16,6 @@
 #include "objects.h"
 #include "routes.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -225,7 +224,7 @@ static void run_case(const row_t *row, form_t form, unsigned types)
 static void run_rows(const row_t *rows, unsigned types)
 {
     static long number;
-    const char *only = job_option("--only="), *from = job_option("--from=");
+    const char *from = job_option("--from=");
     char name[128];
 
     for (const row_t *row = rows; row->name != NULL; row++) {
@@ -234,7 +233,7 @@ static void run_rows(const row_t *rows, unsigned types)
             snprintf(name, sizeof(name), "%s/%s", row->name,
                      form_names[__builtin_ctz(form)]);
             if (!(row->types & types) || (routes && !routes_variants(row)) ||
-                ((only != NULL) && fnmatch(only, name, FNM_EXTMATCH)) ||
+                !job_wants(name) ||
                 (++number < ((from != NULL) ? strtol(from, NULL, 0) : 0))) {
                 continue;
             }

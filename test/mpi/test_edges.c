@@ -236,7 +236,6 @@ static void a_receive_without_data_writes_nothing(void)
     MPI_Irecv(device, 1, halo, !job_rank, 0, WORLD, &request);
     MPI_Test(&request, &flag, &status);
     job_check(!flag);
-    REFUSED(MPI_ERR_REQUEST, "wait for it", Request_free, &request);
     MPI_Cancel(&request);
     MPI_Wait(&request, &status);
     MPI_Test_cancelled(&status, &flag);

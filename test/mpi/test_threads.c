@@ -69,17 +69,39 @@ static void contiguous(const round_t *round, int *expected, const int *theirs)
     memcpy(expected, theirs, sizeof(int) * round->blocks * BLOCK);
 }
 
-static void strided(const round_t *round, int *expected, const int *theirs)
+/* Any thread may complete the receive, even while this one frees it. */
+static void exchange_freed(const round_t *round, int count, MPI_Datatype type)
+{
+    MPI_Request request;
+
+    MPI_Irecv(round->in, count, type, !job_rank, 0, round->comm, &request);
+    MPI_Request_free(&request);
+    MPI_Ssend(round->out, count, type, !job_rank, 0, round->comm);
+    MPI_Barrier(round->comm);
+}
+
+static void exchange_halves(__typeof__(exchange) *how, const round_t *round,
+                            int *expected, const int *theirs)
 {
     MPI_Datatype type;
 
     MPI_Type_vector(round->blocks, BLOCK / 2, BLOCK, MPI_INT, &type);
     MPI_Type_commit(&type);
-    exchange(round, 1, type);
+    how(round, 1, type);
     MPI_Type_free(&type);
     for (int i = 0; i < round->blocks * BLOCK; i += BLOCK) {
         memcpy(&expected[i], &theirs[i], sizeof(int) * BLOCK / 2);
     }
+}
+
+static void strided(const round_t *round, int *expected, const int *theirs)
+{
+    exchange_halves(exchange, round, expected, theirs);
+}
+
+static void freed(const round_t *round, int *expected, const int *theirs)
+{
+    exchange_halves(exchange_freed, round, expected, theirs);
 }
 
 static void reduction(const round_t *round, int *expected, const int *theirs)
@@ -198,6 +220,7 @@ int main(int argc, char **argv)
     job_require(job_size == 2);
     run("contiguous messages", contiguous);
     run("strided messages", strided);
+    run("freed receives", freed);
     run("non-blocking reductions", reduction);
     a_flush_waits_for_the_copy_of_another();
     return job_finish();

@@ -1,0 +1,20 @@
+/*
+ * Ways around faults of Open MPI's UCX components. Host buffers meet them too,
+ * but it is vkrdma-run that selects those components.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_MPI_MEND_H_
+#define VKRDMA_MPI_MEND_H_
+
+#include "call.h"
+
+/* Put the mended calls in the place of MPI's own in vkrdma_mpi_real. They are
+ * below the wrappers, and so see a stand-in as they see any host buffer. */
+void vkrdma_mpi_mend_install(void);
+
+/* Whether osc/ucx would add two values of this type as integers, wrongly. */
+int vkrdma_mpi_mend_is_missummed(MPI_Datatype type, MPI_Op op);
+
+#endif

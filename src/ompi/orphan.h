@@ -1,0 +1,24 @@
+/*
+ * Requests with stand-ins that the program freed while they were active.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#ifndef VKRDMA_MPI_ORPHAN_H_
+#define VKRDMA_MPI_ORPHAN_H_
+
+#include "call.h"
+
+/* Whether the stand-ins of a request could be stored with no call on it. */
+int vkrdma_mpi_orphan_can_store(MPI_Request request);
+
+/* Take over an active request and its work, which is no longer pending. */
+void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work);
+
+/* Give every request back to MPI, before its transports end. */
+void vkrdma_mpi_orphan_release_all(void);
+
+/* After they have, free the stand-ins of those that never completed. */
+void vkrdma_mpi_orphan_cleanup(void);
+
+#endif
