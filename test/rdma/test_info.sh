@@ -92,7 +92,7 @@ received_by() {
 ucx_chose_zero_copy() {
     awk -F '|' '
         { process = $1; sub(/^[^ ]*/, "", process) }
-        /cfg#/ { titles[process] = $0 }
+        /cfg#| by ucp_/ { titles[process] = $0 }
         { title = titles[process] }
         title ~ /(tag_send|put)\* from ze-device|get\* into ze-device/ &&
             $2 ~ /\.\.inf/ {
