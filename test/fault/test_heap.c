@@ -162,6 +162,7 @@ static void a_refusal_leaves_fds_for_sockets(void)
     while ((fds[count] = open_socket()) >= 0) {
         ++count;
     }
+    test_compare(count, >, 100);
     for (unsigned i = 0; i < 100; ++i) {
         close(fds[--count]);
     }

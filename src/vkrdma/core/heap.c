@@ -215,7 +215,7 @@ static ucs_status_t vkrdma_heap_alloc_block(vkrdma_gpu_t *gpu, uint64_t routes,
         size   = (*count_p > 1) ? (*count_p * place_size) : length;
         status = vulkan->alloc(gpu, VKRDMA_KIND_VULKAN, size, routes, block_p,
                                NULL);
-        if ((status == UCS_OK) || (*count_p == 1) ||
+        if ((status == UCS_OK) || (*count_p <= 1) ||
             (size < (2 * VKRDMA_SLAB_MIN))) {
             break;
         }
@@ -268,7 +268,7 @@ static ucs_status_t vkrdma_slab_create(vkrdma_gpu_t *gpu, uint64_t routes,
     slab->place_size = place_size;
     slab->count      = count;
     ucs_list_head_init(&slab->link);
-    for (i = 0; i < count; ++i) {
+    for (i = 1; i < count; ++i) { /* The first is 0 already */
         slab->places[i] = i;
     }
 

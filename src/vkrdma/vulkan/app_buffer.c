@@ -300,16 +300,15 @@ vkrdma_vk_buffer_make(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
                                  buffer->region->offset, size, usage);
 }
 
-static ucs_status_t vkrdma_vk_buffer_list(vkrdma_vk_device_h device,
-                                          vkrdma_vk_buffer_t *buffer,
-                                          size_t size)
+static ucs_status_t
+vkrdma_vk_buffer_list(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer)
 {
     int result;
     khint_t position = kh_put(vkrdma_vk_buffers, &device->buffers,
                               (uint64_t)buffer->handle, &result);
 
     if (result < 0) {
-        return vkrdma_vk_buffer_failed(UCS_ERR_NO_MEMORY, size);
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a buffer");
     }
 
     kh_val(&device->buffers, position) = buffer;
@@ -340,14 +339,14 @@ vkrdma_vk_buffer_add(vkrdma_vk_device_h device,
                                                                 *address_p),
                                            params->size, usage);
     if (status == UCS_OK) {
-        status = vkrdma_vk_buffer_list(device, buffer, params->size);
+        status = vkrdma_vk_buffer_list(device, buffer);
     }
 
     if (status == UCS_OK) {
         *buffer_p = buffer->handle;
-        if (region == NULL) {
+        if (buffer->region != NULL) {
             *address_p = buffer->region->address;
-        } else {
+        } else if (region != NULL) {
             buffer->opened = vkrdma_region_hold(region);
         }
     } else {
