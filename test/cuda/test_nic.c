@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "common/cable.h"
 #include "cuda/kinds.h"
 #include "doubles/rdma/nic_double.h"
 
@@ -27,6 +28,9 @@ NODE(bob, "UCX_NET_DEVICES=rxe1:1", "UCX_VK_RDMA_PEER=n",
 /* The first has a Direct NIC beside a plain one. They share their memory. */
 NODE(gpu0, "UCX_NET_DEVICES", "NIC_DOUBLE_DIRECT=rxe0");
 NODE(gpu1, "UCX_NET_DEVICES=rxe1:1", "TEST_CUDA_DEVICE=1");
+
+NODE(fast0, "UCX_NET_DEVICES=rxe0:1", "UCX_VK_RDMA_PEER=n", "FABRIC_GBPS=400");
+NODE(fast1, "UCX_NET_DEVICES=rxe1:1", "UCX_VK_RDMA_PEER=n", "FABRIC_GBPS=400");
 
 static test_counters_t transfer(test_op_t op, const test_kind_t *kind)
 {
@@ -153,8 +157,16 @@ static void a_peer_on_another_gpu_sees_what_the_nic_wrote(void)
     test_compare(moved.bytes[VKRDMA_COUNTER_STREAM], >, 0);
 }
 
+static void large_messages_are_not_copied_at_10_or_400_gbps(void)
+{
+    cable_expect_direct(&alice, &bob, &test_malloc.memory);
+    cable_expect_direct(&fast0, &fast1, &test_malloc.memory);
+    test_stop_nodes();
+}
+
 TEST_MAIN(TEST_CASE_WITH(the_nic_reads_and_writes_it_directly, test_malloc),
           TEST_CASE_WITH(the_nic_reads_and_writes_it_directly, test_shared_vmm),
+          TEST_CASE(large_messages_are_not_copied_at_10_or_400_gbps),
           TEST_CASE_WITH(memory_with_no_dmabuf_is_staged, test_managed),
           TEST_CASE(a_page_outlives_one_that_was_registered_with_it),
           TEST_CASE_IN(only_the_direct_nic_gets_a_pcie_mapping, gpu0),
