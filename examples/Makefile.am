@@ -6,7 +6,7 @@ AM_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) $(VMA_CPPFLAGS) \
 AM_CFLAGS   = $(BASE_CFLAGS)
 AM_CXXFLAGS = $(BASE_CXXFLAGS)
 AM_LDFLAGS  = $(BIN_RPATH) $(BASE_LDFLAGS)
-LDADD       = $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) $(UCS_LIBS)
+LDADD       = $(LIBVKRDMA_AHEAD) $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) $(UCS_LIBS)
 
 bin_PROGRAMS =
 EXTRA_DIST   = bench/plot.py
@@ -39,7 +39,7 @@ endif
 vkrdma_bench_SOURCES = \
     bench/bench.c bench/bench.h \
     bench/driver.h bench/footprint.c bench/main.c bench/options.c bench/pair.c \
-    bench/report.c bench/targets.c ../src/tools/run/env.c \
+    bench/report.c bench/targets.c \
     bench/worker.h bench/host.c bench/link.c bench/measure.c bench/staged.c \
     bench/traffic.c bench/vulkan.c bench/worker.c common/gpu.c
 if HAVE_CUDA
@@ -49,4 +49,5 @@ vkrdma_bench_SOURCES += bench/no_cuda.c
 endif
 vkrdma_bench_CPPFLAGS = $(BASE_CPPFLAGS) -Ibench $(VULKAN_CPPFLAGS) \
                         $(CUDA_CPPFLAGS)
-vkrdma_bench_LDADD    = $(LIBVKRDMA) $(VULKAN_LIBS) $(UCP_LIBS) $(UCS_LIBS) -ldl
+vkrdma_bench_LDADD    = $(top_builddir)/src/preload/libpreload.la \
+                        $(LIBVKRDMA) $(VULKAN_LIBS) $(UCP_LIBS) $(UCS_LIBS) -ldl

@@ -15,12 +15,15 @@ AC_SUBST([pymoduledir], ['${libdir}/vkrdma/python'])
 AC_SUBST([testdir], ['${libexecdir}/vkrdma/test'])
 
 VKRDMA_RELATIVE([BIN_TO_LIB], [$bindir], [$libdir])
+VKRDMA_RELATIVE([lib_to_bin], [$libdir], [$bindir])
 VKRDMA_RELATIVE([suite_to_lib], [$libexecdir/vkrdma/test/suite], [$libdir])
 VKRDMA_RELATIVE([TEST_TO_BIN], [$libexecdir/vkrdma/test], [$bindir])
 AC_SUBST([BIN_TO_LIB])
 AC_SUBST([TEST_TO_BIN])
 AC_DEFINE_UNQUOTED([VKRDMA_BIN_TO_LIB], ["$BIN_TO_LIB"],
                    [The directory of libvkrdma, seen from that of the tools])
+AC_DEFINE_UNQUOTED([VKRDMA_LIB_TO_BIN], ["$lib_to_bin"],
+                   [The directory of the tools, seen from that of libvkrdma])
 AC_DEFINE_UNQUOTED([VKRDMA_UCX_SERIES], ["$UCX_SERIES"],
                    [Major and minor version of the UCX that this build is for])
 
@@ -34,5 +37,14 @@ AC_SUBST([TEST_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$suite_to_lib'"])
 # Programs need no run path to a library in the system's own directories.
 AS_IF([test "$prefix" != /usr], [PC_RPATH='-Wl,-rpath,${libdir}'])
 AC_SUBST([PC_RPATH])
+
+# Linked ahead of MPI and UCX, these do what they do when they are preloaded.
+PC_AHEAD=-lvkrdma_ucx
+LIBVKRDMA_AHEAD='$(top_builddir)/src/preload/libvkrdma_ucx.la'
+AS_IF([test "$have_ompi_accel" = yes],
+      [PC_AHEAD="-lvkrdma_mpi $PC_AHEAD"
+       LIBVKRDMA_AHEAD='$(top_builddir)/src/ompi/libvkrdma_mpi.la '$LIBVKRDMA_AHEAD])
+AC_SUBST([PC_AHEAD])
+AC_SUBST([LIBVKRDMA_AHEAD])
 VKRDMA_SUMMARY([Prefix], [$(test "$prefix" = NONE && echo "$ac_default_prefix" || echo "$prefix")])
 ])

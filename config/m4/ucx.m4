@@ -21,13 +21,17 @@ AS_CASE([$UCX_SERIES], [1.18|1.19|1.20|1.21|1.22|1.23], [],
         [AC_MSG_ERROR([UCX ${UCX_FULL_VERSION:-of unknown version} in $ucx_prefix is not supported: use 1.18 to 1.23])])
 
 UCX_CPPFLAGS='-isystem $(top_builddir)/ucx-config'
+UCX_PC_LIBS=-lucs
 AS_IF([test "$ucx_prefix" != /usr], [
     ucx_libdir=$ucx_prefix/lib
     test -f "$ucx_libdir/libucs.so" || ucx_libdir=$ucx_prefix/lib64
     ucx_include="-isystem $ucx_prefix/include"
     UCX_CPPFLAGS="$UCX_CPPFLAGS $ucx_include"
     UCX_LDFLAGS="-L$ucx_libdir -Wl,-rpath,$ucx_libdir"
-    UCX_PC_CFLAGS="-I$ucx_prefix/include"])
+    dnl The prefix may hold an MPI too, which must not come before the one that
+    dnl mpicc adds. The compiler passes -Wl,-L on after each -L.
+    UCX_PC_CFLAGS="-idirafter$ucx_prefix/include"
+    UCX_PC_LIBS="-Wl,-L$ucx_libdir -Wl,-rpath,$ucx_libdir -lucs"])
 ])
 
 AC_DEFUN([VKRDMA_UCX_SOURCE], [
@@ -89,6 +93,7 @@ AC_SUBST([UCX_CPPFLAGS])
 AC_SUBST([UCX_SRC_CPPFLAGS])
 AC_SUBST([UCX_LDFLAGS])
 AC_SUBST([UCX_PC_CFLAGS])
+AC_SUBST([UCX_PC_LIBS])
 AC_SUBST([UCS_LIBS], [-lucs])
 AC_SUBST([UCM_LIBS], [-lucm])
 AC_SUBST([UCT_LIBS], [-luct])

@@ -5,7 +5,8 @@
  */
 
 #include "driver.h"
-#include "tools/run/env.h"
+#include "preload/env.h"
+#include "preload/start.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -55,11 +56,11 @@ static int pair_pin(int rank)
     return sched_setaffinity(0, sizeof(cores), &cores) == 0;
 }
 
-/* Undo vkrdma-run, in case it started us. */
+/* Undo vkrdma-run, in case it started us, and what linking libvkrdma does. */
 static void pair_drop_plugin(int cuda)
 {
-    env_remove("LD_PRELOAD", ": ", "*libuct_vkrdma.so.0");
-    env_remove("UCX_PLUGIN_PATH", ":", "*/vkrdma/ucx-?.??");
+    env_set(VKRDMA_START_VARIABLE, "none");
+    env_remove("LD_PRELOAD", ": ", "*libvkrdma_ucx.so.0");
     env_set("UCX_WARN_UNUSED_ENV_VARS", "n");
     if (*env_get("UCX_TLS", "^") == '^') {
         if (strcmp(env_get("UCX_TLS", ""), "^cuda") == 0) {

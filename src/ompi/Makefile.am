@@ -16,10 +16,10 @@ AM_CPPFLAGS = $(BASE_CPPFLAGS) $(MPI_CPPFLAGS) $(OMPI_SRC_CPPFLAGS) \
               -idirafter $(srcdir)/fallback
 AM_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 
-libvkrdma_mpi_la_SOURCES = hooks.h preload.c remap.c
+libvkrdma_mpi_la_SOURCES = hooks.h preload.c remap.c spawn.c
 libvkrdma_mpi_la_LDFLAGS = -version-info 0:0:0 \
                            -Wl,--version-script=$(srcdir)/libvkrdma_mpi.map
-libvkrdma_mpi_la_LIBADD  = $(top_builddir)/src/preload/libnext.la
+libvkrdma_mpi_la_LIBADD  = $(top_builddir)/src/preload/libpreload.la
 
 mca_accelerator_vkrdma_la_SOURCES = \
 	accelerator.c accelerator.h \

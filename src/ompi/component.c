@@ -89,8 +89,9 @@ static void vkrdma_accel_attach(const vkrdma_mpi_table_t *wrappers)
                                                   "vkrdma_mpi_attach");
 
     if (attach == NULL) {
-        vkrdma_diag("libvkrdma_mpi is not preloaded, so reductions and other "
-                    "calls cannot take GPU buffers: use vkrdma-run");
+        vkrdma_warn("libvkrdma_mpi is not loaded, so reductions and other "
+                    "calls cannot take GPU buffers: use vkrdma-run, or link "
+                    "with the flags of 'pkg-config --libs vkrdma'");
     } else if (!attach(VKRDMA_MPI_VERSION, wrappers, &vkrdma_mpi_real)) {
         vkrdma_error("the preloaded libvkrdma_mpi is not of release %s: "
                      "remove it from LD_PRELOAD",

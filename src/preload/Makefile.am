@@ -1,14 +1,15 @@
-# The library that vkrdma-run preloads ahead of UCX. It needs only libc.
+# The library that stands ahead of UCX, and what it shares with the launcher and
+# with the one for MPI. They need only libc.
 # SPDX-License-Identifier: BSD-3-Clause
 
 AM_CPPFLAGS = $(BASE_CPPFLAGS)
 AM_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 
-noinst_LTLIBRARIES = libnext.la
-libnext_la_SOURCES = next.c next.h
-libnext_la_LIBADD  = -ldl
+noinst_LTLIBRARIES    = libpreload.la
+libpreload_la_SOURCES = env.c env.h next.c next.h
+libpreload_la_LIBADD  = -ldl
 
 lib_LTLIBRARIES          = libvkrdma_ucx.la
-libvkrdma_ucx_la_SOURCES = ucx.c ucx.h
+libvkrdma_ucx_la_SOURCES = defaults.c start.c start.h ucx.c ucx.h
 libvkrdma_ucx_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete
-libvkrdma_ucx_la_LIBADD  = libnext.la
+libvkrdma_ucx_la_LIBADD  = libpreload.la

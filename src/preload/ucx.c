@@ -8,6 +8,7 @@
 #include "ucx.h"
 
 #include "next.h"
+#include "start.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -45,6 +46,17 @@ vkrdma_ucx_resolve(void **slot, const char *name)
     }
 
 VKRDMA_UCX_CALLS(VKRDMA_UCX_DEFINE)
+
+/* UCP asks this first, so the module is in time if it joins now. */
+VKRDMA_UCX_EXPORT ucs_status_t
+uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
+{
+    void *next = NULL;
+
+    vkrdma_start_module();
+    return ((__typeof__(uct_query_components) *)vkrdma_ucx_resolve(
+            &next, "uct_query_components"))(components_p, num_components_p);
+}
 
 #define VKRDMA_UCX_FIND(_type, _name, ...) \
     real->_name = vkrdma_preload_next(#_name);

@@ -9,7 +9,8 @@ EXTRA_DIST         = libvkrdma.map
 
 libvkrdma_la_SOURCES =
 libvkrdma_la_LIBADD  = libvkrdma_internal.la
-libvkrdma_la_LDFLAGS = $(BASE_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete \
+libvkrdma_la_LDFLAGS = -Wl,-rpath,'$$ORIGIN' $(BASE_LDFLAGS) \
+	-version-info 0:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/libvkrdma.map
 EXTRA_libvkrdma_la_DEPENDENCIES = libvkrdma.map
 
@@ -18,7 +19,8 @@ libvkrdma_internal_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) \
 libvkrdma_internal_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden \
 	-fno-semantic-interposition
 libvkrdma_internal_la_LDFLAGS  = $(BASE_LDFLAGS)
-libvkrdma_internal_la_LIBADD   = $(UCS_LIBS) $(UCM_LIBS) -ldl -lpthread
+libvkrdma_internal_la_LIBADD   = $(top_builddir)/src/preload/libvkrdma_ucx.la \
+	$(UCS_LIBS) $(UCM_LIBS) -ldl -lpthread
 
 libvkrdma_internal_la_SOURCES = \
 	core/alloc.c \
@@ -50,6 +52,7 @@ libvkrdma_internal_la_SOURCES = \
 	core/lane.c \
 	core/lane.h \
 	core/memcpy.c \
+	core/mistake.c \
 	core/names.c \
 	core/peermem.c \
 	core/peermem.h \

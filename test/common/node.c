@@ -96,9 +96,10 @@ static void test_node_set_env(const test_node_t *node)
     setenv("UCX_NET_DEVICES", "lo", 1);
     unsetenv("UCX_LOG_FILE");
 
-    if (node->flags & TEST_NODE_NO_PLUGIN) {
-        unsetenv("UCX_PLUGIN_PATH");
-    }
+    /* A node loads the module itself, and has only the settings that it names
+     */
+    setenv("VKRDMA_UCX", "none", 1);
+    unsetenv("UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES");
 
     if (node->flags & TEST_NODE_VALIDATE) {
         setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation", 1);

@@ -4,6 +4,6 @@
 include $(top_srcdir)/test/suite.am
 
 suitedir           = $(testdir)/install
-dist_suite_SCRIPTS = test_configure.sh test_install.sh test_runner.sh \
-                     test_setup.sh
+dist_suite_SCRIPTS = test_configure.sh test_install.sh test_own_ucx.sh \
+                     test_runner.sh test_setup.sh
 EXTRA_DIST         = installed.sh try-heat

@@ -22,7 +22,7 @@ all_in() {
 
 symbols --defined-only "$VKRDMA_LIBDIR/libvkrdma_mpi.so.0" >wrapped
 symbols --undefined-only "$VKRDMA_TESTDIR/mpi/test_calls" \
-    "$VKRDMA_TESTDIR/mpi/test_edges" >tested
+    "$VKRDMA_TESTDIR/mpi/test_edges" "$VKRDMA_TESTDIR/tools/unlinked" >tested
 echo '#include <mpi.h>' >header.c
 mpicc -E header.c | tr '\n' ' ' |
     grep -oE '\bMPI_[A-Za-z_]+ *\([^)]*void *\*' | sed 's/ *(.*//' |

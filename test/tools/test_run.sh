@@ -5,18 +5,12 @@
 . "$VKRDMA_TESTDIR/tools/expect.sh"
 
 libdir=${VKRDMA_LIBDIR#"$VKRDMA_PREFIX"/}
-module=("$VKRDMA_LIBDIR"/vkrdma/ucx-*/libuct_vkrdma.so.0)
 
-# fake_prefix DIR SERIES...: the launcher, and a harmless library as each module.
-fake_prefix() {
-    local prefix=$1 series
-    mkdir -p "$prefix/bin" "$prefix/$libdir/vkrdma"
-    cp "$VKRDMA_PREFIX/bin/vkrdma-run" "$prefix/bin"
-    for series in "${@:2}"; do
-        mkdir "$prefix/$libdir/vkrdma/ucx-$series"
-        cp "$VKRDMA_TESTDIR/tools/bad_send.so" \
-            "$prefix/$libdir/vkrdma/ucx-$series/${module[0]##*/}"
-    done
+# copy_prefix DIR: the launcher and the libraries.
+copy_prefix() {
+    mkdir -p "$1/bin" "$1/$libdir"
+    cp "$VKRDMA_PREFIX/bin/vkrdma-run" "$1/bin"
+    cp -a "$VKRDMA_LIBDIR"/libvkrdma* "$VKRDMA_LIBDIR/vkrdma" "$1/$libdir"
 }
 
 keeps_arguments() {
@@ -38,21 +32,10 @@ nests() {
 
 runs_from_spaces() {
     local prefix="$PWD/a [b] c"
-    mkdir -p "$prefix/bin" "$prefix/$libdir"
-    cp "$VKRDMA_PREFIX/bin/vkrdma-run" "$prefix/bin"
-    cp -a "$VKRDMA_LIBDIR"/libvkrdma* "$VKRDMA_LIBDIR/vkrdma" "$prefix/$libdir"
+    copy_prefix "$prefix"
     ln -s "$prefix/bin/vkrdma-run" link
     ./link ucx_info -d >devices 2>&1 && grep 'Transport: vk_rdma' devices &&
         ! grep 'cannot be preloaded' devices
-}
-
-# follows_ucx VERSION PATTERN: with several modules, ucx_info decides.
-follows_ucx() {
-    mkdir -p "ucx-$1"
-    printf '#!/bin/sh\necho "# Library version: %s"\n' "$1" >"ucx-$1/ucx_info"
-    chmod +x "ucx-$1/ucx_info"
-    PATH=$PWD/ucx-$1:$PATH expect "$2" "$3" -- \
-        several/bin/vkrdma-run sh -c 'env | grep -E "^(LD_PRE|UCX_PLUGIN)"'
 }
 
 lists_transport() {
@@ -93,28 +76,27 @@ tap_check "--cuda extends a negation" cuda_gives ^tcp ^tcp,cuda
 tap_check "--cuda shortens a list" \
     cuda_gives 'cuda,sm,\cuda_ipc,vk_rdma,gdr_copy,cuda_copy' sm,vk_rdma
 
-fake_prefix several 1.18 1.22
-fake_prefix one 1.22
-mkdir "one/$libdir/vkrdma/ucx-1.18"
-fake_prefix empty
-fake_prefix co:lon 1.18
-tap_check "UCX 1.18 gets a preloaded module" \
-    follows_ucx 1.18.1 0 'LD_PRELOAD=.*libuct_vkrdma.so.0'
-tap_check "UCX 1.22 gets a plugin path" \
-    follows_ucx 1.22.0 0 'UCX_PLUGIN_PATH=.*/ucx-1.22$'
-tap_check "a UCX with no module is refused" \
-    follows_ucx 1.20.1 125 'no module for UCX 1.20'
-tap_check "--ucx chooses the module" expect 0 '/ucx-1.22$' -- \
-    several/bin/vkrdma-run --ucx=1.22.0 printenv UCX_PLUGIN_PATH
+series=$(ucx_info -v | sed -n 's/^# Library version: \([0-9]*\.[0-9]*\).*/\1/p')
+copy_prefix several
+mkdir "several/$libdir/vkrdma/ucx-1.0" "several/$libdir/vkrdma/ucx-9.9"
+copy_prefix other
+mv "other/$libdir/vkrdma/ucx-$series" "other/$libdir/vkrdma/ucx-1.0"
+copy_prefix co:lon
+mkdir -p empty/bin "empty/$libdir"
+cp "$VKRDMA_PREFIX/bin/vkrdma-run" empty/bin
+tap_check "the program's UCX chooses among modules" \
+    expect 0 'Transport: vk_rdma' -- several/bin/vkrdma-run ucx_info -d
+tap_check "a UCX with no module is refused by name" \
+    expect 125 "no module for UCX $series in .* against the UCX in /" -- \
+    other/bin/vkrdma-run ucx_info -d
+tap_check "a program without UCX needs no module" other/bin/vkrdma-run true
+tap_check "--ucx chooses the module" expect 0 'Transport: vk_rdma' -- \
+    other/bin/vkrdma-run --ucx=1.0.3 ucx_info -d
 for version in '' 1 1.18x ../1.18; do
     tap_check "--ucx=$version is refused" expect 125 'not a version' -- \
         vkrdma-run --ucx="$version" true
 done
-tap_check "the directory of a removed module does not count" \
-    expect 0 '/ucx-1.22$' -- one/bin/vkrdma-run printenv UCX_PLUGIN_PATH
-tap_check "several modules and no ucx_info is refused" expect 125 'give --ucx' -- \
-    env PATH=/nonexistent several/bin/vkrdma-run true
-tap_check "no module is refused" expect 125 'no UCX module' -- \
+tap_check "an incomplete installation is refused" expect 125 'not installed' -- \
     empty/bin/vkrdma-run true
 tap_check "a colon in the prefix is refused" expect 125 'search path' -- \
     co:lon/bin/vkrdma-run true

@@ -18,10 +18,18 @@ _UCS_ERR_UNSUPPORTED = -22
 
 
 def _load() -> ctypes.CDLL:
-    """Prefer the library that this module was installed with."""
+    """Prefer the library that this module was installed with.
+
+    In the global scope it serves an MPI that is imported later, with no launcher.
+    """
     beside = Path(__file__).resolve().parent / ".." / ".." / ".." / _SONAME
+    wrappers = beside.with_name("libvkrdma_mpi.so.0")
     try:
-        return ctypes.CDLL(str(beside) if beside.exists() else _SONAME)
+        if wrappers.exists():
+            ctypes.CDLL(str(wrappers), ctypes.RTLD_GLOBAL)
+        return ctypes.CDLL(
+            str(beside) if beside.exists() else _SONAME, ctypes.RTLD_GLOBAL
+        )
     except OSError as error:
         raise ImportError(
             f"vk_rdma: cannot load {_SONAME} ({error}): run Python under vkrdma-run"

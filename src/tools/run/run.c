@@ -1,25 +1,22 @@
 /*
  * vkrdma-run: starts a program with the plugin loaded into UCX and Open MPI.
- * It links no UCX library, since the program's own decides which module fits.
+ * It preloads libvkrdma_ucx, which does the rest from within the program.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "env.h"
+#include "own_ucx.h"
+#include "preload/env.h"
+#include "preload/start.h"
 
-#include <dirent.h>
 #include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* The exit statuses of env(1) */
@@ -27,9 +24,8 @@
 #define RUN_EXIT_CANNOT_RUN 126
 #define RUN_EXIT_NOT_FOUND  127
 
-#define RUN_MODULE       "libuct_vkrdma.so.0"
-#define RUN_SERIES_MAX   24
-#define RUN_PLUGIN_SINCE "1.22" /* The first UCX with UCX_PLUGIN_PATH */
+#define RUN_LIBRARY    "libvkrdma_ucx.so.0"
+#define RUN_SERIES_MAX 24
 
 static const char run_usage[] =
         "Usage: vkrdma-run [OPTION...] PROGRAM [ARGUMENT...]\n"
@@ -42,8 +38,8 @@ static const char run_usage[] =
         "cuda_ipc\n"
         "               and gdr_copy\n"
         "  --ucx=X.Y    use the module for this UCX version (default: the "
-        "only\n"
-        "               one installed, or the version of ucx_info on PATH)\n"
+        "one\n"
+        "               that PROGRAM has)\n"
         "  -h, --help   print this text\n"
         "  --version    print the version\n";
 
@@ -90,103 +86,12 @@ static int run_parse_series(const char *version, char *series)
     int end = 0;
 
     if ((sscanf(version, "%7[0-9].%7[0-9]%n", major, minor, &end) != 2) ||
-        (strchr(".\n", version[end]) == NULL)) {
+        ((version[end] != '.') && (version[end] != '\0'))) {
         return 0;
     }
 
     snprintf(series, RUN_SERIES_MAX, "%s.%s", major, minor);
     return 1;
-}
-
-static int run_has_module(const char *libdir, const char *series)
-{
-    char *name = env_format("vkrdma/ucx-%s/" RUN_MODULE, series);
-    int found  = run_exists(libdir, name);
-
-    free(name);
-    return found;
-}
-
-/* Count the installed modules, and name the series of one. */
-static unsigned run_list_series(const char *libdir, char *series)
-{
-    static const char prefix[] = "ucx-";
-    DIR *dir                   = opendir(run_path(libdir, "vkrdma"));
-    const struct dirent *entry;
-    const char *version;
-    unsigned count = 0;
-
-    if (dir == NULL) {
-        return 0;
-    }
-
-    while ((entry = readdir(dir)) != NULL) {
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0) {
-            version = entry->d_name + strlen(prefix);
-            count += run_has_module(libdir, version) &&
-                     run_parse_series(version, series);
-        }
-    }
-
-    closedir(dir);
-    return count;
-}
-
-/* Ask the ucx_info on PATH for its major and minor version. */
-static int run_ask_series(char *series)
-{
-    static const char prefix[] = "# Library version: ";
-    char *argv[]               = {"ucx_info", "-v", NULL};
-    posix_spawn_file_actions_t actions;
-    int found = 0;
-    char line[256];
-    FILE *output;
-    int fds[2];
-    pid_t pid;
-    int error;
-
-    if ((pipe2(fds, O_CLOEXEC) != 0) ||
-        ((output = fdopen(fds[0], "r")) == NULL)) {
-        err(RUN_EXIT_FAILED, "cannot make a pipe");
-    }
-
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fds[1], STDOUT_FILENO);
-    error = posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(fds[1]);
-
-    while (fgets(line, sizeof(line), output) != NULL) {
-        if (strncmp(line, prefix, strlen(prefix)) == 0) {
-            found = run_parse_series(line + strlen(prefix), series);
-        }
-    }
-
-    fclose(output);
-    if (error == 0) {
-        waitpid(pid, NULL, 0);
-    }
-
-    return found;
-}
-
-/* With one module there is nothing to ask: it checks the version itself. */
-static void run_choose_series(const char *libdir, char *series)
-{
-    unsigned count = run_list_series(libdir, series);
-
-    if (count == 0) {
-        errx(RUN_EXIT_FAILED,
-             "no UCX module is installed in %s/vkrdma: run 'make install'",
-             libdir);
-    }
-
-    if ((count > 1) && !run_ask_series(series)) {
-        errx(RUN_EXIT_FAILED,
-             "%s/vkrdma has modules for several versions of UCX, and no "
-             "ucx_info on PATH tells which is in use: give --ucx=X.Y",
-             libdir);
-    }
 }
 
 static void run_preload(const char *dir, const char *name)
@@ -204,25 +109,17 @@ static void run_preload(const char *dir, const char *name)
     }
 }
 
-static void run_load_module(const char *libdir, const char *series)
+/* The other UCX's libucs is as good for libvkrdma, and the only one for that
+ * UCX's libucp. */
+static void run_keep_own_ucx(const char *program)
 {
-    char *dir = env_format("%s/vkrdma/ucx-%s", libdir, series);
+    char *dir = own_ucx_directory(program);
 
-    if (!run_has_module(libdir, series)) {
-        errx(RUN_EXIT_FAILED,
-             "there is no module for UCX %s in %s/vkrdma: build vk_rdma "
-             "against that UCX and install it in the same prefix",
-             series, libdir);
+    if (dir != NULL) {
+        run_preload(dir, "libucs.so.0");
+        run_preload(dir, "libucm.so.0");
+        free(dir);
     }
-
-    if (strverscmp(series, RUN_PLUGIN_SINCE) >= 0) {
-        env_append("UCX_PLUGIN_PATH", ":", dir);
-    } else {
-        run_preload(dir, RUN_MODULE);
-        run_preload(dir, "libucx_perftest_vkrdma.so.0");
-    }
-
-    free(dir);
 }
 
 /* Without the plugin UCX takes a Vulkan address for host memory and crashes. */
@@ -264,64 +161,6 @@ static void run_take_cuda(void)
     } else if (!env_list_has(tls + 1, ",", "cuda")) {
         env_append("UCX_TLS", ",", "cuda");
     }
-}
-
-/* A type that cannot be borrowed is left out, so that the plugin reports it, by
- * its own variable, and not UCX by one that the user has never set. */
-static void run_register_whole_allocations(void)
-{
-    static const char *const types[] = {"ze-device", "rocm", "rdma"};
-    const char *name                 = "UCX_MEMTYPE_REG_WHOLE_ALLOC_TYPES";
-    const char *borrowed = env_get("UCX_VK_RDMA_MEM_TYPE", "ze-device");
-    size_t i;
-
-    env_set_default(name, "cuda"); /* UCX's own default */
-    for (i = 0; i < sizeof(types) / sizeof(*types); ++i) {
-        if (strcasecmp(borrowed, types[i]) == 0) {
-            env_append(name, ",", types[i]);
-        }
-    }
-}
-
-static void run_select_accelerator(const char *dir)
-{
-    const char *name = "OMPI_MCA_mca_base_component_path";
-
-    /* The variable replaces Open MPI's default path, so repeat that */
-    env_set_default(name, "SYSTEM_DEFAULT:USER_DEFAULT");
-    env_prepend(name, ":", dir);
-    env_set_default("OMPI_MCA_accelerator", "vkrdma,null");
-}
-
-/* HCOLL and UCC touch a Vulkan address with the CPU, and HPC-X has them on. The
- * wrappers give them host copies, so they can stay on in a job of several
- * programs: a rank that had them on alone would hang in MPI_Init. */
-static void run_turn_off_collectives(int has_wrappers)
-{
-    if (!has_wrappers || (strcmp(env_get("OMPI_NUM_APP_CTX", "1"), "1") == 0)) {
-        env_set_default("OMPI_MCA_coll_hcoll_enable", "0");
-        env_set_default("OMPI_MCA_coll_ucc_enable", "0");
-    }
-}
-
-static void run_configure_mpi(const char *libdir)
-{
-    char *dir        = env_format("%s/vkrdma/openmpi", libdir);
-    int has_wrappers = run_exists(dir, "mca_accelerator_vkrdma.so");
-
-    env_set_default("OMPI_MCA_pml", "ucx");
-    env_set_default("OMPI_MCA_osc", "ucx");
-    /* Open MPI otherwise takes UCX only beside a Mellanox NIC */
-    env_set_default("OMPI_MCA_pml_ucx_tls", "any");
-    env_set_default("OMPI_MCA_pml_ucx_devices", "any");
-
-    run_turn_off_collectives(has_wrappers);
-    if (has_wrappers) {
-        run_select_accelerator(dir);
-    }
-
-    run_preload(libdir, "libvkrdma_mpi.so.0");
-    free(dir);
 }
 
 /* Returns the program's arguments. */
@@ -374,14 +213,20 @@ int main(int argc, char **argv)
 
     run_check_transports();
     run_find_libdir(libdir);
-    if (*series == '\0') {
-        run_choose_series(libdir, series);
+    if (!run_exists(libdir, RUN_LIBRARY)) {
+        errx(RUN_EXIT_FAILED, "%s is not installed in %s: run 'make install'",
+             RUN_LIBRARY, libdir);
     }
 
-    run_preload(libdir, "libvkrdma_ucx.so.0");
-    run_load_module(libdir, series);
-    run_register_whole_allocations();
-    run_configure_mpi(libdir);
+    if (*series != '\0') {
+        env_set(VKRDMA_START_VARIABLE, series);
+    } else if (strcmp(env_get(VKRDMA_START_VARIABLE, ""), "none") == 0) {
+        unsetenv(VKRDMA_START_VARIABLE);
+    }
+
+    run_preload(libdir, RUN_LIBRARY);
+    run_preload(libdir, "libvkrdma_mpi.so.0");
+    run_keep_own_ucx(command[0]);
     if (cuda) {
         run_take_cuda();
     }

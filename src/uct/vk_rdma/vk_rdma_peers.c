@@ -6,7 +6,7 @@
 
 #include "vk_rdma_peers.h"
 
-#include "core/base.h"
+#include "core/tls.h"
 
 #include <ucs/datastruct/khash.h>
 
@@ -140,11 +140,16 @@ static void uct_vk_rdma_peers_warn(void)
 {
     static atomic_int warned;
 
-    if (!warned && !atomic_exchange(&warned, 1)) {
-        vkrdma_warn(
-                "a peer runs without the plugin, so this process stages its "
-                "GPU messages in small pieces: start every process with "
-                "vkrdma-run");
+    if (warned || atomic_exchange(&warned, 1)) {
+        return;
+    } else if (vkrdma_tls_allows("vk_rdma", "vk_rdma")) {
+        vkrdma_warn("a peer runs without the plugin, so this process stages "
+                    "its GPU messages in small pieces: start every process "
+                    "with vkrdma-run");
+    } else {
+        vkrdma_warn("UCX's TLS, in ucx.conf or UCX_TLS, leaves the plugin out, "
+                    "so GPU messages are staged and other calls crash: add "
+                    "vk_rdma there");
     }
 }
 

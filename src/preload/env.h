@@ -4,8 +4,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef VKRDMA_TOOLS_ENV_H_
-#define VKRDMA_TOOLS_ENV_H_
+#ifndef VKRDMA_PRELOAD_ENV_H_
+#define VKRDMA_PRELOAD_ENV_H_
 
 /* Format a string, for the caller to free. */
 char *env_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,0 +1,146 @@
+/*
+ * Starts the children of MPI_Comm_spawn under vkrdma-run. Open MPI hands them
+ * its own settings, but neither LD_PRELOAD nor those of UCX.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "hooks.h"
+#include "preload/env.h"
+#include "preload/next.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define VKRDMA_MPI_NEXT(_name) \
+    ((__typeof__(_name) *)vkrdma_preload_next(#_name))
+
+/* The launcher's path for the caller to free; NULL on a rank other than the
+ * root, whose commands are not read, and where no launcher is installed. */
+static char *vkrdma_mpi_spawn_launcher(MPI_Comm comm, int root)
+{
+    char *library, *launcher;
+    Dl_info info;
+    int rank;
+
+    if ((VKRDMA_MPI_NEXT(PMPI_Comm_rank)(comm, &rank) != MPI_SUCCESS) ||
+        (rank != root) || !dladdr(vkrdma_mpi_spawn_launcher, &info) ||
+        ((library = realpath(info.dli_fname, NULL)) == NULL)) {
+        return NULL;
+    }
+
+    launcher = env_format("%s/" VKRDMA_LIB_TO_BIN "/vkrdma-run",
+                          dirname(library));
+    free(library);
+    if (access(launcher, X_OK) != 0) {
+        free(launcher);
+        return NULL;
+    }
+    return launcher;
+}
+
+/* The launcher's arguments, or NULL. The second is the caller's to free too. */
+static char **vkrdma_mpi_spawn_arguments(const char *command, char **argv)
+{
+    int cuda     = (strcmp(env_get("UCX_VK_RDMA_CUDA", ""), "on") == 0);
+    size_t count = 0;
+    char **list;
+
+    while ((argv != NULL) && (argv[count] != NULL)) {
+        ++count;
+    }
+
+    list = calloc(count + 3, sizeof(*list));
+    if (list == NULL) {
+        return NULL;
+    }
+
+    /* Open MPI also looks in the working directory, and the launcher does not.
+     */
+    list[0] = cuda ? "--cuda" : "--";
+    list[1] = env_format("%s%s",
+                         (!strchr(command, '/') && !access(command, X_OK)) ?
+                                 "./" :
+                                 "",
+                         command);
+    for (size_t i = 0; i < count; ++i) {
+        list[2 + i] = argv[i];
+    }
+    return list;
+}
+
+static void vkrdma_mpi_spawn_free(char **arguments)
+{
+    if (arguments != NULL) {
+        free(arguments[1]);
+        free(arguments);
+    }
+}
+
+VKRDMA_MPI_EXPORT int PMPI_Comm_spawn(const char *command, char **argv,
+                                      int maxprocs, MPI_Info info, int root,
+                                      MPI_Comm comm, MPI_Comm *intercomm,
+                                      int array_of_errcodes[])
+{
+    char *launcher   = vkrdma_mpi_spawn_launcher(comm, root);
+    char **arguments = ((launcher != NULL) && (command != NULL)) ?
+                               vkrdma_mpi_spawn_arguments(command, argv) :
+                               NULL;
+    int result;
+
+    result = VKRDMA_MPI_NEXT(PMPI_Comm_spawn)(arguments ? launcher : command,
+                                              arguments ? arguments : argv,
+                                              maxprocs, info, root, comm,
+                                              intercomm, array_of_errcodes);
+    vkrdma_mpi_spawn_free(arguments);
+    free(launcher);
+    return result;
+}
+
+VKRDMA_MPI_EXPORT int
+PMPI_Comm_spawn_multiple(int count, char *array_of_commands[],
+                         char **array_of_argv[], const int array_of_maxprocs[],
+                         const MPI_Info array_of_info[], int root,
+                         MPI_Comm comm, MPI_Comm *intercomm,
+                         int array_of_errcodes[])
+{
+    char *launcher = vkrdma_mpi_spawn_launcher(comm, root);
+    int ready      = (launcher != NULL) && (count > 0) &&
+                (array_of_commands != NULL);
+    char **commands   = ready ? calloc(count, sizeof(*commands)) : NULL;
+    char ***arguments = ready ? calloc(count, sizeof(*arguments)) : NULL;
+    int result;
+
+    ready = (commands != NULL) && (arguments != NULL);
+    for (int i = 0; ready && (i < count); ++i) {
+        commands[i] = launcher;
+        if (array_of_commands[i] != NULL) {
+            arguments[i] = vkrdma_mpi_spawn_arguments(array_of_commands[i],
+                                                      (array_of_argv != NULL) ?
+                                                              array_of_argv[i] :
+                                                              NULL);
+        }
+        ready = (arguments[i] != NULL);
+    }
+
+    result = VKRDMA_MPI_NEXT(PMPI_Comm_spawn_multiple)(
+            count, ready ? commands : array_of_commands,
+            ready ? arguments : array_of_argv, array_of_maxprocs, array_of_info,
+            root, comm, intercomm, array_of_errcodes);
+
+    for (int i = 0; (arguments != NULL) && (i < count); ++i) {
+        vkrdma_mpi_spawn_free(arguments[i]);
+    }
+    free(arguments);
+    free(commands);
+    free(launcher);
+    return result;
+}
+
+VKRDMA_MPI_EXPORT __typeof__(PMPI_Comm_spawn) MPI_Comm_spawn
+        __attribute__((alias("PMPI_Comm_spawn")));
+VKRDMA_MPI_EXPORT __typeof__(PMPI_Comm_spawn_multiple) MPI_Comm_spawn_multiple
+        __attribute__((alias("PMPI_Comm_spawn_multiple")));
