@@ -94,6 +94,46 @@ static void a_bad_range_is_refused_beside_an_amd_gpu(void)
     test_transfer(TEST_OP_TAG, good, theirs);
 }
 
+/* The program's mistake. Two of these buffers fill a block. */
+static void a_put_to_a_freed_buffer_reaches_no_later_one(void)
+{
+    test_range_t src = test_whole(test_alloc(&efa, &test_memory_host, LENGTH));
+    test_buffer_t *neighbour = test_alloc(&amd, &test_memory_vulkan, TEST_MIB);
+    test_buffer_t *freed     = test_alloc(&amd, &test_memory_vulkan, TEST_MIB);
+    test_key_t key           = test_key_pack(test_range(freed, 0, LENGTH));
+    test_range_t later[2];
+
+    test_free(freed);
+    for (size_t i = 0; i < TEST_COUNT(later); ++i) {
+        later[i] = test_whole(test_alloc(&amd, &test_memory_vulkan, TEST_MIB));
+        test_fill(later[i], i);
+    }
+
+    test_fill(src, 7);
+    test_ok(test_wait(test_rma(TEST_OP_PUT, src, &key)));
+    for (size_t i = 0; i < TEST_COUNT(later); ++i) {
+        test_verify(later[i], i);
+    }
+    test_key_release(&key);
+    test_free(neighbour);
+}
+
+static void a_refusal_does_not_outlast_its_cause(void)
+{
+    test_buffer_t *buffer;
+
+    setenv("NIC_DOUBLE_REFUSE_SIZE", "0x200000", 1);
+    buffer = test_alloc(NULL, &test_memory_vulkan, 5000);
+    test_expect_route(buffer, VKRDMA_ROUTE_STAGED);
+    test_free(buffer);
+
+    unsetenv("NIC_DOUBLE_REFUSE_SIZE");
+    test_expect_route(test_alloc(NULL, &test_memory_vulkan, 5000),
+                      VKRDMA_ROUTE_VULKAN_DMABUF);
+}
+
 TEST_MAIN(TEST_CASE(a_nonblocking_mapping_is_direct),
           TEST_CASE(efa_takes_gpu_memory),
+          TEST_CASE(a_put_to_a_freed_buffer_reaches_no_later_one),
+          TEST_CASE_IN(a_refusal_does_not_outlast_its_cause, amd),
           TEST_CASE(a_bad_range_is_refused_beside_an_amd_gpu))

@@ -2,7 +2,7 @@
  * Fitting UCX's ib domains to the memory of this module. UCP gives a provider
  * of dma-bufs no say in which types a NIC takes, in the flags of a
  * registration, or in which NIC gets which fd. So each ib domain gets a copy of
- * its table of operations, in which "query" and "mem_reg" come here first.
+ * its table of operations, in which queries and registrations come here first.
  * Other memory is passed on untouched.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -17,10 +17,13 @@
 #include "vk_rdma_topo.h"
 #include "vk_rdma_types.h"
 
+#include <ucs/datastruct/khash.h>
 #include <ucs/sys/sock.h>
 
 #include <stdlib.h>
 #include <string.h>
+
+KHASH_MAP_INIT_INT64(uct_vk_rdma_ib_held, vkrdma_region_t *)
 
 typedef struct uct_vk_rdma_ib {
     uct_md_ops_t super;
@@ -32,6 +35,10 @@ typedef struct uct_vk_rdma_ib {
 static ucs_status_t (*uct_vk_rdma_ib_own_open)(uct_component_t *, const char *,
                                                const uct_md_config_t *,
                                                uct_md_h *);
+
+/* The regions that registrations hold, by their handles */
+static pthread_mutex_t uct_vk_rdma_ib_lock = PTHREAD_MUTEX_INITIALIZER;
+static khash_t(uct_vk_rdma_ib_held) uct_vk_rdma_ib_held;
 
 static uct_vk_rdma_ib_t *uct_vk_rdma_ib_of(uct_md_h md)
 {
@@ -177,6 +184,47 @@ static vkrdma_region_t *uct_vk_rdma_ib_routed_region(const void *address)
     return region;
 }
 
+/* A NIC's key works until it is deregistered, which for a freed buffer UCP does
+ * only later. Until then the buffer's room in its block must not be given out
+ * again. If it cannot be noted, it stays taken for good. */
+static void uct_vk_rdma_ib_hold(uct_mem_h memh, vkrdma_region_t *region)
+{
+    khiter_t iter;
+    int result;
+
+    pthread_mutex_lock(&uct_vk_rdma_ib_lock);
+    iter = kh_put(uct_vk_rdma_ib_held, &uct_vk_rdma_ib_held, (uintptr_t)memh,
+                  &result);
+    if (result != UCS_KH_PUT_FAILED) {
+        kh_value(&uct_vk_rdma_ib_held, iter) = region;
+    }
+    pthread_mutex_unlock(&uct_vk_rdma_ib_lock);
+}
+
+static ucs_status_t
+uct_vk_rdma_ib_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
+{
+    vkrdma_region_t *region = NULL;
+    ucs_status_t status;
+    khiter_t iter;
+
+    /* First, since the handle's address is free for reuse afterwards */
+    pthread_mutex_lock(&uct_vk_rdma_ib_lock);
+    iter = kh_get(uct_vk_rdma_ib_held, &uct_vk_rdma_ib_held,
+                  (uintptr_t)params->memh);
+    if (iter != kh_end(&uct_vk_rdma_ib_held)) {
+        region = kh_value(&uct_vk_rdma_ib_held, iter);
+        kh_del(uct_vk_rdma_ib_held, &uct_vk_rdma_ib_held, iter);
+    }
+    pthread_mutex_unlock(&uct_vk_rdma_ib_lock);
+
+    status = uct_vk_rdma_ib_of(md)->own->mem_dereg(md, params);
+    if (region != NULL) {
+        vkrdma_region_put(region);
+    }
+    return status;
+}
+
 static ucs_status_t
 uct_vk_rdma_ib_mem_reg(uct_md_h md, void *address, size_t length,
                        const uct_md_mem_reg_params_t *params, uct_mem_h *memh_p)
@@ -191,7 +239,11 @@ uct_vk_rdma_ib_mem_reg(uct_md_h md, void *address, size_t length,
 
     status = uct_vk_rdma_ib_reg_region(md, region, address, length, *params,
                                        memh_p);
-    vkrdma_region_put(region);
+    if ((status == UCS_OK) && (region->room.slab != NULL)) {
+        uct_vk_rdma_ib_hold(*memh_p, region);
+    } else {
+        vkrdma_region_put(region);
+    }
     return status;
 }
 
@@ -241,14 +293,15 @@ uct_vk_rdma_ib_open(uct_component_t *component, const char *md_name,
     }
 
     memcpy(ib->name, md_name, name_size);
-    ib->lacks_fds     = uct_vk_rdma_ib_lacks_fds(md, ib);
-    ib->own           = md->ops;
-    ib->super         = *md->ops;
-    ib->super.query   = uct_vk_rdma_ib_query;
-    ib->super.mem_reg = uct_vk_rdma_ib_mem_reg;
-    ib->super.close   = uct_vk_rdma_ib_close;
-    md->ops           = &ib->super;
-    *md_p             = md;
+    ib->lacks_fds       = uct_vk_rdma_ib_lacks_fds(md, ib);
+    ib->own             = md->ops;
+    ib->super           = *md->ops;
+    ib->super.query     = uct_vk_rdma_ib_query;
+    ib->super.mem_reg   = uct_vk_rdma_ib_mem_reg;
+    ib->super.mem_dereg = uct_vk_rdma_ib_mem_dereg;
+    ib->super.close     = uct_vk_rdma_ib_close;
+    md->ops             = &ib->super;
+    *md_p               = md;
     return UCS_OK;
 }
 

@@ -334,10 +334,11 @@ ucs_status_t vkrdma_heap_take(vkrdma_gpu_t *gpu, uint64_t routes, size_t length,
 
 /* One empty slab is kept, or a buffer that comes and goes would have a block
  * allocated, and imported by the peers, each time. But not a large one for a
- * class that has shrunk. */
+ * class that has shrunk, nor one that a NIC has refused, perhaps only for now.
+ */
 static int vkrdma_slab_is_worth_keeping(const vkrdma_slab_t *slab)
 {
-    return (slab->count > 1) &&
+    return (slab->count > 1) && !slab->block->nic.hidden &&
            (((slab->count * slab->place_size) <= VKRDMA_SLAB_MIN) ||
             (slab->count <= slab->class->used));
 }
