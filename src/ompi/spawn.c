@@ -42,7 +42,7 @@ static char *vkrdma_mpi_spawn_launcher(MPI_Comm comm, int root)
     return launcher;
 }
 
-/* The launcher's arguments, or NULL. The second is the caller's to free too. */
+/* The launcher's arguments for the caller to free, or NULL. */
 static char **vkrdma_mpi_spawn_arguments(const char *command, char **argv)
 {
     int cuda     = (strcmp(env_get("UCX_VK_RDMA_CUDA", ""), "on") == 0);
@@ -58,26 +58,12 @@ static char **vkrdma_mpi_spawn_arguments(const char *command, char **argv)
         return NULL;
     }
 
-    /* Open MPI also looks in the working directory, and the launcher does not.
-     */
     list[0] = cuda ? "--cuda" : "--";
-    list[1] = env_format("%s%s",
-                         (!strchr(command, '/') && !access(command, X_OK)) ?
-                                 "./" :
-                                 "",
-                         command);
+    list[1] = (char *)command;
     for (size_t i = 0; i < count; ++i) {
         list[2 + i] = argv[i];
     }
     return list;
-}
-
-static void vkrdma_mpi_spawn_free(char **arguments)
-{
-    if (arguments != NULL) {
-        free(arguments[1]);
-        free(arguments);
-    }
 }
 
 VKRDMA_MPI_EXPORT int PMPI_Comm_spawn(const char *command, char **argv,
@@ -95,7 +81,7 @@ VKRDMA_MPI_EXPORT int PMPI_Comm_spawn(const char *command, char **argv,
                                               arguments ? arguments : argv,
                                               maxprocs, info, root, comm,
                                               intercomm, array_of_errcodes);
-    vkrdma_mpi_spawn_free(arguments);
+    free(arguments);
     free(launcher);
     return result;
 }
@@ -132,7 +118,7 @@ PMPI_Comm_spawn_multiple(int count, char *array_of_commands[],
             root, comm, intercomm, array_of_errcodes);
 
     for (int i = 0; (arguments != NULL) && (i < count); ++i) {
-        vkrdma_mpi_spawn_free(arguments[i]);
+        free(arguments[i]);
     }
     free(arguments);
     free(commands);

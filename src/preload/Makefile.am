@@ -4,6 +4,9 @@
 
 AM_CPPFLAGS = $(BASE_CPPFLAGS)
 AM_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
+if HAVE_MPI
+AM_CPPFLAGS += -DVKRDMA_START_MPI='"libmpi.so.40"'
+endif
 
 noinst_LTLIBRARIES    = libpreload.la
 libpreload_la_SOURCES = env.c env.h next.c next.h

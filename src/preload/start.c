@@ -24,6 +24,10 @@
 
 #define VKRDMA_START_FAILED 125 /* As vkrdma-run */
 
+#ifndef VKRDMA_START_MPI
+#define VKRDMA_START_MPI NULL /* Any that is in the global scope */
+#endif
+
 static char vkrdma_start_libdir[PATH_MAX];
 static int vkrdma_start_is_late;
 
@@ -110,7 +114,7 @@ void vkrdma_start_module(void)
 
 static int vkrdma_start_has_begun(void)
 {
-    int (*initialized)(int *) = vkrdma_start_find("libmpi.so.40",
+    int (*initialized)(int *) = vkrdma_start_find(VKRDMA_START_MPI,
                                                   "MPI_Initialized");
     __typeof__(ucs_vfs_path_get_info) *get_info =
             vkrdma_start_find("libucs.so.0", "ucs_vfs_path_get_info");

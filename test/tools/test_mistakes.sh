@@ -79,6 +79,13 @@ for call in spawn spawn-multiple; do
         mpirun -n 1 vkrdma-run unlinked "$library" "$call"
 done
 
+# It spawns itself by a bare name that is not on PATH.
+ln -s "$(type -P unlinked)" here
+# shellcheck disable=SC2016  # the inner shell expands it
+mpi_check "a child is found in the working directory" unlinked \
+    expect 0 'child has the sum' -- mpirun -n 1 vkrdma-run \
+    bash -c 'exec -a here ./here "$@"' bash "$library" spawn
+
 if as_new_user true 2>/dev/null; then
     mpi_check "four ranks start at once on a new machine" vkrdma-heat \
         four_ranks_start_at_once

@@ -236,6 +236,11 @@ int main(int argc, char **argv)
     }
 
     execvp(command[0], command);
+
+    /* Open MPI also looks for a spawned program in its working directory. */
+    if ((errno == ENOENT) && (getenv("OMPI_PARENT_PORT") != NULL)) {
+        execv(command[0], command);
+    }
     err((errno == ENOENT) ? RUN_EXIT_NOT_FOUND : RUN_EXIT_CANNOT_RUN,
         "cannot run '%s'", command[0]);
 }
