@@ -71,6 +71,9 @@ int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load);
 int vkrdma_mpi_call_end(vkrdma_mpi_call_t *call, int result,
                         const MPI_Status *status);
 
+/* After such a call: raise a failed put or get that UCP has not reported. */
+int vkrdma_mpi_close_check(const vkrdma_mpi_site_t *site, int result);
+
 /* Leave a call that MPI has begun to a call that closes its object. */
 int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target);
 
@@ -80,6 +83,9 @@ int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target);
 uint64_t vkrdma_mpi_close_begin(void);
 int vkrdma_mpi_close_end(const void *object, int target, uint64_t serial,
                          int result);
+
+/* After such a call: raise a failed put or get that UCP has not reported. */
+int vkrdma_mpi_close_check(const vkrdma_mpi_site_t *site, int result);
 
 /* Leave a call that MPI has begun to its request; in request.c. */
 int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,

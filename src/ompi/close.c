@@ -6,10 +6,12 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "core/job.h"
 #include "pending.h"
 
 static pthread_mutex_t vkrdma_mpi_close_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(uint64_t) vkrdma_mpi_held_serial;
+static int vkrdma_mpi_close_keyval; /* The failures that a window knows of */
 static atomic_size_t vkrdma_mpi_held_count; /* Until it has been stored */
 
 int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target)
@@ -59,4 +61,36 @@ int vkrdma_mpi_close_end(const void *object, int target, uint64_t serial,
 
     /* Without the lock, since an error handler may call MPI */
     return vkrdma_mpi_raise_status(&site, failure);
+}
+
+static void vkrdma_mpi_close_make_keyval(void)
+{
+    PMPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN,
+                           &vkrdma_mpi_close_keyval, NULL);
+}
+
+/* A fence or an unlock_all flushes the whole worker, and UCP then reports no
+ * failure. Nothing says whose the copy was, so every window hears of it, once.
+ */
+int vkrdma_mpi_close_check(const vkrdma_mpi_site_t *site, int result)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    void *failures = (void *)(uintptr_t)vkrdma_job_late_failures, *known;
+    int found;
+
+    if (ucs_likely(failures == NULL) || (site->kind != VKRDMA_MPI_ON_WIN) ||
+        (site->object == MPI_WIN_NULL)) {
+        return result;
+    }
+
+    pthread_once(&once, vkrdma_mpi_close_make_keyval);
+    PMPI_Win_get_attr(site->object, vkrdma_mpi_close_keyval, &known, &found);
+    PMPI_Win_set_attr(site->object, vkrdma_mpi_close_keyval, failures);
+    if ((result != MPI_SUCCESS) || (found && (known == failures))) {
+        return result;
+    }
+
+    return vkrdma_mpi_raise(site, MPI_ERR_OTHER,
+                            "a copy to or from a peer's GPU memory has failed: "
+                            "read the error line before this");
 }

@@ -6,6 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "core/job.h"
 #include "handles.h"
 #include "job.h"
 #include "orphan.h"
@@ -34,6 +35,13 @@ vkrdma_mpi_hook_started(int argc, char **argv, int requested, int *provided)
     opal_finalize_register_cleanup(vkrdma_mpi_hook_ending);
 }
 
+/* The module cannot tell this of a rank that was the first to connect. */
+static void
+vkrdma_mpi_hook_ready(int argc, char **argv, int requested, int *provided)
+{
+    vkrdma_job_has_plugin = vkrdma_mpi_job_all_wrapped(MPI_COMM_WORLD);
+}
+
 VKRDMA_MPI_EXPORT ompi_hook_base_component_t mca_hook_vkrdma_component = {
         .hookm_version                = {OMPI_HOOK_BASE_VERSION_1_0_0,
                                          .mca_component_name = "vkrdma",
@@ -41,4 +49,5 @@ VKRDMA_MPI_EXPORT ompi_hook_base_component_t mca_hook_vkrdma_component = {
                                                                OMPI_MINOR_VERSION,
                                                                OMPI_RELEASE_VERSION),
                                          .mca_open_component = vkrdma_mpi_hook_open},
-        .hookm_mpi_init_top_post_opal = vkrdma_mpi_hook_started};
+        .hookm_mpi_init_top_post_opal = vkrdma_mpi_hook_started,
+        .hookm_mpi_init_bottom        = vkrdma_mpi_hook_ready};

@@ -214,10 +214,12 @@ static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
 #define FORM_close(_name, _object, _target, _params, _args, _buffers) \
     int vkrdma_mpi_##_name _params \
     { \
-        uint64_t serial = vkrdma_mpi_close_begin(); \
+        vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(_name, _object); \
+        uint64_t serial        = vkrdma_mpi_close_begin(); \
+        int result             = vkrdma_mpi_close_end(_object, _target, serial, \
+                                                      vkrdma_mpi_real._name _args); \
 \
-        return vkrdma_mpi_close_end(_object, _target, serial, \
-                                    vkrdma_mpi_real._name _args); \
+        return vkrdma_mpi_close_check(&site, result); \
     }
 
 #define FORM_custom(...)

@@ -49,6 +49,7 @@ int uct_iface_is_reachable_v2(uct_iface_h iface, const void *params);
     _each(ucs_status_ptr_t, ucp_ep_close_nbx, \
           (ucp_ep_h ep, const ucp_request_param_t *param), \
           (ep, param)) \
+    _each(void, ucp_worker_destroy, (ucp_worker_h worker), (worker)) \
     _each(int, uct_iface_is_reachable_v2, \
           (uct_iface_h iface, const void *params), \
           (iface, params))

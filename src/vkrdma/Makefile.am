@@ -49,6 +49,8 @@ libvkrdma_internal_la_SOURCES = \
 	core/handle.h \
 	core/heap.c \
 	core/heap.h \
+	core/job.c \
+	core/job.h \
 	core/lane.c \
 	core/lane.h \
 	core/memcpy.c \

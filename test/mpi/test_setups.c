@@ -6,11 +6,15 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "common/node.h"
+#include "core/job.h"
+#include "doubles/faults/faults.h"
 #include "objects.h"
 
 #include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define SIZE  TEST_MIB
 #define WORLD MPI_COMM_WORLD
@@ -53,6 +57,7 @@ static void mixed(void)
 {
     count_in_window(host);
     count_in_window((job_rank == 0) ? device : host);
+    job_check(!vkrdma_job_has_plugin);
 }
 
 /* osc/sm takes a buffer from MPI_BOTTOM for the host's. */
@@ -178,6 +183,51 @@ static void reported_remap(void)
     job_check(copy_after_remap() == 0);
 }
 
+/* The module needs that for a rank on another node which connects first. */
+static void all_ranks_vouched_for(void)
+{
+    job_check(vkrdma_job_has_plugin);
+}
+
+static void *lose_if_stalled(void *arg)
+{
+    faults_t *faults = arg;
+
+    usleep(300000);
+    faults->device_lost = faults->stalled;
+    faults->stalled     = 0;
+    return NULL;
+}
+
+/* Under the fault layer. Each rank loses its device with a get in flight, and
+ * learns of that only when the fence has begun to flush. */
+static void failed_get_in_a_fence(void)
+{
+    faults_t *faults = dlsym(dlopen(test_path("doubles/faults/fault_layer.so"),
+                                    RTLD_NOW),
+                             "faults");
+    char *result     = job_alloc(SIZE, 1);
+    pthread_t thread;
+    MPI_Win win;
+
+    MPI_Win_create(device, SIZE, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    for (int lost = 0; lost <= 1; lost++) {
+        MPI_Win_fence(0, win);
+        faults->stalled = lost;
+        job_require(pthread_create(&thread, NULL, lose_if_stalled, faults) ==
+                    0);
+        job_check(MPI_Get(result, SIZE, MPI_BYTE, !job_rank, 0, SIZE, MPI_BYTE,
+                          win) == MPI_SUCCESS);
+        job_check((MPI_Win_fence(0, win) != MPI_SUCCESS) == lost);
+        pthread_join(thread, NULL);
+    }
+
+    job_check(MPI_Win_fence(0, win) == MPI_SUCCESS);
+    MPI_Win_free(&win);
+    job_free(result, 1);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {TEST_CASE(mixed),
@@ -186,7 +236,9 @@ int main(int argc, char **argv)
                                         TEST_CASE(hcoll),
                                         TEST_CASE(freed_request_and_buffer),
                                         TEST_CASE(unreported_remap),
-                                        TEST_CASE(reported_remap)};
+                                        TEST_CASE(reported_remap),
+                                        TEST_CASE(all_ranks_vouched_for),
+                                        TEST_CASE(failed_get_in_a_fence)};
 
     /* Before Open MPI puts its memory hooks in the place of UCX's */
     device       = job_alloc(SIZE, 1);

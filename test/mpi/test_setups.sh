@@ -85,6 +85,7 @@ tap_check 'a pin that mremap() could outdate unseen is not used' \
     one unreported_remap OMPI_MCA_accelerator=null UCX_VK_RDMA_ENGINES=queue
 tap_check 'with the component, pins are kept' \
     one reported_remap UCX_VK_RDMA_ENGINES=queue
+tap_check 'the module is told that all ranks have it' one all_ranks_vouched_for
 tap_check 'a freed receive into a freed buffer ends the job' \
     lost_data_ends_the_job
 tap_check 'the launcher turns HCOLL and UCC off' the_launcher_turns_both_off

@@ -105,6 +105,71 @@ static void zero_copy_returns_when_that_peer_has_gone(void)
     test_expect_zero_copy(&moved, TEST_MIB);
 }
 
+static void connect_a_second_worker_and_destroy_it(void *address)
+{
+    ucp_worker_h worker = test_worker_create(test_ucp()->context);
+
+    test_ep_create(worker, address);
+    ucp_worker_destroy(worker);
+}
+
+static void read_address(void *address)
+{
+    test_worker_address(test_ucp()->worker, address);
+}
+
+static void and_when_its_worker_has(void)
+{
+    test_buffer_t *src = test_alloc(&bob, &test_memory_vulkan, TEST_MIB);
+    test_buffer_t *dst = test_alloc(&queue_b, &test_memory_vulkan, TEST_MIB);
+    uint8_t address[TEST_ADDRESS_MAX];
+    test_counters_t moved;
+
+    TEST_CALL(&plain, read_address, &address);
+    TEST_CALL(&queue_b, connect_a_second_worker_and_destroy_it, &address);
+    moved = test_transfer(TEST_OP_TAG, test_whole(src), test_whole(dst));
+    test_expect_zero_copy(&moved, TEST_MIB);
+}
+
+#define GREETING 99
+
+static void expect_greeting(void *request)
+{
+    *(void **)request = ucp_tag_recv_nbx(test_ucp()->worker, NULL, 0, GREETING,
+                                         UINT64_MAX, &(ucp_request_param_t){0});
+}
+
+/* A synchronous send makes UCP create the other side's endpoint. */
+static void greet(void *address)
+{
+    ucp_ep_h ep = test_ep_create(test_ucp()->worker, address);
+
+    test_ok(test_worker_wait(test_ucp()->worker,
+                             ucp_tag_send_sync_nbx(ep, NULL, 0, GREETING,
+                                                   &(ucp_request_param_t){0})));
+}
+
+static void end_greeting(void *request)
+{
+    test_ok(test_worker_wait(test_ucp()->worker, *(void **)request));
+}
+
+/* Nothing then tells whether it has the plugin, so there is no warning. */
+static void one_that_connected_first_receives_too(void)
+{
+    const matrix_t to = {&queue_b, &plain, 2 * TEST_MIB, matrix_judge_staged};
+    uint8_t address[TEST_ADDRESS_MAX];
+    void *request = NULL;
+
+    test_stop_nodes();
+    TEST_CALL(&queue_b, read_address, &address);
+    TEST_CALL(&queue_b, expect_greeting, &request);
+    TEST_CALL(&plain, greet, &address);
+    TEST_CALL(&queue_b, end_greeting, &request);
+    matrix_run(&to, 1u << TEST_OP_TAG, &test_memory_vulkan, &test_memory_host);
+    test_stop_nodes();
+}
+
 static void a_peer_with_no_driver_is_served_quietly(void)
 {
     test_stop_nodes();
@@ -154,6 +219,8 @@ TEST_MAIN(MATRIX_CASES(shared_memory),
           TEST_CASE_WITH(a_peer_without_the_plugin_is_served_with_a_warning,
                          plain_tcp),
           TEST_CASE(zero_copy_returns_when_that_peer_has_gone),
+          TEST_CASE(and_when_its_worker_has),
+          TEST_CASE(one_that_connected_first_receives_too),
           TEST_CASE(a_peer_without_the_plugin_cannot_start_a_put),
           TEST_CASE(a_peer_with_no_driver_is_served_quietly),
           TEST_CASE(without_a_driver_host_traffic_is_untouched))

@@ -327,10 +327,11 @@ static ucs_status_t uct_vk_rdma_ucp_ep_create(ucp_worker_h worker,
     uct_vk_rdma_met = UCT_VK_RDMA_PEER_UNKNOWN;
     status          = uct_vk_rdma_real.ucp_ep_create(worker, params, ep_p);
     if (status == UCS_OK) {
-        uct_vk_rdma_peers_add(*ep_p, (params->field_mask &
-                                      UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) ?
-                                             uct_vk_rdma_met :
-                                             UCT_VK_RDMA_PEER_UNKNOWN);
+        uct_vk_rdma_peers_add(worker, *ep_p,
+                              (params->field_mask &
+                               UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) ?
+                                      uct_vk_rdma_met :
+                                      UCT_VK_RDMA_PEER_UNKNOWN);
     }
     return status;
 }
@@ -340,6 +341,12 @@ uct_vk_rdma_ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
     uct_vk_rdma_peers_remove(ep);
     return uct_vk_rdma_real.ucp_ep_close_nbx(ep, param);
+}
+
+static void uct_vk_rdma_ucp_worker_destroy(ucp_worker_h worker)
+{
+    uct_vk_rdma_peers_remove_all(worker);
+    uct_vk_rdma_real.ucp_worker_destroy(worker);
 }
 
 #define UCT_VK_RDMA_WRAPPER(_type, _name, ...) ._name = uct_vk_rdma_##_name,

@@ -7,6 +7,7 @@
 
 #include "vk_rdma_failure.h"
 
+#include "core/job.h"
 #include "vk_rdma_md.h"
 
 #include <ucs/datastruct/callbackq.h>
@@ -131,6 +132,7 @@ void uct_vk_rdma_failure_complete(void *cookie, void *owner,
             uct_vk_rdma_failure_schedule(ep, status);
         } else if (ep != NULL) {
             ep->unflushed = uct_vk_rdma_ep_iface(ep)->unflushed = status;
+            ++vkrdma_job_late_failures;
         }
     }
 

@@ -6,6 +6,7 @@
 
 #include "vk_rdma_peers.h"
 
+#include "core/job.h"
 #include "core/tls.h"
 
 #include <ucs/datastruct/khash.h>
@@ -27,7 +28,12 @@ enum {
     UCT_VK_RDMA_DOUBT_LAST    = UCS_BIT(2)
 };
 
-KHASH_MAP_INIT_INT64(uct_vk_rdma_doubts, unsigned)
+typedef struct {
+    ucp_worker_h worker;
+    unsigned doubt;
+} uct_vk_rdma_doubt_t;
+
+KHASH_MAP_INIT_INT64(uct_vk_rdma_doubts, uct_vk_rdma_doubt_t)
 
 atomic_size_t uct_vk_rdma_peers_safe_length = SIZE_MAX;
 atomic_uint uct_vk_rdma_peers_without_plugin;
@@ -92,32 +98,57 @@ static void uct_vk_rdma_peers_count(unsigned doubt, int change)
     }
 }
 
+static void uct_vk_rdma_peers_delete(khiter_t iter)
+{
+    unsigned doubt = kh_value(&uct_vk_rdma_doubts, iter).doubt;
+
+    kh_del(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, iter);
+    uct_vk_rdma_peers_count(doubt, -1);
+}
+
 void uct_vk_rdma_peers_remove(ucp_ep_h ep)
 {
-    unsigned doubt;
     khiter_t iter;
 
     pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
     iter = kh_get(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep);
     if (iter != kh_end(&uct_vk_rdma_doubts)) {
-        doubt = kh_value(&uct_vk_rdma_doubts, iter);
-        kh_del(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, iter);
-        uct_vk_rdma_peers_count(doubt, -1);
+        uct_vk_rdma_peers_delete(iter);
     }
     pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
 }
 
-void uct_vk_rdma_peers_add(ucp_ep_h ep, uct_vk_rdma_peer_t peer)
+void uct_vk_rdma_peers_remove_all(ucp_worker_h worker)
+{
+    khiter_t iter;
+
+    pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
+    for (iter = 0; iter != kh_end(&uct_vk_rdma_doubts); ++iter) {
+        if (kh_exist(&uct_vk_rdma_doubts, iter) &&
+            (kh_value(&uct_vk_rdma_doubts, iter).worker == worker)) {
+            uct_vk_rdma_peers_delete(iter);
+        }
+    }
+    pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
+}
+
+void uct_vk_rdma_peers_add(ucp_worker_h worker, ucp_ep_h ep,
+                           uct_vk_rdma_peer_t peer)
 {
     unsigned lanes, doubt;
     khiter_t iter;
     int result;
 
-    /* An earlier endpoint at this address may have gone with its worker. */
+    /* UCP may have destroyed an earlier endpoint at this address by itself. */
     uct_vk_rdma_peers_remove(ep);
     if ((peer == UCT_VK_RDMA_PEER_PLUGIN) ||
+        ((peer == UCT_VK_RDMA_PEER_UNKNOWN) && vkrdma_job_has_plugin) ||
         ((lanes = uct_vk_rdma_peers_lanes(ep)) & UCT_VK_RDMA_LANE_PEER)) {
         return;
+    } else if (peer == UCT_VK_RDMA_PEER_UNKNOWN) {
+        vkrdma_diag("the peer of endpoint %p may lack the plugin, so GPU "
+                    "messages to it that must be staged go in small pieces",
+                    ep);
     }
 
     doubt = ((peer == UCT_VK_RDMA_PEER_NO_PLUGIN) ? UCT_VK_RDMA_DOUBT_CERTAIN :
@@ -130,7 +161,8 @@ void uct_vk_rdma_peers_add(ucp_ep_h ep, uct_vk_rdma_peer_t peer)
     if (result == UCS_KH_PUT_FAILED) {
         vkrdma_error("no host memory to note a peer without the plugin");
     } else {
-        kh_value(&uct_vk_rdma_doubts, iter) = doubt;
+        kh_value(&uct_vk_rdma_doubts, iter) = (uct_vk_rdma_doubt_t){worker,
+                                                                    doubt};
         uct_vk_rdma_peers_count(doubt, 1);
     }
     pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
@@ -165,7 +197,7 @@ int uct_vk_rdma_peers_may_show_to(ucp_ep_h ep, int is_routable)
     pthread_rwlock_rdlock(&uct_vk_rdma_peers_lock);
     iter = kh_get(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep);
     if (iter != kh_end(&uct_vk_rdma_doubts)) {
-        doubt = kh_value(&uct_vk_rdma_doubts, iter);
+        doubt = kh_value(&uct_vk_rdma_doubts, iter).doubt;
     }
     pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
 

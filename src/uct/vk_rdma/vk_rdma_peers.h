@@ -27,8 +27,10 @@ extern atomic_size_t uct_vk_rdma_peers_safe_length;
 /* The endpoints whose peer is known to have no plugin */
 extern atomic_uint uct_vk_rdma_peers_without_plugin;
 
-void uct_vk_rdma_peers_add(ucp_ep_h ep, uct_vk_rdma_peer_t peer);
+void uct_vk_rdma_peers_add(ucp_worker_h worker, ucp_ep_h ep,
+                           uct_vk_rdma_peer_t peer);
 void uct_vk_rdma_peers_remove(ucp_ep_h ep);
+void uct_vk_rdma_peers_remove_all(ucp_worker_h worker);
 
 /* Whether an RDMA NIC is among an endpoint's lanes. */
 int uct_vk_rdma_peers_has_nic(ucp_ep_h ep);
