@@ -39,6 +39,19 @@ static const matrix_t window = {&window_a, &window_b, LIMIT, judge_window};
 static const matrix_t queue  = {&queue_a, &queue_b, LIMIT, judge_queue};
 static const matrix_t mixed  = {&any, &queue_b, LIMIT, matrix_judge_zero_copy};
 
+/* With no window each copy is a submission, and staging takes two. */
+static void one_submission_is_preferred_to_two(void)
+{
+    const size_t length = 16 * TEST_KIB;
+    test_counters_t moved;
+
+    moved = test_transfer(
+            TEST_OP_TAG,
+            test_whole(test_alloc(&queue_a, &test_memory_vulkan, length)),
+            test_whole(test_alloc(&queue_b, &test_memory_vulkan, length)));
+    test_expect_zero_copy(&moved, length);
+}
+
 static void the_applications_memory_is_used_validly(void)
 {
     const unsigned ops = (1u << TEST_OP_TAG) | (1u << TEST_OP_PUT);
@@ -69,6 +82,7 @@ static void the_validation_layers_are_heard(void)
 }
 
 TEST_MAIN(MATRIX_CASES(window), MATRIX_CASES(queue),
+          TEST_CASE(one_submission_is_preferred_to_two),
           TEST_CASE_WITH(the_applications_memory_is_used_validly,
                          test_memory_vk_buffer),
           TEST_CASE_WITH(the_applications_memory_is_used_validly,

@@ -74,8 +74,10 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(int is_peer)
         return tuning->queue_host;
     }
 
-    /* Noise in the measurements must not make staging look the faster way. */
-    cost.latency   = ucs_min(cost.latency, tuning->queue_host.latency);
+    /* Noise in the measurements must not make staging look the faster way. Nor
+     * must UCP's count: it takes a get's latency three times, as on a network,
+     * and that of the two staging copies once each. */
+    cost.latency   = ucs_min(cost.latency, tuning->queue_host.latency / 2);
     cost.bandwidth = ucs_max(cost.bandwidth, tuning->queue_host.bandwidth);
 
     read         = uct_vk_rdma_cost_short(1);
