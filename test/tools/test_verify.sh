@@ -88,7 +88,8 @@ bad_options_are_named() {
 
 mpi_is_loaded_only_under_mpirun() {
     LD_DEBUG=files UCX_TLS=sm,vk_rdma vkrdma-info --verify >report 2>trace
-    grep -q 'file=libvkrdma' trace && ! grep 'file=libmpi' trace
+    grep -q 'calling init: .*/libvkrdma' trace &&
+        ! grep 'calling init: .*/libmpi' trace
 }
 
 # The first rank must not wait for its time limit, which is far too long.

@@ -24,7 +24,7 @@ static void info_job_time_out(int signal_number)
     static const char text[] =
             "vkrdma-info: MPI has not connected the two ranks in time, before "
             "any GPU memory was used. Run vkrdma-info --verify on both. If MPI "
-            "itself cannot use the NIC, add '--mca pml ob1 --mca btl tcp,self' "
+            "itself cannot use the NIC, add '--mca btl tcp,self' "
             "to mpirun; on a slow machine, raise --timeout.\n";
 
     (void)!write(STDERR_FILENO, text, sizeof(text) - 1);

@@ -18,10 +18,14 @@
 extern info_job_t info_job_mpi;
 
 
-/* These modules would open the NICs that are in question, and may abort. */
+/* These modules would open the NICs that are in question, and may abort. The
+ * ranks exchange only host memory, and must reach each other if UCX cannot. */
 static void info_mpi_start(void)
 {
     setenv("OMPI_MCA_btl", "^ofi,openib,uct", 0);
+    setenv("OMPI_MCA_accelerator", "null", 1);
+    setenv("OMPI_MCA_pml", "ob1", 1);
+    setenv("OMPI_MCA_osc", "^ucx", 1);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &info_job_mpi.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &info_job_mpi.size);
