@@ -100,29 +100,40 @@ static void only_puts_are_zero_copy_at_every_size(void)
     test_expect_staged(&moved, 1);
 }
 
-static void each_rank_takes_the_nic_nearest_its_gpu(void)
+/* Each NIC's lane leads to the same NIC of the other rank. */
+static void expect_nearest(test_op_t op, int from_gpu)
 {
-    static const test_op_t ops[] = {TEST_OP_TAG, TEST_OP_PUT};
-    const uint64_t packets       = TEST_MIB / CABLE_MTU;
+    const uint64_t packets = TEST_MIB / CABLE_MTU;
 
     for (unsigned near = 0; near < TEST_COUNT(ranks); ++near) {
-        test_buffer_t *gpu  = test_alloc(&ranks[near], &test_memory_vulkan,
-                                         TEST_MIB);
-        test_buffer_t *host = test_alloc(&ranks[!near], &test_memory_host,
-                                         TEST_MIB);
+        test_range_t gpu = test_whole(
+                test_alloc(&ranks[near], &test_memory_vulkan, TEST_MIB));
+        test_range_t host = test_whole(
+                test_alloc(&ranks[!near], &test_memory_host, TEST_MIB));
+        uint64_t by_near = cable_packets(near, "sent");
+        uint64_t by_far  = cable_packets(!near, "sent");
+        test_counters_t moved;
 
-        for (size_t i = 0; i < TEST_COUNT(ops); ++i) {
-            uint64_t by_near = cable_packets(near, "sent");
-            uint64_t by_far  = cable_packets(!near, "sent");
-            test_counters_t moved;
-
-            moved = test_transfer(ops[i], test_whole(gpu), test_whole(host));
-            cable_expect_no_copy(&moved);
-            test_eventually(cable_packets(near, "sent") - by_near >= packets,
-                            5);
-            test_compare(cable_packets(!near, "sent") - by_far, <, packets / 4);
-        }
+        moved = test_transfer(op, from_gpu ? gpu : host, from_gpu ? host : gpu);
+        cable_expect_no_copy(&moved);
+        test_eventually(cable_packets(near, "sent") - by_near >= packets, 5);
+        test_compare(cable_packets(!near, "sent") - by_far, <, packets / 4);
     }
+}
+
+static void each_rank_takes_the_nic_nearest_its_gpu(void)
+{
+    expect_nearest(TEST_OP_TAG, 0);
+    expect_nearest(TEST_OP_PUT, 1);
+    expect_nearest(TEST_OP_GET, 0);
+}
+
+static void a_receiver_takes_the_nic_nearest_the_senders_gpu(void)
+{
+    if (UCP_API_VERSION >= UCP_VERSION(1, 20)) {
+        test_skip("from 1.20, UCX's rendezvous omits the sender's device");
+    }
+    expect_nearest(TEST_OP_TAG, 1);
 }
 
 TEST_MAIN(TEST_CASE(short_messages_stay_eager),
@@ -133,4 +144,5 @@ TEST_MAIN(TEST_CASE(short_messages_stay_eager),
           TEST_CASE_WITH(large_messages_are_not_copied, at_400_gbps),
           TEST_CASE_WITH(large_messages_are_not_copied, across_a_host_bridge),
           TEST_CASE(only_puts_are_zero_copy_at_every_size),
-          TEST_CASE(each_rank_takes_the_nic_nearest_its_gpu))
+          TEST_CASE(each_rank_takes_the_nic_nearest_its_gpu),
+          TEST_CASE(a_receiver_takes_the_nic_nearest_the_senders_gpu))
