@@ -89,8 +89,10 @@ static void a_free_is_reported_before_its_address_returns(void)
     test_reuse_addresses(NULL);
     buffer = test_alloc(NULL, test_arg(), SIZE);
     events = (events_t){buffer->address, 0};
-    test_ok(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, on_unmapped,
-                                  &events));
+    /* The module raises it itself, and ThreadSanitizer defeats UCX's hooks */
+    test_ok(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED |
+                                          UCM_EVENT_FLAG_NO_INSTALL,
+                                  0, on_unmapped, &events));
     test_free(buffer);
     test_reuse_addresses(NULL);
     buffer = test_alloc(NULL, test_arg(), SIZE);
