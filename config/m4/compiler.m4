@@ -6,6 +6,13 @@ AC_ARG_ENABLE([werror],
     [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AC_ARG_ENABLE([sanitize],
     [AS_HELP_STRING([--enable-sanitize=LIST], [build with -fsanitize=LIST])])
+AC_ARG_ENABLE([assertions],
+    [AS_HELP_STRING([--enable-assertions],
+                    [check invariants and the order of locks (default: only with a sanitizer)])],
+    [], [enable_assertions=${enable_sanitize:-no}])
+AC_DEFINE_UNQUOTED([VKRDMA_ASSERTIONS],
+                   [$(test "$enable_assertions" = no && echo 0 || echo 1)],
+                   [1 to check invariants and the order of locks])
 
 # Tables of operations fix their functions' parameters, used or not, and UCX's
 # config tables end in {NULL}.

@@ -6,7 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/job.h"
+#include "base/job.h"
 #include "pending.h"
 
 static pthread_mutex_t vkrdma_mpi_close_lock = PTHREAD_MUTEX_INITIALIZER;

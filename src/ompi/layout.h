@@ -11,7 +11,7 @@
 
 #include <ompi/datatype/ompi_datatype.h>
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* Pieces of "count" elements of "type" at "offset". Each array that is given
  * replaces one of these, piece by piece. */

@@ -8,7 +8,7 @@
 #ifndef VKRDMA_MPI_SCRATCH_H_
 #define VKRDMA_MPI_SCRATCH_H_
 
-#include "core/base.h"
+#include "base/base.h"
 
 typedef struct vkrdma_mpi_scratch {
     void *address;

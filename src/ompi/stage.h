@@ -10,7 +10,7 @@
 #include "layout.h"
 #include "scratch.h"
 
-#include "core/region.h"
+#include "mem/region.h"
 
 /* What a call does with a buffer. */
 typedef enum {

@@ -6,7 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/job.h"
+#include "base/job.h"
 #include "handles.h"
 #include "job.h"
 #include "orphan.h"

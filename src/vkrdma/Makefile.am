@@ -23,114 +23,98 @@ libvkrdma_internal_la_LIBADD   = $(top_builddir)/src/preload/libvkrdma_ucx.la \
 	$(UCS_LIBS) $(UCM_LIBS) -ldl -lpthread
 
 libvkrdma_internal_la_SOURCES = \
-	core/alloc.c \
-	core/alloc.h \
-	core/arena.c \
-	core/arena.h \
-	core/base.h \
-	core/block.c \
-	core/block.h \
-	core/choose.c \
-	core/choose.h \
-	core/clear.c \
-	core/clear.h \
-	core/config.c \
-	core/config.h \
-	core/copier.c \
-	core/copier.h \
-	core/counters.c \
-	core/counters.h \
-	core/dispatch.c \
-	core/driver.h \
-	core/fds.c \
-	core/fds.h \
-	core/gpu.c \
-	core/gpu.h \
-	core/handle.h \
-	core/heap.c \
-	core/heap.h \
-	core/job.c \
-	core/job.h \
-	core/lane.c \
-	core/lane.h \
-	core/memcpy.c \
-	core/mistake.c \
-	core/names.c \
-	core/peermem.c \
-	core/peermem.h \
-	core/pin.c \
-	core/pin.h \
-	core/placement.c \
-	core/placement.h \
-	core/probe.c \
-	core/probe.h \
-	core/query.c \
-	core/region.c \
-	core/region.h \
-	core/retry.h \
-	core/route.c \
-	core/route.h \
-	core/selftest.c \
-	core/selftest.h \
-	core/service.c \
-	core/service.h \
-	core/shard_lock.h \
-	core/space.c \
-	core/space.h \
-	core/tls.c \
-	core/tls.h \
-	core/tune.c \
-	core/tune.h \
-	core/wc.c \
-	core/wc.h \
-	core/window.c \
-	core/window.h \
-	share/fetch.c \
-	share/fetch.h \
-	share/grant.c \
-	share/grant.h \
-	share/peer.c \
-	share/peer.h \
-	share/remote.c \
-	share/remote.h \
-	share/server.c \
-	share/server.h \
-	share/socket.c \
-	share/socket.h \
-	share/table.c \
-	share/table.h \
-	share/visitor.c \
-	share/visitor.h \
-	share/wire.c \
-	share/wire.h \
-	vulkan/alias.c \
-	vulkan/alias.h \
+	alloc.c alloc.h \
+	mistake.c \
+	query.c \
+	base/base.h \
+	base/config.c base/config.h \
+	base/counters.c base/counters.h \
+	base/fds.c base/fds.h \
+	base/gpu.c base/gpu.h \
+	base/job.c base/job.h \
+	base/names.c \
+	base/retry.h \
+	base/service.c base/service.h \
+	base/shard_lock.h \
+	base/tls.c base/tls.h \
+	mem/arena.c mem/arena.h \
+	mem/block.c mem/block.h \
+	mem/driver.h \
+	mem/handle.h \
+	mem/heap.c mem/heap.h \
+	mem/region.c mem/region.h \
+	mem/space.c mem/space.h \
+	copy/choose.c copy/choose.h \
+	copy/clear.c copy/clear.h \
+	copy/copier.c copy/copier.h \
+	copy/cpu_window.c copy/cpu_window.h \
+	copy/dispatch.c \
+	copy/feed.c copy/feed.h \
+	copy/memcpy.c \
+	copy/pin.c copy/pin.h \
+	copy/selftest.c copy/selftest.h \
+	copy/tune.c copy/tune.h \
+	copy/wc.c copy/wc.h \
+	nic/nic.h \
+	nic/peermem.c nic/peermem.h \
+	nic/placement.c nic/placement.h \
+	nic/probe.c nic/probe.h \
+	nic/route.c nic/route.h \
+	share/fetch.c share/fetch.h \
+	share/grant.c share/grant.h \
+	share/peer.c share/peer.h \
+	share/remote.c share/remote.h \
+	share/server.c share/server.h \
+	share/socket.c share/socket.h \
+	share/table.c share/table.h \
+	share/visitor.c share/visitor.h \
+	share/wire.c share/wire.h \
+	vulkan/alias.c vulkan/alias.h \
 	vulkan/app.h \
 	vulkan/app_buffer.c \
 	vulkan/app_device.c \
 	vulkan/app_memory.c \
-	vulkan/device.c \
-	vulkan/device.h \
+	vulkan/cpu_window.c \
+	vulkan/device.c vulkan/device.h \
 	vulkan/driver.c \
-	vulkan/import.c \
-	vulkan/import.h \
-	vulkan/loader.c \
-	vulkan/loader.h \
-	vulkan/manifest.c \
-	vulkan/manifest.h \
-	vulkan/memory.c \
-	vulkan/memory.h \
-	vulkan/own_block.c \
-	vulkan/own_block.h \
-	vulkan/physical.c \
-	vulkan/physical.h \
-	vulkan/plan.c \
-	vulkan/plan.h \
-	vulkan/queue.c \
-	vulkan/window.c
+	vulkan/import.c vulkan/import.h \
+	vulkan/loader.c vulkan/loader.h \
+	vulkan/manifest.c vulkan/manifest.h \
+	vulkan/memory.c vulkan/memory.h \
+	vulkan/own_block.c vulkan/own_block.h \
+	vulkan/physical.c vulkan/physical.h \
+	vulkan/plan.c vulkan/plan.h \
+	vulkan/queue.c
 
-include $(srcdir)/nic/Makefile.inc
+if HAVE_VERBS
+libvkrdma_internal_la_SOURCES += \
+	nic/engine.c \
+	nic/loopback.c nic/loopback.h \
+	nic/settings.c nic/settings.h \
+	nic/verbs.c nic/verbs.h
+endif
 
 if HAVE_CUDA
-include $(srcdir)/cuda/Makefile.inc
+include_HEADERS += vkrdma_cuda.h
+libvkrdma_internal_la_SOURCES += \
+	cuda/array.c cuda/array.h \
+	cuda/array_copy.c \
+	cuda/array_map.c \
+	cuda/boxes.c cuda/boxes.h \
+	cuda/copy.c cuda/copy.h \
+	cuda/detect.c cuda/detect.h \
+	cuda/detour.c cuda/detour.h \
+	cuda/device.c cuda/device.h \
+	cuda/driver.c \
+	cuda/host.c cuda/host.h \
+	cuda/loader.c cuda/loader.h \
+	cuda/memory.c cuda/memory.h \
+	cuda/nic.c cuda/nic.h \
+	cuda/open.c \
+	cuda/order.c cuda/order.h \
+	cuda/pointer.c cuda/pointer.h \
+	cuda/selftest.c cuda/selftest.h \
+	cuda/stream.c cuda/stream.h \
+	cuda/view.c cuda/view.h \
+	cuda/watch.c cuda/watch.h
 endif

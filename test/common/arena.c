@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/arena.h"
+#include "mem/arena.h"
 #include "common/fixture.h"
 
 #include <unistd.h>

@@ -7,7 +7,7 @@
 
 #include "common/device.h"
 #include "common/domain.h"
-#include "core/tune.h"
+#include "copy/tune.h"
 #include "fault/layer.h"
 
 #include <pthread.h>

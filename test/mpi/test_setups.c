@@ -7,7 +7,7 @@
  */
 
 #include "common/node.h"
-#include "core/job.h"
+#include "base/job.h"
 #include "doubles/faults/faults.h"
 #include "objects.h"
 

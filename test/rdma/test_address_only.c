@@ -5,7 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/copier.h"
+#include "copy/copier.h"
 #include "doubles/rdma/nic_double.h"
 #include "rig.h"
 

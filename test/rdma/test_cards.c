@@ -7,7 +7,7 @@
  */
 
 #include "common/fixture.h"
-#include "core/placement.h"
+#include "nic/placement.h"
 #include "memory.h"
 
 #include <stdlib.h>

@@ -9,7 +9,7 @@
 #ifndef INFO_RECORD_H_
 #define INFO_RECORD_H_
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <ucs/sys/math.h>
 

@@ -6,9 +6,9 @@
 
 #include "survey.h"
 
-#include "core/alloc.h"
-#include "core/config.h"
-#include "core/driver.h"
+#include "alloc.h"
+#include "base/config.h"
+#include "mem/driver.h"
 #include "guard.h"
 
 #include <ucp/api/ucp.h>

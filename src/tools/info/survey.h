@@ -7,7 +7,7 @@
 #ifndef INFO_SURVEY_H_
 #define INFO_SURVEY_H_
 
-#include "core/nic.h"
+#include "nic/nic.h"
 
 #include <stdio.h>
 #include <sys/utsname.h>

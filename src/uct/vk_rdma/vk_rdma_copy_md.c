@@ -4,9 +4,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/alloc.h"
-#include "core/config.h"
-#include "core/route.h"
+#include "alloc.h"
+#include "base/config.h"
+#include "nic/route.h"
 #include "vk_rdma_events.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_memh.h"

@@ -77,7 +77,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
         params->owner = ep;
         is_awaited    = !!(key->key.flags & VKRDMA_KEY_AWAITED);
         if (is_awaited && (params->cookie != NULL) &&
-            (params->cookie != VKRDMA_COPIER_UNWATCHED)) {
+            (params->cookie != VKRDMA_COPIER_UNREPORTED)) {
             params->cookie = UCS_PTR_BYTE_OFFSET(params->cookie,
                                                  UCT_VK_RDMA_COOKIE_AWAITED);
         }
@@ -151,7 +151,7 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
 {
     uct_vk_rdma_ep_t *ep          = uct_vk_rdma_ep(tl_ep);
     uct_vk_rdma_iface_t *iface    = uct_vk_rdma_ep_iface(ep);
-    vkrdma_copier_params_t params = {.cookie = VKRDMA_COPIER_UNWATCHED};
+    vkrdma_copier_params_t params = {.cookie = VKRDMA_COPIER_UNREPORTED};
     ucs_status_t status;
     int is_fragment, is_staging;
 

@@ -10,7 +10,7 @@
 
 #include "vk_rdma_events.h"
 
-#include "core/driver.h"
+#include "mem/driver.h"
 #include "vk_rdma_types.h"
 #include "vk_rdma_version.h"
 

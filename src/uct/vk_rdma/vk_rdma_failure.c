@@ -7,7 +7,7 @@
 
 #include "vk_rdma_failure.h"
 
-#include "core/job.h"
+#include "base/job.h"
 #include "vk_rdma_md.h"
 
 #include <ucs/datastruct/callbackq.h>
@@ -92,7 +92,7 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
     }
 
     if (UCT_VK_RDMA_REFUSED_GET_ABORTS && !is_put && (cookie != NULL) &&
-        (cookie != VKRDMA_COPIER_UNWATCHED) &&
+        (cookie != VKRDMA_COPIER_UNREPORTED) &&
         !uct_vk_rdma_cookie_is_unheard(cookie)) {
         return vkrdma_copier_mark(&iface->copier, cookie,
                                   (iface->addr.is_peer && !fails_ep) ? ep :

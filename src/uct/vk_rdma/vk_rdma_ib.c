@@ -10,9 +10,9 @@
 
 #include "vk_rdma_ib.h"
 
-#include "core/driver.h"
-#include "core/nic.h"
-#include "core/route.h"
+#include "mem/driver.h"
+#include "nic/nic.h"
+#include "nic/route.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_topo.h"
 #include "vk_rdma_types.h"

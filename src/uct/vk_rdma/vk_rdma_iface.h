@@ -7,7 +7,7 @@
 #ifndef UCT_VK_RDMA_IFACE_H_
 #define UCT_VK_RDMA_IFACE_H_
 
-#include "core/copier.h"
+#include "copy/copier.h"
 #include "vk_rdma_version.h"
 
 /* The most zero-copy operations in flight; the rest wait as pending. */

@@ -6,7 +6,7 @@
 
 #include "vk_rdma_md.h"
 
-#include "core/config.h"
+#include "base/config.h"
 #include "vk_rdma_types.h"
 
 #include <stdlib.h>

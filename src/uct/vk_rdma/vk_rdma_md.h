@@ -10,7 +10,7 @@
 #ifndef UCT_VK_RDMA_MD_H_
 #define UCT_VK_RDMA_MD_H_
 
-#include "core/base.h"
+#include "base/base.h"
 #include "vk_rdma_version.h"
 
 extern uct_component_t uct_vk_rdma_copy_component;

@@ -7,7 +7,7 @@
 
 #include "vk_rdma_memh.h"
 
-#include "core/driver.h"
+#include "mem/driver.h"
 #include "vk_rdma_types.h"
 
 #include <uct/api/uct.h>

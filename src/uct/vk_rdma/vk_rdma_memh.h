@@ -8,7 +8,7 @@
 #ifndef UCT_VK_RDMA_MEMH_H_
 #define UCT_VK_RDMA_MEMH_H_
 
-#include "core/region.h"
+#include "mem/region.h"
 
 typedef struct uct_vk_rdma_memh {
     void *address;

@@ -8,7 +8,7 @@
 
 #include "vk_rdma_opaque.h"
 
-#include "core/counters.h"
+#include "base/counters.h"
 
 #include <stdlib.h>
 

@@ -6,8 +6,8 @@
 
 #include "vk_rdma_peers.h"
 
-#include "core/job.h"
-#include "core/tls.h"
+#include "base/job.h"
+#include "base/tls.h"
 
 #include <ucs/datastruct/khash.h>
 

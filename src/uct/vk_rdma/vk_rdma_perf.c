@@ -5,10 +5,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/config.h"
-#include "core/driver.h"
-#include "core/route.h"
-#include "core/tune.h"
+#include "base/config.h"
+#include "mem/driver.h"
+#include "nic/route.h"
+#include "copy/tune.h"
 #include "vk_rdma_events.h"
 #include "vk_rdma_iface.h"
 #include "vk_rdma_types.h"

@@ -8,7 +8,7 @@
 #ifndef UCT_VK_RDMA_TOPO_H_
 #define UCT_VK_RDMA_TOPO_H_
 
-#include "core/nic.h"
+#include "nic/nic.h"
 
 #include <ucs/sys/topo/base/topo.h>
 

@@ -7,10 +7,10 @@
 
 #include "vk_rdma_types.h"
 
-#include "core/config.h"
-#include "core/driver.h"
-#include "core/route.h"
-#include "core/tls.h"
+#include "base/config.h"
+#include "mem/driver.h"
+#include "nic/route.h"
+#include "base/tls.h"
 #include "vk_rdma_events.h"
 #include "vk_rdma_ib.h"
 #include "vk_rdma_topo.h"

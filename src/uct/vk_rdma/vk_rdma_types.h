@@ -7,7 +7,7 @@
 #ifndef UCT_VK_RDMA_TYPES_H_
 #define UCT_VK_RDMA_TYPES_H_
 
-#include "core/region.h"
+#include "mem/region.h"
 
 #include <ucs/memory/memory_type.h>
 

@@ -8,7 +8,7 @@
 #ifndef VKRDMA_CUDA_ARRAY_H_
 #define VKRDMA_CUDA_ARRAY_H_
 
-#include "core/driver.h"
+#include "mem/driver.h"
 #include "cuda/boxes.h"
 #include "cuda/view.h"
 

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_COPY_H_
 #define VKRDMA_CUDA_COPY_H_
 
-#include "core/driver.h"
+#include "mem/driver.h"
 #include "cuda/view.h"
 
 /* One end of a copy. */

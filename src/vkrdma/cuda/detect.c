@@ -7,7 +7,7 @@
 
 #include "cuda/detect.h"
 
-#include "core/service.h"
+#include "base/service.h"
 #include "cuda/memory.h"
 #include "cuda/order.h"
 #include "cuda/pointer.h"

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_DETECT_H_
 #define VKRDMA_CUDA_DETECT_H_
 
-#include "core/region.h"
+#include "mem/region.h"
 
 /* The driver's detect. */
 ucs_status_t vkrdma_cuda_detect(const void *address, vkrdma_region_t *cached,

@@ -16,7 +16,7 @@
 #ifndef VKRDMA_CUDA_DETOUR_H_
 #define VKRDMA_CUDA_DETOUR_H_
 
-#include "core/gpu.h"
+#include "base/gpu.h"
 
 /* The host memory that a channel keeps for it. */
 #define VKRDMA_CUDA_DETOUR_SIZE (4 * UCS_MBYTE)

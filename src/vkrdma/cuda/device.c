@@ -6,7 +6,7 @@
 
 #include "cuda/device.h"
 
-#include "core/config.h"
+#include "base/config.h"
 
 #include <stdio.h>
 

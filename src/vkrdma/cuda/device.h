@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_DEVICE_H_
 #define VKRDMA_CUDA_DEVICE_H_
 
-#include "core/gpu.h"
+#include "base/gpu.h"
 #include "cuda/loader.h"
 
 typedef struct vkrdma_cuda_device {

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_HOST_H_
 #define VKRDMA_CUDA_HOST_H_
 
-#include "core/block.h"
+#include "mem/block.h"
 
 /* The stream engine's alloc_bounce and pin. */
 ucs_status_t vkrdma_cuda_alloc_bounce(vkrdma_gpu_t *gpu, size_t size,

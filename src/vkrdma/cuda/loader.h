@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_LOADER_H_
 #define VKRDMA_CUDA_LOADER_H_
 
-#include "core/base.h"
+#include "base/base.h"
 #include "vkrdma_cuda.h"
 
 #include <ucs/sys/preprocessor.h>

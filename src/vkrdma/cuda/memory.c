@@ -6,8 +6,8 @@
 
 #include "cuda/memory.h"
 
-#include "core/peermem.h"
-#include "core/region.h"
+#include "nic/peermem.h"
+#include "mem/region.h"
 #include "cuda/order.h"
 #include "cuda/pointer.h"
 

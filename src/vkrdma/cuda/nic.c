@@ -7,7 +7,7 @@
 
 #include "cuda/nic.h"
 
-#include "core/config.h"
+#include "base/config.h"
 #include "cuda/memory.h"
 #include "cuda/pointer.h"
 #include "cuda/selftest.h"

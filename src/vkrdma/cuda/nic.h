@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_NIC_H_
 #define VKRDMA_CUDA_NIC_H_
 
-#include "core/block.h"
+#include "mem/block.h"
 
 /* The driver's operations of the same names. */
 const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/region.h"
+#include "mem/region.h"
 #include "cuda/view.h"
 
 #include <stdlib.h>

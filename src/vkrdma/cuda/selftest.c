@@ -6,7 +6,7 @@
 
 #include "cuda/selftest.h"
 
-#include "core/driver.h"
+#include "mem/driver.h"
 #include "cuda/view.h"
 
 #include <stdlib.h>

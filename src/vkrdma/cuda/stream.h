@@ -1,5 +1,5 @@
 /*
- * The stream engine's channels; core/driver.h describes each call.
+ * The stream engine's channels; mem/driver.h describes each call.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_STREAM_H_
 #define VKRDMA_CUDA_STREAM_H_
 
-#include "core/driver.h"
+#include "mem/driver.h"
 
 ucs_status_t vkrdma_cuda_channel_open(vkrdma_gpu_t *gpu, void **channel_p);
 void vkrdma_cuda_channel_close(void *arg);

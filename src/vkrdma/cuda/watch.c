@@ -11,7 +11,7 @@
 
 #include "cuda/watch.h"
 
-#include "core/region.h"
+#include "mem/region.h"
 #include "cuda/loader.h"
 
 #include <dlfcn.h>

@@ -5,7 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/driver.h"
+#include "mem/driver.h"
 #include "nic/loopback.h"
 
 #include <errno.h>

@@ -7,7 +7,7 @@
 
 #include "nic/settings.h"
 
-#include "core/tls.h"
+#include "base/tls.h"
 
 #include <ucs/config/parser.h>
 

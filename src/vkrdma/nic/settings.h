@@ -7,7 +7,7 @@
 #ifndef VKRDMA_NIC_SETTINGS_H_
 #define VKRDMA_NIC_SETTINGS_H_
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <ucs/config/types.h>
 

@@ -7,7 +7,7 @@
 
 #include "nic/verbs.h"
 
-#include "core/peermem.h"
+#include "nic/peermem.h"
 #include "nic/loopback.h"
 #include "nic/settings.h"
 

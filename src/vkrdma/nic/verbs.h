@@ -7,7 +7,7 @@
 #ifndef VKRDMA_NIC_VERBS_H_
 #define VKRDMA_NIC_VERBS_H_
 
-#include "core/nic.h"
+#include "nic/nic.h"
 
 #include <errno.h>
 #include <infiniband/verbs.h>

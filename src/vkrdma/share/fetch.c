@@ -6,9 +6,9 @@
 
 #include "share/fetch.h"
 
-#include "core/counters.h"
-#include "core/driver.h"
-#include "core/fds.h"
+#include "base/counters.h"
+#include "mem/driver.h"
+#include "base/fds.h"
 #include "share/socket.h"
 
 #include <ucs/sys/sock.h>

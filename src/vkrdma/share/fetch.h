@@ -7,7 +7,7 @@
 #ifndef VKRDMA_FETCH_H_
 #define VKRDMA_FETCH_H_
 
-#include "core/block.h"
+#include "mem/block.h"
 #include "share/wire.h"
 
 /* Returns NULL and a block that some engine reaches; or why not, and whether

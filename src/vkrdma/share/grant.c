@@ -6,8 +6,8 @@
 
 #include "share/grant.h"
 
-#include "core/region.h"
-#include "core/service.h"
+#include "mem/region.h"
+#include "base/service.h"
 #include "share/server.h"
 #include "share/table.h"
 #include "share/visitor.h"

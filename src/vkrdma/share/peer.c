@@ -7,10 +7,10 @@
 
 #include "share/peer.h"
 
-#include "core/config.h"
-#include "core/fds.h"
-#include "core/service.h"
-#include "core/shard_lock.h"
+#include "base/config.h"
+#include "base/fds.h"
+#include "base/service.h"
+#include "base/shard_lock.h"
 #include "share/fetch.h"
 #include "share/socket.h"
 

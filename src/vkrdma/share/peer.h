@@ -7,7 +7,7 @@
 #ifndef VKRDMA_PEER_H_
 #define VKRDMA_PEER_H_
 
-#include "core/block.h"
+#include "mem/block.h"
 #include "share/wire.h"
 
 typedef struct vkrdma_peer vkrdma_peer_t;

@@ -6,7 +6,7 @@
 
 #include "share/remote.h"
 
-#include "core/region.h"
+#include "mem/region.h"
 #include "share/grant.h"
 
 #include <inttypes.h>

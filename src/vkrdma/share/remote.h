@@ -7,7 +7,7 @@
 #ifndef VKRDMA_REMOTE_H_
 #define VKRDMA_REMOTE_H_
 
-#include "core/space.h"
+#include "mem/space.h"
 #include "share/peer.h"
 
 /* It pins no memory. Each copy checks that the key still stands, and finds the

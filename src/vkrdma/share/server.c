@@ -7,8 +7,8 @@
 
 #include "share/server.h"
 
-#include "core/config.h"
-#include "core/service.h"
+#include "base/config.h"
+#include "base/service.h"
 #include "share/socket.h"
 
 #include <ucs/sys/sock.h>

@@ -6,7 +6,7 @@
 
 #include "share/socket.h"
 
-#include "core/config.h"
+#include "base/config.h"
 
 #include <ucs/sys/sock.h>
 

@@ -7,7 +7,7 @@
 
 #include "share/table.h"
 
-#include "core/block.h"
+#include "mem/block.h"
 
 #include <ucs/sys/sock.h>
 

@@ -7,7 +7,7 @@
 
 #include "share/visitor.h"
 
-#include "core/block.h"
+#include "mem/block.h"
 #include "share/socket.h"
 #include "share/table.h"
 

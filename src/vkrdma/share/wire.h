@@ -9,8 +9,8 @@
 #ifndef VKRDMA_WIRE_H_
 #define VKRDMA_WIRE_H_
 
-#include "core/base.h"
-#include "core/handle.h"
+#include "base/base.h"
+#include "mem/handle.h"
 
 #define VKRDMA_WIRE_MAGIC   0x6b76 /* "vk" */
 #define VKRDMA_WIRE_VERSION 2

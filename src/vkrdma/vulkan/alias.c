@@ -6,10 +6,10 @@
 
 #include "vulkan/alias.h"
 
-#include "core/config.h"
-#include "core/driver.h"
-#include "core/retry.h"
-#include "core/selftest.h"
+#include "base/config.h"
+#include "mem/driver.h"
+#include "base/retry.h"
+#include "copy/selftest.h"
 #include "vulkan/own_block.h"
 
 #include <unistd.h>

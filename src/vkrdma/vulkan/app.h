@@ -7,7 +7,7 @@
 #ifndef VKRDMA_VK_APP_H_
 #define VKRDMA_VK_APP_H_
 
-#include "core/region.h"
+#include "mem/region.h"
 #include "vulkan/memory.h"
 
 #include <ucs/datastruct/khash.h>

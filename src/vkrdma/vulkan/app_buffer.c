@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/alloc.h"
+#include "alloc.h"
 #include "vulkan/alias.h"
 #include "vulkan/app.h"
 #include "vulkan/import.h"

@@ -4,8 +4,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/alloc.h"
-#include "core/config.h"
+#include "alloc.h"
+#include "base/config.h"
 #include "vulkan/app.h"
 #include "vulkan/plan.h"
 

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "core/driver.h"
+#include "mem/driver.h"
 
 #include "vulkan/alias.h"
 #include "vulkan/app.h"

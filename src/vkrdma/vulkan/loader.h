@@ -9,7 +9,7 @@
 
 #define VK_NO_PROTOTYPES
 
-#include "core/base.h"
+#include "base/base.h"
 #include "vkrdma_vulkan.h"
 
 #define VKRDMA_VK_INSTANCE_FUNCTIONS(_X) \

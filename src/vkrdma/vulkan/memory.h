@@ -7,7 +7,7 @@
 #ifndef VKRDMA_VK_MEMORY_H_
 #define VKRDMA_VK_MEMORY_H_
 
-#include "core/block.h"
+#include "mem/block.h"
 #include "vulkan/device.h"
 
 /* The queue engine's view of a block. Either handle may be missing. */

@@ -6,7 +6,7 @@
 
 #include "vulkan/physical.h"
 
-#include "core/retry.h"
+#include "base/retry.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_VK_PHYSICAL_H_
 #define VKRDMA_VK_PHYSICAL_H_
 
-#include "core/gpu.h"
+#include "base/gpu.h"
 #include "vulkan/loader.h"
 
 #define VKRDMA_VK_OPAQUE_FD VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT

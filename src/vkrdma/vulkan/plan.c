@@ -6,9 +6,9 @@
 
 #include "vulkan/plan.h"
 
-#include "core/config.h"
-#include "core/driver.h"
-#include "core/route.h"
+#include "base/config.h"
+#include "mem/driver.h"
+#include "nic/route.h"
 #include "vulkan/own_block.h"
 
 /* CUDA maps an imported allocation only in units of this. */

@@ -6,7 +6,7 @@
 
 #include "end.h"
 
-#include "core/config.h"
+#include "base/config.h"
 
 #include <ucs/sys/string.h>
 

@@ -1,0 +1,245 @@
+/*
+ * Issuing and finishing the moves of a feed.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "copy/feed.h"
+
+#include "base/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Some drivers count a copy's bytes in 32 bits. */
+#define VKRDMA_FEED_MOVE_MAX UCS_GBYTE
+
+/* A smaller piece costs more to submit than its overlap with memcpy saves. */
+#define VKRDMA_FEED_PIECE_MIN (64 * UCS_KBYTE)
+
+ucs_status_t vkrdma_feed_open(vkrdma_engine_t engine, vkrdma_gpu_t *gpu,
+                              vkrdma_feed_t **feed_p)
+{
+    vkrdma_feed_t *feed = calloc(1, sizeof(*feed));
+    ucs_status_t status;
+
+    if (feed == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    feed->engine = engine;
+    feed->gpu    = gpu;
+    feed->ops    = vkrdma_engines[engine];
+    ucs_list_head_init(&feed->waiting);
+
+    status = feed->ops->channel_open(gpu, &feed->channel);
+    if (status != UCS_OK) {
+        free(feed);
+        return status;
+    }
+
+    *feed_p = feed;
+    return UCS_OK;
+}
+
+void vkrdma_feed_close(vkrdma_feed_t *feed)
+{
+    feed->ops->channel_close(feed->channel);
+    vkrdma_block_put(feed->bounce);
+    free(feed);
+}
+
+static int vkrdma_job_bounces(const vkrdma_job_t *job)
+{
+    return (job->dst.block == NULL) || (job->src.block == NULL);
+}
+
+static ucs_status_t vkrdma_feed_open_bounce(vkrdma_feed_t *feed)
+{
+    size_t size = vkrdma_align_up(vkrdma_config.bounce_size,
+                                  VKRDMA_FEED_PIECE_MIN);
+    vkrdma_block_t *block;
+    ucs_status_t status;
+
+    status = feed->ops->alloc_bounce(feed->gpu, size, &block);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = vkrdma_block_view(block, feed->engine, &feed->bounce_view);
+    if (status != UCS_OK) {
+        vkrdma_block_put(block);
+        return status;
+    }
+
+    feed->bounce      = block;
+    feed->bounce_size = size;
+    return UCS_OK;
+}
+
+ucs_status_t vkrdma_feed_add(vkrdma_feed_t *feed, vkrdma_job_t *job)
+{
+    ucs_status_t status;
+
+    if (ucs_unlikely(feed->bounce == NULL) && vkrdma_job_bounces(job)) {
+        status = vkrdma_feed_open_bounce(feed);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    if (feed->backlog == 0) {
+        /* The start of the buffer is the likeliest to be in the CPU's cache. */
+        feed->bounce_head = feed->bounce_tail = 0;
+    }
+
+    job->engine = feed->engine;
+    job->issued = 0;
+    job->left   = job->src.length;
+    job->status = UCS_OK;
+    feed->backlog += job->left;
+    ucs_list_add_tail(&feed->waiting, &job->waiting);
+    return UCS_OK;
+}
+
+static void vkrdma_feed_finish(vkrdma_feed_t *feed, vkrdma_job_t *job,
+                               size_t length, ucs_status_t status)
+{
+    if (status != UCS_OK) {
+        job->status = status;
+    }
+
+    feed->backlog -= length;
+    job->left -= length;
+    if (job->left != 0) {
+        return;
+    }
+
+    if (ucs_unlikely(job->status != UCS_OK) && (job->failed != NULL) &&
+        vkrdma_is_driver_failure(job->status) && !feed->gpu->lost) {
+        ucs_list_add_tail(job->failed, &job->waiting);
+    } else {
+        vkrdma_span_put(&job->dst);
+        vkrdma_span_put(&job->src);
+    }
+}
+
+static size_t vkrdma_feed_bounce_extent(size_t length)
+{
+    return vkrdma_align_up(length, VKRDMA_CACHE_LINE);
+}
+
+static void vkrdma_feed_poll(vkrdma_feed_t *feed)
+{
+    const vkrdma_feed_move_t *move;
+    ucs_status_t status;
+    unsigned count = 0;
+    size_t position;
+
+    status = feed->ops->progress(feed->channel, &count);
+    while (count-- > 0) {
+        move = &feed->moves[feed->tail++ % VKRDMA_CHANNEL_DEPTH];
+        if ((move->job->dst.block == NULL) && (status == UCS_OK)) {
+            position = (move->bounce_end -
+                        vkrdma_feed_bounce_extent(move->length)) %
+                       feed->bounce_size;
+            memcpy((void *)(move->job->dst.offset + move->offset),
+                   UCS_PTR_BYTE_OFFSET(feed->bounce->host, position),
+                   move->length);
+        }
+
+        feed->bounce_tail = move->bounce_end;
+        vkrdma_feed_finish(feed, move->job, move->length, status);
+    }
+}
+
+/* Put the next piece of the bounce buffer in place of the move's host side. */
+static int vkrdma_feed_take_bounce(vkrdma_feed_t *feed, const vkrdma_job_t *job,
+                                   vkrdma_move_t *move)
+{
+    size_t position = feed->bounce_head % feed->bounce_size;
+    size_t piece    = ucs_min(job->src.length / 4, feed->bounce_size / 8);
+
+    piece = ucs_max(vkrdma_align_down(piece, 4096), VKRDMA_FEED_PIECE_MIN);
+    move->length = ucs_min(move->length, piece);
+    move->length = ucs_min(move->length, feed->bounce_size - position);
+    if ((feed->bounce_head - feed->bounce_tail + move->length) >
+        feed->bounce_size) {
+        return 0;
+    }
+
+    if (move->dst == NULL) {
+        move->dst        = feed->bounce;
+        move->dst_view   = feed->bounce_view;
+        move->dst_offset = position;
+    } else {
+        memcpy(UCS_PTR_BYTE_OFFSET(feed->bounce->host, position),
+               (const void *)move->src_offset, move->length);
+        move->src        = feed->bounce;
+        move->src_view   = feed->bounce_view;
+        move->src_offset = position;
+    }
+    return 1;
+}
+
+/* Give the engine the next move of a job. Returns 0 if there is no room. */
+static int vkrdma_feed_issue(vkrdma_feed_t *feed, vkrdma_job_t *job)
+{
+    size_t rest        = job->src.length - job->issued;
+    vkrdma_move_t move = {
+            .dst        = job->dst.block,
+            .src        = job->src.block,
+            .dst_view   = job->dst_view,
+            .src_view   = job->src_view,
+            .dst_offset = job->dst.offset + job->issued,
+            .src_offset = job->src.offset + job->issued,
+            .length     = ucs_min(rest, VKRDMA_FEED_MOVE_MAX),
+    };
+    ucs_status_t status;
+
+    if (((feed->head - feed->tail) == VKRDMA_CHANNEL_DEPTH) ||
+        (vkrdma_job_bounces(job) &&
+         !vkrdma_feed_take_bounce(feed, job, &move))) {
+        return 0;
+    }
+
+    status = (job->status != UCS_OK) ? job->status :
+                                       feed->ops->enqueue(feed->channel, &move);
+    if (status == UCS_ERR_NO_RESOURCE) {
+        return 0;
+    } else if (status != UCS_OK) {
+        ucs_list_del(&job->waiting);
+        vkrdma_feed_finish(feed, job, rest, status);
+        return 1;
+    }
+
+    if (vkrdma_job_bounces(job)) {
+        feed->bounce_head += vkrdma_feed_bounce_extent(move.length);
+    }
+
+    feed->moves[feed->head++ % VKRDMA_CHANNEL_DEPTH] = (vkrdma_feed_move_t){
+            job, job->issued, move.length, feed->bounce_head};
+    job->issued += move.length;
+    if (move.length == rest) {
+        ucs_list_del(&job->waiting);
+    } else {
+        /* Let this piece travel while the CPU copies the next. */
+        vkrdma_feed_poll(feed);
+    }
+    return 1;
+}
+
+void vkrdma_feed_progress(vkrdma_feed_t *feed)
+{
+    size_t stop = feed->bounce_head + feed->bounce_size;
+
+    /* One turn of the bounce buffer at most, so that the call is short. */
+    while (!ucs_list_is_empty(&feed->waiting) && (feed->bounce_head <= stop) &&
+           vkrdma_feed_issue(feed, ucs_list_head(&feed->waiting, vkrdma_job_t,
+                                                 waiting))) {
+    }
+
+    if (feed->head != feed->tail) {
+        vkrdma_feed_poll(feed);
+    }
+}

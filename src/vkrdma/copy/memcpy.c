@@ -1,0 +1,172 @@
+/*
+ * The blocking copies of the public API.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "base/config.h"
+#include "copy/copier.h"
+#include "mem/region.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Copiers are kept for reuse: there are as many as threads have copied at once.
+ */
+typedef struct vkrdma_idle_copier {
+    vkrdma_copier_t copier;
+    struct vkrdma_idle_copier *next;
+} vkrdma_idle_copier_t;
+
+/* Host pages that are known to be mapped */
+typedef struct {
+    uintptr_t start, end;
+} vkrdma_pages_t;
+
+static pthread_mutex_t vkrdma_memcpy_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_idle_copier_t *vkrdma_memcpy_idle;
+
+static vkrdma_idle_copier_t *vkrdma_memcpy_take(void)
+{
+    vkrdma_idle_copier_t *idle;
+
+    pthread_mutex_lock(&vkrdma_memcpy_lock);
+    idle = vkrdma_memcpy_idle;
+    if (idle != NULL) {
+        vkrdma_memcpy_idle = idle->next;
+    }
+    pthread_mutex_unlock(&vkrdma_memcpy_lock);
+
+    if ((idle == NULL) && ((idle = malloc(sizeof(*idle))) != NULL)) {
+        vkrdma_copier_init(&idle->copier, NULL);
+    }
+    return idle;
+}
+
+static void vkrdma_memcpy_give(vkrdma_idle_copier_t *idle)
+{
+    pthread_mutex_lock(&vkrdma_memcpy_lock);
+    idle->next         = vkrdma_memcpy_idle;
+    vkrdma_memcpy_idle = idle;
+    pthread_mutex_unlock(&vkrdma_memcpy_lock);
+}
+
+/* An address from another process, say, is neither a region nor mapped. */
+static ucs_status_t vkrdma_memcpy_check_host(const void *address, size_t length,
+                                             vkrdma_pages_t *known)
+{
+    uintptr_t page  = (uintptr_t)sysconf(_SC_PAGESIZE);
+    uintptr_t start = vkrdma_align_down((uintptr_t)address, page);
+    uintptr_t end   = (uintptr_t)address + length;
+
+    if ((end > start) && (start >= known->start) && (end <= known->end)) {
+        return UCS_OK;
+    }
+
+    if ((end <= start) || ((msync((void *)start, end - start, MS_ASYNC) != 0) &&
+                           (errno == ENOMEM))) {
+        return vkrdma_fail(UCS_ERR_INVALID_ADDR,
+                           "unknown address: the %zu bytes at %p are neither "
+                           "host memory nor a region; allocate or register "
+                           "them in this process",
+                           length, address);
+    }
+
+    *known = (vkrdma_pages_t){start, vkrdma_align_up(end, page)};
+    return UCS_OK;
+}
+
+static ucs_status_t vkrdma_memcpy_check_side(const void *address, size_t length,
+                                             vkrdma_pages_t *known, int *gpu_p)
+{
+    vkrdma_region_t *region;
+    ucs_status_t status;
+    void *end;
+
+    status = vkrdma_region_get_range(address, length, &region, &end);
+    if (status == UCS_ERR_NO_ELEM) {
+        return vkrdma_memcpy_check_host(address, length, known);
+    } else if (status == UCS_OK) {
+        *gpu_p = 1;
+        vkrdma_region_put(region);
+    }
+    return status;
+}
+
+static ucs_status_t
+vkrdma_memcpy_check(const vkrdma_copy_t *copy, vkrdma_pages_t *known)
+{
+    uintptr_t dst = (uintptr_t)copy->dst, src = (uintptr_t)copy->src;
+    ucs_status_t status;
+    int gpu = 0;
+
+    if (copy->length == 0) {
+        return UCS_OK;
+    }
+
+    VKRDMA_CHECK_ARG(dst);
+    VKRDMA_CHECK_ARG(src);
+    status = vkrdma_memcpy_check_side(copy->dst, copy->length, &known[0], &gpu);
+    if (status == UCS_OK) {
+        status = vkrdma_memcpy_check_side(copy->src, copy->length, &known[1],
+                                          &gpu);
+    }
+
+    if ((status == UCS_OK) && gpu && (dst != src) &&
+        ((ucs_max(dst, src) - ucs_min(dst, src)) < copy->length)) {
+        return vkrdma_fail(UCS_ERR_INVALID_PARAM,
+                           "the %zu bytes at %p and at %p overlap: copy by way "
+                           "of another buffer",
+                           copy->length, copy->dst, copy->src);
+    }
+    return status;
+}
+
+ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
+{
+    vkrdma_pages_t known[2] = {{0, 0}, {0, 0}};
+    ucs_status_t status     = vkrdma_config_load();
+    vkrdma_idle_copier_t *idle;
+    UCS_LIST_HEAD(jobs);
+    ucs_status_t ended;
+    size_t i;
+
+    if (count != 0) {
+        VKRDMA_CHECK_ARG(copies);
+    }
+
+    for (i = 0; (i < count) && (status == UCS_OK); ++i) {
+        status = vkrdma_memcpy_check(&copies[i], known);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    idle = vkrdma_memcpy_take();
+    if (idle == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a copy");
+    }
+
+    for (i = 0; i < count; ++i) {
+        idle->copier.batch += copies[i].length;
+    }
+
+    for (i = 0; (i < count) && (status == UCS_OK); ++i) {
+        status = vkrdma_copier_post(&idle->copier,
+                                    vkrdma_place_local(copies[i].dst),
+                                    vkrdma_place_local(copies[i].src),
+                                    copies[i].length, &jobs);
+    }
+
+    ended              = vkrdma_copier_wait(&idle->copier, &jobs);
+    idle->copier.batch = 0;
+    vkrdma_memcpy_give(idle);
+    return (status != UCS_OK) ? status : ended;
+}
+
+ucs_status_t vkrdma_memcpy(void *dst, const void *src, size_t length)
+{
+    return vkrdma_memcpy_list(&(vkrdma_copy_t){dst, src, length}, 1);
+}

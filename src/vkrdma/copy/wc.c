@@ -1,0 +1,144 @@
+/*
+ * Streaming loads and stores. An ordinary load from write-combined memory
+ * makes one trip over PCIe for a few bytes; a streaming one fetches a whole
+ * line, and several of them travel at once.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "copy/wc.h"
+
+#include "base/base.h"
+
+#include <string.h>
+
+#define VKRDMA_WC_LINE 64
+
+/* Copies whole lines. The write-combined side is aligned to one. */
+typedef void (*vkrdma_wc_lines_t)(void *dst, const void *src, size_t length);
+
+static void vkrdma_wc_plain(void *dst, const void *src, size_t length)
+{
+    memcpy(dst, src, length);
+}
+
+static vkrdma_wc_lines_t vkrdma_wc_load  = vkrdma_wc_plain;
+static vkrdma_wc_lines_t vkrdma_wc_store = vkrdma_wc_plain;
+
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#define vkrdma_wc_load_fence  _mm_mfence
+#define vkrdma_wc_store_fence _mm_sfence
+
+#define VKRDMA_WC_DEFINE(_name, _target, _vector, _load, _store) \
+    static __attribute__((target(_target))) void _name(void *dst, \
+                                                       const void *src, \
+                                                       size_t length) \
+    { \
+        size_t i; \
+\
+        _Pragma("GCC unroll 4") for (i = 0; i < length; i += sizeof(_vector)) \
+        { \
+            _store((_vector *)((char *)dst + i), \
+                   _load((_vector *)((const char *)src + i))); \
+        } \
+    }
+
+/* clang-format off */
+VKRDMA_WC_DEFINE(vkrdma_wc_load_sse, "sse4.1", __m128i,
+                 _mm_stream_load_si128, _mm_storeu_si128)
+VKRDMA_WC_DEFINE(vkrdma_wc_store_sse, "sse4.1", __m128i,
+                 _mm_loadu_si128, _mm_stream_si128)
+VKRDMA_WC_DEFINE(vkrdma_wc_load_avx2, "avx2", __m256i,
+                 _mm256_stream_load_si256, _mm256_storeu_si256)
+VKRDMA_WC_DEFINE(vkrdma_wc_store_avx2, "avx2", __m256i,
+                 _mm256_loadu_si256, _mm256_stream_si256)
+VKRDMA_WC_DEFINE(vkrdma_wc_load_avx512, "avx512f", __m512i,
+                 _mm512_stream_load_si512, _mm512_storeu_si512)
+/* clang-format on */
+
+UCS_STATIC_INIT
+{
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2")) {
+        vkrdma_wc_load  = __builtin_cpu_supports("avx512f") ?
+                                  vkrdma_wc_load_avx512 :
+                                  vkrdma_wc_load_avx2;
+        vkrdma_wc_store = vkrdma_wc_store_avx2;
+    } else if (__builtin_cpu_supports("sse4.1")) {
+        vkrdma_wc_load  = vkrdma_wc_load_sse;
+        vkrdma_wc_store = vkrdma_wc_store_sse;
+    }
+}
+
+#elif defined(__aarch64__)
+
+/* A C11 fence orders only among the CPUs; these reach the devices too. */
+#define vkrdma_wc_load_fence()  __asm__ volatile("dsb sy" ::: "memory")
+#define vkrdma_wc_store_fence() __asm__ volatile("dsb st" ::: "memory")
+
+#else
+
+#define vkrdma_wc_load_fence  __sync_synchronize
+#define vkrdma_wc_store_fence __sync_synchronize
+
+#endif
+
+/* The bytes from an address to the next line, but no more than "length". */
+static size_t vkrdma_wc_head(const void *address, size_t length)
+{
+    return ucs_min(length, -(uintptr_t)address % VKRDMA_WC_LINE);
+}
+
+static void vkrdma_wc_read_part(void *dst, const char *src, size_t length)
+{
+    size_t skip = (uintptr_t)src % VKRDMA_WC_LINE;
+    char line[VKRDMA_WC_LINE];
+
+    if (length != 0) {
+        vkrdma_wc_load(line, src - skip, sizeof(line));
+        memcpy(dst, line + skip, length);
+    }
+}
+
+void vkrdma_wc_read(void *dst, const void *src, size_t length)
+{
+    size_t head      = vkrdma_wc_head(src, length);
+    size_t tail      = (length - head) % VKRDMA_WC_LINE;
+    const char *from = src;
+    char *to         = dst;
+
+    /* Streaming loads may otherwise run ahead of the load that said that the
+     * data is ready, or reuse a line that an earlier one fetched. */
+    vkrdma_wc_load_fence();
+    vkrdma_wc_read_part(to, from, head);
+    vkrdma_wc_load(to + head, from + head, length - head - tail);
+    vkrdma_wc_read_part(to + length - tail, from + length - tail, tail);
+}
+
+void vkrdma_wc_write(void *dst, const void *src, size_t length)
+{
+    size_t head      = vkrdma_wc_head(dst, length);
+    size_t tail      = (length - head) % VKRDMA_WC_LINE;
+    const char *from = src;
+    char *to         = dst;
+
+    memcpy(to, from, head);
+    vkrdma_wc_store(to + head, from + head, length - head - tail);
+    memcpy(to + length - tail, from + length - tail, tail);
+    vkrdma_wc_store_fence();
+}
+
+void vkrdma_wc_move(void *dst, const void *src, size_t length)
+{
+    _Alignas(VKRDMA_WC_LINE) char buffer[16 * UCS_KBYTE];
+    size_t done, step;
+
+    for (done = 0; done < length; done += step) {
+        step = ucs_min(length - done, sizeof(buffer));
+        vkrdma_wc_read(buffer, (const char *)src + done, step);
+        vkrdma_wc_write((char *)dst + done, buffer, step);
+    }
+}
