@@ -26,12 +26,12 @@ libvkrdma_internal_la_SOURCES = \
 	alloc.c alloc.h \
 	mistake.c \
 	query.c \
-	base/base.h \
+	base/base.c base/base.h \
 	base/config.c base/config.h \
 	base/counters.c base/counters.h \
 	base/fds.c base/fds.h \
 	base/gpu.c base/gpu.h \
-	base/job.c base/job.h \
+	base/job.h base/lock.h \
 	base/names.c \
 	base/retry.h \
 	base/service.c base/service.h \
@@ -45,17 +45,18 @@ libvkrdma_internal_la_SOURCES = \
 	mem/region.c mem/region.h \
 	mem/space.c mem/space.h \
 	copy/choose.c copy/choose.h \
-	copy/clear.c copy/clear.h \
 	copy/copier.c copy/copier.h \
 	copy/cpu_window.c copy/cpu_window.h \
-	copy/dispatch.c \
+	copy/dispatch.c copy/dispatch.h \
+	copy/engine.h \
 	copy/feed.c copy/feed.h \
-	copy/memcpy.c \
+	copy/memcpy.c copy/memcpy.h \
 	copy/pin.c copy/pin.h \
 	copy/selftest.c copy/selftest.h \
 	copy/tune.c copy/tune.h \
+	copy/view.c copy/view.h \
 	copy/wc.c copy/wc.h \
-	nic/nic.h \
+	nic/nic.c nic/nic.h \
 	nic/peermem.c nic/peermem.h \
 	nic/placement.c nic/placement.h \
 	nic/probe.c nic/probe.h \
@@ -115,6 +116,5 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/pointer.c cuda/pointer.h \
 	cuda/selftest.c cuda/selftest.h \
 	cuda/stream.c cuda/stream.h \
-	cuda/view.c cuda/view.h \
-	cuda/watch.c cuda/watch.h
+	cuda/view.c cuda/view.h
 endif

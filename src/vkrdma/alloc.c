@@ -1,5 +1,5 @@
 /*
- * Allocating and freeing.
+ * Allocating, publishing and freeing.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -7,9 +7,42 @@
 #include "alloc.h"
 
 #include "base/config.h"
+#include "base/fds.h"
+#include "copy/memcpy.h"
+#include "copy/tune.h"
 #include "mem/driver.h"
+#include "nic/route.h"
 
 #include <strings.h>
+
+ucs_status_t vkrdma_publish(vkrdma_region_params_t params, uint64_t routes,
+                            vkrdma_region_t **region_p)
+{
+    ucs_status_t status   = vkrdma_region_check_process();
+    vkrdma_block_t *block = params.block;
+
+    if ((status == UCS_OK) && (params.origin == VKRDMA_REGION_REGISTERED)) {
+        status = vkrdma_fds_check("register", params.length);
+    }
+    if (status == UCS_OK) {
+        status = vkrdma_route_admit(block, routes);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if ((params.address == NULL) &&
+        (vkrdma_route_of(block) == VKRDMA_ROUTE_RDMA_ADDRESS)) {
+        params.address = UCS_PTR_BYTE_OFFSET(block->rdma_address,
+                                             params.offset);
+    }
+
+    if (block->kind == VKRDMA_KIND_VULKAN) {
+        /* Now, since UCP asks for the costs before the first copy. */
+        (void)vkrdma_tune(block);
+    }
+    return vkrdma_region_add(&params, region_p);
+}
 
 ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
                                  uint64_t routes, vkrdma_region_origin_t origin,
@@ -18,13 +51,13 @@ ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
     vkrdma_region_params_t params = {
             .length = length,
             .origin = origin,
-            .routes = routes & UCS_MASK(VKRDMA_ROUTE_LAST),
     };
     ucs_status_t status = vkrdma_region_check_process();
     vkrdma_room_t room;
 
+    routes &= UCS_MASK(VKRDMA_ROUTE_LAST);
     if (status == UCS_OK) {
-        status = vkrdma_heap_take(gpu, params.routes, length, &room);
+        status = vkrdma_heap_take(gpu, routes, length, vkrdma_clear, &room);
     }
     if (status != UCS_OK) {
         return status;
@@ -32,7 +65,7 @@ ucs_status_t vkrdma_alloc_region(vkrdma_gpu_t *gpu, size_t length,
 
     params.block  = room.block;
     params.offset = room.offset;
-    status        = vkrdma_region_publish(&params, region_p);
+    status        = vkrdma_publish(params, routes, region_p);
     if (status == UCS_OK) {
         (*region_p)->room = room;
     } else {
@@ -130,7 +163,7 @@ ucs_status_t vkrdma_alloc_kind(vkrdma_kind_t kind, const char *pci,
     }
 
     vkrdma_region_retire_detected(params.address, length);
-    status = vkrdma_region_publish(&params, region_p);
+    status = vkrdma_publish(params, 0, region_p);
     vkrdma_block_put(params.block);
     return status;
 }

@@ -1,5 +1,5 @@
 /*
- * The library's own allocations.
+ * Putting the lower layers together: allocating memory, and publishing it.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -8,6 +8,13 @@
 #define VKRDMA_ALLOC_H_
 
 #include "mem/region.h"
+
+/* Settle a block's route among "routes" (0 for any), measure its GPU, and add
+ * a region; the caller gets a reference. Returns UCS_ERR_ALREADY_EXISTS,
+ * quietly, if a DETECTED one overlaps another region. */
+VKRDMA_PRIVATE ucs_status_t vkrdma_publish(vkrdma_region_params_t params,
+                                           uint64_t routes,
+                                           vkrdma_region_t **region_p);
 
 /* The default GPU among those of Vulkan. */
 ucs_status_t vkrdma_default_gpu(vkrdma_gpu_t **gpu_p);

@@ -5,9 +5,9 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "base/tls.h"
 #include "mem/arena.h"
 #include "mem/region.h"
-#include "base/tls.h"
 #include "preload/start.h"
 
 #include <signal.h>

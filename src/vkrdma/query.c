@@ -6,8 +6,8 @@
 
 #include "alloc.h"
 #include "base/config.h"
+#include "copy/choose.h"
 #include "nic/route.h"
-#include "mem/driver.h"
 
 #include <string.h>
 
@@ -49,13 +49,15 @@ static vkrdma_kind_t vkrdma_query_host_kind(const void *address)
 
 static void vkrdma_query_route(vkrdma_block_t *block, vkrdma_mem_attr_t *attr)
 {
+    const vkrdma_block_route_t *settled;
+
     memset((void *)attr->refusals, 0, sizeof(attr->refusals));
     attr->route = VKRDMA_ROUTE_STAGED;
     if (block != NULL) {
-        vkrdma_route_settle(block);
-        attr->route = block->nic.route;
-        memcpy((void *)attr->refusals, block->nic.refusals,
-               sizeof(block->nic.refusals));
+        settled     = vkrdma_route_settle(block);
+        attr->route = settled->route;
+        memcpy((void *)attr->refusals, settled->refusals,
+               sizeof(settled->refusals));
     }
 }
 

@@ -84,11 +84,13 @@ static void count_region(vkrdma_region_t *region, void *count_p)
     ++*(unsigned *)count_p;
 }
 
-/* A NIC's registration of both pages must be gone before the next is made. */
+/* A NIC's registration of both pages must be gone before the next is made. The
+ * module asks for this check beside a NIC, as in cuda/nic. */
 static void an_unmap_is_seen_at_the_next_use_of_a_neighbour(void)
 {
     char *base = test_alloc(NULL, &test_many_handles.memory, 3 * PAGE)->address;
     unsigned before = 0, after = 0;
+    vkrdma_region_t *neighbour;
     char bytes[2];
 
     test_ok(vkrdma_memcpy(bytes, base + (2 * PAGE) - 1, sizeof(bytes)));
@@ -96,7 +98,9 @@ static void an_unmap_is_seen_at_the_next_use_of_a_neighbour(void)
     vkrdma_region_foreach(base + (2 * PAGE), PAGE, count_region, &before);
 
     test_cu(cuMemUnmap((uintptr_t)base + (2 * PAGE), PAGE));
-    test_ok(vkrdma_memcpy(bytes, base + PAGE, 1));
+    test_ok(vkrdma_region_get(base + PAGE, &neighbour));
+    vkrdma_region_check_joined(neighbour);
+    vkrdma_region_put(neighbour);
     vkrdma_region_foreach(base + (2 * PAGE), PAGE, count_region, &after);
     add_last_page(&base);
 
@@ -184,26 +188,40 @@ static void buffers_older_than_ucx_are_recognised(void)
     send_every_kind_at_once(&fresh);
 }
 
-static void expect_cuda_untouched(void)
+/* A cache that is in use misses, and one that is switched off does not look. */
+static void expect_cuda_untouched(void *is_ours)
 {
     ucs_memory_info_t info = {0};
     unsigned flags;
     int active = 0;
 
-    /* A miss, where a cache that was switched off would answer "unknown". */
-    test_status(ucs_memtype_cache_lookup(&info, 1, &info), UCS_ERR_NO_ELEM);
+    test_status(ucs_memtype_cache_lookup(&info, 1, &info),
+                *(int *)is_ours ? UCS_ERR_UNSUPPORTED : UCS_ERR_NO_ELEM);
     cuDevicePrimaryCtxGetState(0, &flags, &active);
     test_check(!active);
 }
 
-static void cuda_costs_nothing_until_it_is_used(void)
+static void send_host_memory(test_node_t *node, int is_ours)
+{
+    test_transfer(TEST_OP_TAG,
+                  test_whole(test_alloc(node, &test_memory_host, PAGE)),
+                  test_whole(test_alloc(&bob, &test_memory_host, PAGE)));
+    TEST_CALL(node, expect_cuda_untouched, &is_ours);
+}
+
+static void host_traffic_starts_no_context(void)
 {
     test_node_stop(&fresh);
-    test_transfer(TEST_OP_TAG,
-                  test_whole(test_alloc(&fresh, &test_memory_host, PAGE)),
-                  test_whole(test_alloc(&bob, &test_memory_host, PAGE)));
-    test_run(&fresh, expect_cuda_untouched);
+    send_host_memory(&fresh, test_cuda_is_ours());
     send_every_kind_at_once(&fresh);
+}
+
+static void cuda_costs_nothing_unless_it_is_ours(void)
+{
+    static test_node_t other = {.name = "other",
+                                .env  = {"UCX_VK_RDMA_CUDA=off"}};
+
+    send_host_memory(&other, 0);
 }
 
 /* Send to this very process, with no call between the copy and the send. */
@@ -493,7 +511,8 @@ TEST_MAIN(TEST_CASE(a_transfer_across_seams_is_exact),
           TEST_CASE_IN(a_thread_needs_no_context_and_gets_none, alice),
           TEST_CASE_IN(protected_memory_is_refused, alice),
           TEST_CASE(buffers_older_than_ucx_are_recognised),
-          TEST_CASE(cuda_costs_nothing_until_it_is_used),
+          TEST_CASE(host_traffic_starts_no_context),
+          TEST_CASE(cuda_costs_nothing_unless_it_is_ours),
           TEST_CASE_WITH(a_send_follows_a_blocking_copy, test_vmm),
           TEST_CASE_WITH(a_send_follows_a_blocking_copy, test_pool),
           TEST_CASE(the_thread_ends_before_a_later_driver),

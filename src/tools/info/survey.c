@@ -8,8 +8,9 @@
 
 #include "alloc.h"
 #include "base/config.h"
-#include "mem/driver.h"
 #include "guard.h"
+#include "mem/driver.h"
+#include "nic/route.h"
 
 #include <ucp/api/ucp.h>
 #include <ucs/sys/sock.h>
@@ -172,7 +173,7 @@ info_sample(const info_gpu_t *info, uint64_t routes, vkrdma_region_t **sample_p)
                                                          params.length, routes,
                                                          &params.block, NULL);
     if (status == UCS_OK) {
-        status = vkrdma_region_publish(&params, sample_p);
+        status = vkrdma_publish(params, 0, sample_p);
         vkrdma_block_put(params.block);
     }
 

@@ -66,7 +66,7 @@ uct_vk_rdma_copy_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
         kind = VKRDMA_KIND_VULKAN;
     } else if (((mem_type == UCS_MEMORY_TYPE_CUDA) ||
                 (mem_type == UCS_MEMORY_TYPE_CUDA_MANAGED)) &&
-               (uct_vk_rdma_events_cuda_in_use() ||
+               (uct_vk_rdma_cuda_in_use() ||
                 !(flags & UCT_MD_MEM_FLAG_HIDE_ERRORS))) {
         kind = (mem_type == UCS_MEMORY_TYPE_CUDA) ? VKRDMA_KIND_CUDA_MALLOC :
                                                     VKRDMA_KIND_CUDA_MANAGED;
@@ -188,6 +188,14 @@ static ucs_status_t uct_vk_rdma_copy_detect(const void *address, size_t length,
         if (length == 0) {
             end = UCS_PTR_BYTE_OFFSET(region->address, region->length);
         }
+
+        /* An entry of UCP's cache may span several of CUDA's mappings, and UCP
+         * registers all of it on each further NIC. So it must hear of one that
+         * has gone before it uses a neighbour. */
+        if (ucs_unlikely(region->joined) && vkrdma_route_have_nic()) {
+            vkrdma_region_check_joined(region);
+        }
+
         uct_vk_rdma_copy_describe(region, region->address, end, attr);
         vkrdma_region_put(region);
         return UCS_OK;

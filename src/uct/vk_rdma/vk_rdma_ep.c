@@ -97,7 +97,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
                                           params->cookie, status);
     }
 
-    vkrdma_counters_add(&iface->copier.counters,
+    vkrdma_counters_add(&iface->copier.dispatcher.counters,
                         iface->addr.is_peer ? VKRDMA_COUNTER_PEER :
                                               VKRDMA_COUNTER_STAGED,
                         length);
@@ -121,8 +121,8 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
     } else if (vkrdma_copier_run_small(&iface->copier,
                                        (const void *)remote_addr,
                                        (void *)buffer, length, is_put)) {
-        vkrdma_counters_add(&iface->copier.counters, VKRDMA_COUNTER_STAGED,
-                            length);
+        vkrdma_counters_add(&iface->copier.dispatcher.counters,
+                            VKRDMA_COUNTER_STAGED, length);
         return UCS_OK;
     }
 

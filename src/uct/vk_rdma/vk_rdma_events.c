@@ -10,7 +10,6 @@
 
 #include "vk_rdma_events.h"
 
-#include "mem/driver.h"
 #include "vk_rdma_types.h"
 #include "vk_rdma_version.h"
 
@@ -20,8 +19,6 @@
 /* How many frees in the arena UCX hears of as one. Each event takes memory in
  * its registration cache until the next registration, which may never come. */
 #define UCT_VK_RDMA_FREES_PER_EVENT 4096
-
-static atomic_int uct_vk_rdma_cuda_in_use;
 
 /* The segments of the arena that the caches have heard of */
 static atomic_uint uct_vk_rdma_segments_announced;
@@ -148,24 +145,11 @@ static void uct_vk_rdma_events_retired(vkrdma_region_t *region)
     }
 }
 
-/* Nothing hooks every CUDA allocator, so the cache cannot be trusted from now
- * on. */
+/* Nothing hooks every CUDA allocator, so the cache cannot be trusted. */
 static void uct_vk_rdma_events_distrust_cache(ucm_event_handler_t *handler)
 {
     ucs_global_opts.enable_memtype_cache = UCS_NO;
     uct_vk_rdma_events_anchor(handler);
-}
-
-static void uct_vk_rdma_events_cuda_started(void)
-{
-    if (!atomic_exchange(&uct_vk_rdma_cuda_in_use, 1)) {
-        uct_vk_rdma_events_distrust_cache(NULL);
-    }
-}
-
-int uct_vk_rdma_events_cuda_in_use(void)
-{
-    return uct_vk_rdma_cuda_in_use;
 }
 
 /* For a cache that is younger than the memory. */
@@ -175,7 +159,7 @@ static void uct_vk_rdma_events_existing(ucm_event_handler_t *handler)
         (void)uct_vk_rdma_events_announce_arena(0, handler);
         vkrdma_region_foreach(NULL, SIZE_MAX, uct_vk_rdma_events_announce,
                               handler);
-        if (uct_vk_rdma_cuda_in_use) {
+        if (uct_vk_rdma_types.cuda) {
             uct_vk_rdma_events_distrust_cache(handler);
         }
     }
@@ -200,8 +184,4 @@ void uct_vk_rdma_events_start(void)
     ucs_list_add_tail(&ucm_event_installer_list, &installer.list);
     vkrdma_region_listen(&listener);
     uct_vk_rdma_events_existing(NULL);
-    if (uct_vk_rdma_types.cuda) {
-        vkrdma_drivers[VKRDMA_DRIVER_CUDA]->watch(
-                uct_vk_rdma_events_cuda_started);
-    }
 }

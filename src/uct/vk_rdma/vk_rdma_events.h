@@ -10,7 +10,4 @@
 /* Announce the regions that exist, and all later changes. */
 void uct_vk_rdma_events_start(void);
 
-/* Whether the process has started to use CUDA, and its memory is ours. */
-int uct_vk_rdma_events_cuda_in_use(void);
-
 #endif

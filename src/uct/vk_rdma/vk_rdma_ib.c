@@ -10,6 +10,7 @@
 
 #include "vk_rdma_ib.h"
 
+#include "base/config.h"
 #include "mem/driver.h"
 #include "nic/nic.h"
 #include "nic/route.h"
@@ -113,7 +114,7 @@ uct_vk_rdma_ib_reg_direct(uct_md_h md, const vkrdma_region_t *region,
     size_t fd_offset;
     int fd;
 
-    if ((block->nic.route != VKRDMA_ROUTE_CUDA_DMABUF) ||
+    if ((vkrdma_route_of(block) != VKRDMA_ROUTE_CUDA_DMABUF) ||
         !uct_vk_rdma_topo_is_direct(uct_vk_rdma_ib_nic(ib), block->gpu)) {
         return UCS_ERR_UNSUPPORTED;
     }
@@ -176,8 +177,7 @@ static vkrdma_region_t *uct_vk_rdma_ib_routed_region(const void *address)
         return NULL;
     }
 
-    if (!region->block->nic.settled ||
-        (region->block->nic.route == VKRDMA_ROUTE_STAGED)) {
+    if (vkrdma_route_of(region->block) == VKRDMA_ROUTE_STAGED) {
         vkrdma_region_put(region);
         return NULL;
     }

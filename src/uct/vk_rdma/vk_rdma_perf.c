@@ -6,10 +6,9 @@
  */
 
 #include "base/config.h"
+#include "copy/tune.h"
 #include "mem/driver.h"
 #include "nic/route.h"
-#include "copy/tune.h"
-#include "vk_rdma_events.h"
 #include "vk_rdma_iface.h"
 #include "vk_rdma_types.h"
 
@@ -17,19 +16,12 @@
  * size. The line is made true here, about where UCP has to decide. */
 #define UCT_VK_RDMA_DECISIVE_SIZE 3072
 
-/* How much faster a CUDA stream is than a transfer queue, on large copies */
-#define UCT_VK_RDMA_STREAM_GAIN 4
-
 /* CUDA reaches pageable memory by a CPU copy. Rated as fast as the link, it
  * would make UCP send host buffers to each other by way of the GPU. */
 #define UCT_VK_RDMA_PAGEABLE_BANDWIDTH 5e9
 
 /* Without a window, each of UCP's 8 KiB fragments takes a blocking copy. */
 #define UCT_VK_RDMA_CUDA_SHORT_BANDWIDTH 800e6
-
-/* What a copy within a GPU waits for while its peer uses the same one. UCP
- * charges it for each fragment, so more would keep 8 MiB on the slower way. */
-#define UCT_VK_RDMA_CONTEXT_SWITCH 130e-6
 
 /* The CPU's share of a zero-copy operation */
 #define UCT_VK_RDMA_POST_OVERHEAD 200e-9
@@ -89,7 +81,7 @@ static vkrdma_cost_t uct_vk_rdma_cost_zcopy(int is_peer)
     if ((vkrdma_config.engines & VKRDMA_BIT(VKRDMA_ENGINE_STREAM)) &&
         (vkrdma_drivers[VKRDMA_DRIVER_CUDA] != NULL) &&
         vkrdma_drivers[VKRDMA_DRIVER_CUDA]->is_present()) {
-        cost.bandwidth *= UCT_VK_RDMA_STREAM_GAIN;
+        cost.bandwidth *= VKRDMA_STREAM_GAIN;
     }
     return cost;
 }
@@ -98,7 +90,7 @@ static int uct_vk_rdma_peers_share_the_gpu(void)
 {
     vkrdma_gpu_t *const *gpus;
 
-    return uct_vk_rdma_events_cuda_in_use() &&
+    return uct_vk_rdma_cuda_in_use() &&
            (vkrdma_drivers[VKRDMA_DRIVER_CUDA]->list_gpus(&gpus) == 1);
 }
 
@@ -125,7 +117,9 @@ uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
     } else if (types == (cuda | managed)) {
         *cost = uct_vk_rdma_cost_zcopy(1);
         if (uct_vk_rdma_peers_share_the_gpu()) {
-            cost->latency = UCT_VK_RDMA_CONTEXT_SWITCH;
+            /* UCP charges this for each fragment, so much more would keep 8 MiB
+             * on the slower way. */
+            cost->latency = VKRDMA_CONTEXT_SWITCH;
         }
     }
 }
@@ -138,7 +132,7 @@ vkrdma_cost_t uct_vk_rdma_iface_cost(const uct_vk_rdma_iface_t *iface)
     return iface->addr.is_peer ?
                    (vkrdma_cost_t){tuning->window_read.latency,
                                    tuning->queue_device.bandwidth *
-                                           UCT_VK_RDMA_STREAM_GAIN} :
+                                           VKRDMA_STREAM_GAIN} :
                    (vkrdma_cost_t){tuning->window_read.latency,
                                    tuning->queue_host.bandwidth};
 }

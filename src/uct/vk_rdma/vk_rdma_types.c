@@ -8,9 +8,9 @@
 #include "vk_rdma_types.h"
 
 #include "base/config.h"
+#include "base/tls.h"
 #include "mem/driver.h"
 #include "nic/route.h"
-#include "base/tls.h"
 #include "vk_rdma_events.h"
 #include "vk_rdma_ib.h"
 #include "vk_rdma_topo.h"
@@ -148,23 +148,11 @@ void uct_vk_rdma_types_init(void)
 
 ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region)
 {
-    const vkrdma_block_t *block = region->block;
-    ucs_memory_type_t type      = vkrdma_route_mem_type(block);
+    return vkrdma_route_mem_type(region->block, uct_vk_rdma_types.cuda_alone);
+}
 
-    if (block->nic.settled && block->nic.hidden) {
-        return vkrdma_config.staged_mem_type;
-    } else if (type != UCS_MEMORY_TYPE_CUDA) {
-        return type;
-    } else if (block->kind == VKRDMA_KIND_CUDA_ARRAY) {
-        /* Only for this type does UCP stage through device memory, but an
-         * address of our own making must never reach a stock transport. */
-        return uct_vk_rdma_types.cuda_alone ? type : vkrdma_config.mem_type;
-    }
-
-    /* UCP stages well only a type that it knows no peer can reach. cuda_copy
-     * does the same for pools. A NIC, though, registers only the plain type. */
-    return ((block->handle.type == VKRDMA_HANDLE_NONE) &&
-            !vkrdma_route_have_nic()) ?
-                   UCS_MEMORY_TYPE_CUDA_MANAGED :
-                   type;
+int uct_vk_rdma_cuda_in_use(void)
+{
+    return uct_vk_rdma_types.cuda &&
+           vkrdma_drivers[VKRDMA_DRIVER_CUDA]->has_context();
 }

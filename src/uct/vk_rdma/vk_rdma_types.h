@@ -34,4 +34,7 @@ void uct_vk_rdma_types_init(void);
 
 ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region);
 
+/* Whether the process has started to use CUDA, and its memory is ours. */
+int uct_vk_rdma_cuda_in_use(void);
+
 #endif

@@ -15,7 +15,6 @@
 #define VKRDMA_FIELD(_name) ucs_offsetof(vkrdma_config_t, _name)
 
 vkrdma_config_t vkrdma_config;
-_Thread_local int vkrdma_hide_errors;
 
 /* The prefix is part of each name. As the table's prefix it would be optional,
  * and an unrelated UCX_DEVICE or UCX_CUDA would be taken for ours. */

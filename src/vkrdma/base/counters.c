@@ -6,11 +6,13 @@
 
 #include "base/counters.h"
 
+#include "base/lock.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
-static pthread_mutex_t vkrdma_counters_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_counters_lock = VKRDMA_LOCK(LEAF);
 static UCS_LIST_HEAD(vkrdma_counters_sets);
 
 /* What vkrdma_count() and the closed sets have counted */
@@ -18,22 +20,22 @@ static vkrdma_counters_t vkrdma_counters_rest;
 
 void vkrdma_counters_open(vkrdma_counters_t *set)
 {
-    pthread_mutex_lock(&vkrdma_counters_lock);
+    vkrdma_lock(&vkrdma_counters_lock);
     ucs_list_add_tail(&vkrdma_counters_sets, &set->link);
-    pthread_mutex_unlock(&vkrdma_counters_lock);
+    vkrdma_unlock(&vkrdma_counters_lock);
 }
 
-void vkrdma_counters_close(vkrdma_counters_t *set, int keep)
+void vkrdma_counters_close(vkrdma_counters_t *set)
 {
     unsigned i;
 
-    pthread_mutex_lock(&vkrdma_counters_lock);
+    vkrdma_lock(&vkrdma_counters_lock);
     ucs_list_del(&set->link);
-    for (i = 0; keep && (i < VKRDMA_COUNTER_LAST); ++i) {
+    for (i = 0; i < VKRDMA_COUNTER_LAST; ++i) {
         vkrdma_counters_rest.operations[i] += set->operations[i];
         vkrdma_counters_rest.bytes[i] += set->bytes[i];
     }
-    pthread_mutex_unlock(&vkrdma_counters_lock);
+    vkrdma_unlock(&vkrdma_counters_lock);
 }
 
 void vkrdma_count(vkrdma_counter_t counter, size_t bytes)
@@ -54,14 +56,14 @@ ucs_status_t vkrdma_counter_read(vkrdma_counter_t counter,
                            (unsigned)counter, vkrdma_version());
     }
 
-    pthread_mutex_lock(&vkrdma_counters_lock);
+    vkrdma_lock(&vkrdma_counters_lock);
     operations = vkrdma_counters_rest.operations[counter];
     bytes      = vkrdma_counters_rest.bytes[counter];
     ucs_list_for_each (set, &vkrdma_counters_sets, link) {
         operations += set->operations[counter];
         bytes += set->bytes[counter];
     }
-    pthread_mutex_unlock(&vkrdma_counters_lock);
+    vkrdma_unlock(&vkrdma_counters_lock);
 
     if (operations_p != NULL) {
         *operations_p = operations;

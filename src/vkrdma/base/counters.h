@@ -16,9 +16,9 @@ typedef struct vkrdma_counters {
     ucs_list_link_t link;
 } vkrdma_counters_t;
 
-/* Include a zeroed set in the totals. Its counts may be kept when it closes. */
+/* Include a zeroed set in the totals. Its counts are kept when it closes. */
 void vkrdma_counters_open(vkrdma_counters_t *set);
-void vkrdma_counters_close(vkrdma_counters_t *set, int keep);
+void vkrdma_counters_close(vkrdma_counters_t *set);
 
 static inline void vkrdma_counters_bump(_Atomic uint64_t *value, uint64_t step)
 {

@@ -7,7 +7,7 @@
 #include "base/gpu.h"
 
 #include "base/config.h"
-#include "copy/tune.h"
+#include "base/lock.h"
 
 #include <ucs/sys/string.h>
 
@@ -17,7 +17,7 @@
 #include <string.h>
 #include <strings.h>
 
-static pthread_mutex_t vkrdma_gpu_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_gpu_lock = VKRDMA_LOCK(LEAF);
 static vkrdma_gpu_t vkrdma_gpus[VKRDMA_GPU_MAX];
 static atomic_uint vkrdma_gpu_total;
 
@@ -48,7 +48,7 @@ vkrdma_gpu_add(const uint8_t *uuid, const char *name, const char *pci)
         return NULL;
     }
 
-    pthread_mutex_lock(&vkrdma_gpu_lock);
+    vkrdma_lock(&vkrdma_gpu_lock);
     gpu = vkrdma_gpu_find(uuid);
     if ((gpu == NULL) && (vkrdma_gpu_total < VKRDMA_GPU_MAX)) {
         gpu        = &vkrdma_gpus[vkrdma_gpu_total];
@@ -56,10 +56,9 @@ vkrdma_gpu_add(const uint8_t *uuid, const char *name, const char *pci)
         memcpy(gpu->uuid, uuid, VKRDMA_UUID_SIZE);
         ucs_strncpy_safe(gpu->name, name, sizeof(gpu->name));
         ucs_strncpy_safe(gpu->pci, pci, sizeof(gpu->pci));
-        gpu->tuning = vkrdma_tune_guess();
         ++vkrdma_gpu_total;
     }
-    pthread_mutex_unlock(&vkrdma_gpu_lock);
+    vkrdma_unlock(&vkrdma_gpu_lock);
 
     if (gpu == NULL) {
         vkrdma_error("cannot use %s: the limit is %d GPUs", name,

@@ -11,23 +11,6 @@
 
 #define VKRDMA_GPU_MAX 32
 
-/* The time that a copy takes: latency + length / bandwidth. */
-typedef struct vkrdma_cost {
-    double latency;   /* Seconds */
-    double bandwidth; /* Bytes per second */
-} vkrdma_cost_t;
-
-/* What the engines cost on one GPU, and the sizes at which they take over. */
-typedef struct vkrdma_tuning {
-    vkrdma_cost_t window_read;
-    vkrdma_cost_t window_write;
-    vkrdma_cost_t queue_device; /* Device to device */
-    vkrdma_cost_t queue_host;   /* To or from pinned host memory */
-    size_t window_read_max;
-    size_t window_write_max;
-    size_t stream_min;
-} vkrdma_tuning_t;
-
 /* Never freed. A driver keeps its own state in an array indexed by "index". */
 typedef struct vkrdma_gpu {
     unsigned index;
@@ -37,9 +20,7 @@ typedef struct vkrdma_gpu {
     atomic_int is_cpu; /* Its memory is the host's */
     atomic_int is_integrated;
     atomic_int in_use; /* It has held a local region */
-    atomic_int tuned;
-    atomic_int lost; /* Its Vulkan device, and so what is mapped, is gone */
-    const vkrdma_tuning_t *_Atomic tuning;
+    atomic_int lost;   /* Its Vulkan device, and so what is mapped, is gone */
 } vkrdma_gpu_t;
 
 /* Find a GPU by UUID, or add it. NULL, with a message, if the table is full. */

@@ -6,6 +6,8 @@
 
 #include "base/service.h"
 
+#include "base/lock.h"
+
 #include <ucs/sys/sock.h>
 
 #include <errno.h>
@@ -20,14 +22,14 @@
 #define VKRDMA_SERVICE_PERIOD (1.0 / VKRDMA_SERVICE_RATE)
 
 static struct {
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     _Atomic pid_t pid; /* Of the thread's process, or 0 */
     atomic_int stopped;
     pthread_t thread;
     int epoll_fd;
     int stop_fd;
     vkrdma_service_task_t *_Atomic repeating;
-} vkrdma_service = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} vkrdma_service = {.lock = VKRDMA_LOCK(LEAF)};
 
 static void *vkrdma_service_loop(void *arg)
 {
@@ -134,14 +136,14 @@ ucs_status_t vkrdma_service_repeat(vkrdma_service_task_t *task)
 {
     ucs_status_t status;
 
-    pthread_mutex_lock(&vkrdma_service.lock);
+    vkrdma_lock(&vkrdma_service.lock);
     status = vkrdma_service_start();
     if ((status == UCS_OK) && !task->repeats) {
         task->repeats            = 1;
         task->next               = vkrdma_service.repeating;
         vkrdma_service.repeating = task;
     }
-    pthread_mutex_unlock(&vkrdma_service.lock);
+    vkrdma_unlock(&vkrdma_service.lock);
     return status;
 }
 
@@ -149,13 +151,13 @@ ucs_status_t vkrdma_service_watch(int fd, vkrdma_service_task_t *task)
 {
     ucs_status_t status;
 
-    pthread_mutex_lock(&vkrdma_service.lock);
+    vkrdma_lock(&vkrdma_service.lock);
     status = vkrdma_service.stopped ? UCS_ERR_CANCELED : vkrdma_service_start();
     if ((status == UCS_OK) && (vkrdma_service_add(fd, task) != 0)) {
         vkrdma_diag("cannot watch fd %d: %m", fd);
         status = UCS_ERR_EXCEEDS_LIMIT;
     }
-    pthread_mutex_unlock(&vkrdma_service.lock);
+    vkrdma_unlock(&vkrdma_service.lock);
     return status;
 }
 

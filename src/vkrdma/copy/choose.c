@@ -1,83 +1,131 @@
 /*
- * Ranking the engines by size, direction and the kinds of the two sides.
+ * Asking each engine what an operation would cost.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "copy/choose.h"
 
+#include "base/config.h"
+#include "copy/cpu_window.h"
 #include "copy/tune.h"
 
-/* How many more copies a queue makes in the time that it takes for one */
-#define VKRDMA_CHOOSE_BATCH_GAIN 8
+typedef struct {
+    double cost;
+    unsigned way;
+    int via_host;
+} vkrdma_choice_t;
 
-/* Below this fraction of stream_min a copy is no quicker on the stream. */
-#define VKRDMA_CHOOSE_STREAM_SHARE 32
-
-#define VKRDMA_ORDER(_a, _b, _c, _d, _e) \
-    { \
-        VKRDMA_ENGINE_##_a, VKRDMA_ENGINE_##_b, VKRDMA_ENGINE_##_c, \
-                VKRDMA_ENGINE_##_d, VKRDMA_ENGINE_##_e \
-    }
-
-enum {
-    VKRDMA_SMALL,
-    VKRDMA_SMALL_CUDA,
-    VKRDMA_MEDIUM,
-    VKRDMA_LARGE
-};
-
-static const uint8_t vkrdma_orders[][VKRDMA_ORDER_LENGTH] = {
-        [VKRDMA_SMALL]      = VKRDMA_ORDER(WINDOW, QUEUE, STREAM, RELAY, NIC),
-        [VKRDMA_SMALL_CUDA] = VKRDMA_ORDER(WINDOW, STREAM, QUEUE, RELAY, NIC),
-        [VKRDMA_MEDIUM]     = VKRDMA_ORDER(QUEUE, STREAM, RELAY, NIC, WINDOW),
-        [VKRDMA_LARGE]      = VKRDMA_ORDER(STREAM, QUEUE, RELAY, NIC, WINDOW),
-};
-
-static const vkrdma_tuning_t *vkrdma_choose_tuning(const vkrdma_block_t *block)
+/* Of equal costs, the first one stays. */
+static UCS_F_ALWAYS_INLINE void
+vkrdma_choose_weigh(vkrdma_choice_t *best, vkrdma_choice_t other)
 {
-    /* Measuring starts Vulkan, which only memory with an fd can use. */
-    if ((block->handle.type == VKRDMA_HANDLE_VULKAN_FD) ||
-        (block->handle.type == VKRDMA_HANDLE_CUDA_FD)) {
-        vkrdma_tune(block->gpu);
+    if (other.cost < best->cost) {
+        *best = other;
     }
-    return block->gpu->tuning;
 }
 
-static int vkrdma_choose_is_own_cuda(const vkrdma_block_t *block)
+static uint64_t vkrdma_choose_refused(const vkrdma_block_t *block)
 {
-    return (block == NULL) ||
-           ((block->native == VKRDMA_ENGINE_STREAM) && !block->imported);
+    return (block != NULL) ? vkrdma_views(block)->refused : 0;
 }
 
-const uint8_t *vkrdma_choose(const vkrdma_span_t *dst, const vkrdma_span_t *src,
-                             size_t backlog, size_t batch)
+static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
+                                            const vkrdma_feed_t *feeds,
+                                            size_t batch)
 {
-    size_t length = src->length;
-    /* A batch shares the start of a queue, but not its cost for each copy. */
-    size_t total = ucs_max(length,
-                           ucs_min(batch, length * VKRDMA_CHOOSE_BATCH_GAIN));
-    int small, cuda;
+    const void *channels[VKRDMA_ENGINE_LAST] = {NULL};
+    vkrdma_choice_t best = {VKRDMA_COST_DECLINED, VKRDMA_WAY_NONE};
+    vkrdma_block_t *dst = op->dst.block, *src = op->src.block;
+    vkrdma_load_t load = {
+            .dst   = (dst != NULL) ? vkrdma_tune(dst) : NULL,
+            .src   = (src != NULL) ? vkrdma_tune(src) : NULL,
+            .batch = batch,
+    };
+    const int on_gpu        = (dst != NULL) && (src != NULL);
+    const vkrdma_gpu_t *gpu = vkrdma_op_gpu(op);
+    unsigned engine;
 
-    small = ((src->block == NULL) ||
-             (total <= vkrdma_choose_tuning(src->block)->window_read_max)) &&
-            ((dst->block == NULL) ||
-             (total <= vkrdma_choose_tuning(dst->block)->window_write_max));
-
-    /* With no peer involved, CUDA's own memory goes fastest by CUDA. */
-    cuda = vkrdma_choose_is_own_cuda(dst->block) &&
-           vkrdma_choose_is_own_cuda(src->block);
-    if (small) {
-        return vkrdma_orders[cuda ? VKRDMA_SMALL_CUDA : VKRDMA_SMALL];
+    load.queue = on_gpu ? load.dst->queue_device :
+                          vkrdma_tuning_of(gpu)->queue_host;
+    for (; feeds != NULL; feeds = feeds->next) {
+        load.backlog += feeds->backlog;
+        if (feeds->gpu == gpu) {
+            channels[feeds->engine] = feeds->channel;
+        }
     }
 
-    /* The stream is several times faster within video memory, but may have to
-     * wait for the GPU to switch contexts. A backlog shares that one wait. */
-    if (cuda || ((dst->block != NULL) && (src->block != NULL) &&
-                 ((length + backlog) >= dst->block->gpu->tuning->stream_min) &&
-                 (length >= (dst->block->gpu->tuning->stream_min /
-                             VKRDMA_CHOOSE_STREAM_SHARE)))) {
-        return vkrdma_orders[VKRDMA_LARGE];
+    ways &= ~(vkrdma_choose_refused(dst) | vkrdma_choose_refused(src));
+    for (engine = 0; engine < VKRDMA_ENGINE_LAST; ++engine) {
+        if (!(ways & VKRDMA_BIT(engine)) || (vkrdma_engines[engine] == NULL)) {
+            continue;
+        }
+
+        load.channel = channels[engine];
+        for (op->via_host = 0; op->via_host <= on_gpu; ++op->via_host) {
+            vkrdma_choose_weigh(
+                    &best,
+                    (vkrdma_choice_t){vkrdma_engines[engine]->cost(op, &load),
+                                      engine, op->via_host});
+        }
     }
-    return vkrdma_orders[VKRDMA_MEDIUM];
+    return best;
+}
+
+static UCS_F_NOINLINE double
+vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways)
+{
+    vkrdma_span_t host = {.length = op->src.length};
+    vkrdma_op_t down   = {op->type, host, op->src},
+                up     = {op->type, op->dst, host};
+
+    return VKRDMA_COST_BLOCKING +
+           vkrdma_choose_engine(&down, ways, NULL, 0).cost +
+           vkrdma_choose_engine(&up, ways, NULL, 0).cost;
+}
+
+unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
+                       const vkrdma_feed_t *feeds, size_t batch)
+{
+    vkrdma_choice_t best = vkrdma_choose_engine(op, ways, feeds, batch);
+
+    /* Its two copies may use an engine that cannot make the one. */
+    if (ucs_unlikely(best.cost > VKRDMA_COST_BLOCKING) &&
+        (ways & VKRDMA_BIT(VKRDMA_WAY_RELAY)) && (op->dst.block != NULL) &&
+        (op->src.block != NULL)) {
+        vkrdma_choose_weigh(&best,
+                            (vkrdma_choice_t){vkrdma_choose_relay_cost(
+                                                      op,
+                                                      vkrdma_config.engines),
+                                              VKRDMA_WAY_RELAY});
+    }
+
+    op->via_host = best.via_host;
+    return best.way;
+}
+
+ucs_status_t vkrdma_block_try(vkrdma_block_t *block, vkrdma_engine_t engine)
+{
+    void *view;
+
+    if (!(vkrdma_config.engines & VKRDMA_BIT(engine))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    return (engine == VKRDMA_ENGINE_WINDOW) ?
+                   vkrdma_cpu_window_try(block) :
+                   vkrdma_block_view(block, engine, &view);
+}
+
+ucs_status_t vkrdma_block_reach(vkrdma_block_t *block)
+{
+    ucs_status_t status = vkrdma_block_try(block, block->native);
+    unsigned engine;
+
+    for (engine = 0;
+         (engine < VKRDMA_ENGINE_LAST) && (status == UCS_ERR_UNSUPPORTED);
+         ++engine) {
+        status = vkrdma_block_try(block, engine);
+    }
+    return status;
 }

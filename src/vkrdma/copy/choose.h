@@ -1,5 +1,5 @@
 /*
- * The choice of copy engine.
+ * The choice of engine.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -7,17 +7,23 @@
 #ifndef VKRDMA_CHOOSE_H_
 #define VKRDMA_CHOOSE_H_
 
-#include "mem/block.h"
+#include "copy/feed.h"
 
-/* Stands in an order of engines for two copies by way of host memory. */
-#define VKRDMA_ENGINE_RELAY VKRDMA_ENGINE_LAST
+/* A way is an engine, or else this: two copies, to host memory and back, which
+ * need not be by the same engine. */
+#define VKRDMA_WAY_RELAY VKRDMA_ENGINE_LAST
+#define VKRDMA_WAY_NONE  (VKRDMA_WAY_RELAY + 1)
 
-#define VKRDMA_ORDER_LENGTH (VKRDMA_ENGINE_LAST + 1)
+/* The cheapest of "ways", a mask, for an operation on at least one block. It
+ * sets op->via_host. "feeds" are the caller's, and "batch" the bytes that it is
+ * posting together, or 0. */
+unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
+                       const vkrdma_feed_t *feeds, size_t batch);
 
-/* The VKRDMA_ORDER_LENGTH ways to copy between two spans, fastest first.
- * "backlog" is the bytes that the caller has outstanding, and "batch" those
- * that it is posting together, or 0. */
-const uint8_t *vkrdma_choose(const vkrdma_span_t *dst, const vkrdma_span_t *src,
-                             size_t backlog, size_t batch);
+/* Whether an engine is allowed and reaches the block, found by trying. */
+ucs_status_t vkrdma_block_try(vkrdma_block_t *block, vkrdma_engine_t engine);
+
+/* Find one engine that reaches the block, the native one for choice. */
+ucs_status_t vkrdma_block_reach(vkrdma_block_t *block);
 
 #endif

@@ -6,145 +6,24 @@
 
 #include "copy/copier.h"
 
-#include "base/config.h"
-#include "nic/route.h"
+#include "copy/cpu_window.h"
+#include "copy/tune.h"
 
-#include <sched.h>
-#include <stdlib.h>
-#include <string.h>
-
-/* Polls before a wait starts to yield; far longer than a small copy takes. */
-#define VKRDMA_COPIER_SPINS 2000
+/* The most that is copied with the region table locked */
+#define VKRDMA_COPIER_SMALL 1024
 
 void vkrdma_copier_init(vkrdma_copier_t *copier, vkrdma_copier_done_t done)
 {
-    memset(copier, 0, sizeof(*copier));
-    copier->engines = vkrdma_config.engines;
-    copier->done    = done;
+    *copier = (vkrdma_copier_t){.done = done};
     ucs_list_head_init(&copier->jobs);
-    ucs_list_head_init(&copier->spare_jobs);
-    ucs_list_head_init(&copier->failed);
-    vkrdma_counters_open(&copier->counters);
-}
-
-static void vkrdma_copier_advance(vkrdma_copier_t *copier)
-{
-    vkrdma_feed_t *feed;
-
-    for (feed = copier->feeds; feed != NULL; feed = feed->next) {
-        if (feed->backlog != 0) {
-            vkrdma_feed_progress(feed);
-        }
-    }
-
-    if (ucs_unlikely(!ucs_list_is_empty(&copier->failed)) && !copier->redoing) {
-        vkrdma_copier_redo(copier);
-    }
-}
-
-/* One step of a wait. A software GPU needs the CPU that we would spin on. */
-static void vkrdma_copier_spin(vkrdma_copier_t *copier, unsigned *spins_p)
-{
-    if ((++*spins_p > VKRDMA_COPIER_SPINS) || copier->feeds->gpu->is_cpu) {
-        sched_yield();
-    }
-    vkrdma_copier_advance(copier);
-}
-
-static void vkrdma_copier_drain(vkrdma_copier_t *copier)
-{
-    unsigned spins = 0;
-
-    while (vkrdma_copier_backlog(copier) != 0) {
-        vkrdma_copier_spin(copier, &spins);
-    }
+    vkrdma_dispatch_init(&copier->dispatcher);
 }
 
 void vkrdma_copier_cleanup(vkrdma_copier_t *copier)
 {
-    vkrdma_job_t *job, *next;
-    vkrdma_feed_t *feed;
-
-    vkrdma_copier_drain(copier);
-    while ((feed = copier->feeds) != NULL) {
-        copier->feeds = feed->next;
-        vkrdma_feed_close(feed);
-    }
-
-    ucs_list_splice_tail(&copier->spare_jobs, &copier->jobs);
-    ucs_list_for_each_safe (job, next, &copier->spare_jobs, link) {
-        free(job);
-    }
-
-    free(copier->relay);
-    vkrdma_counters_close(&copier->counters, !copier->internal);
-}
-
-vkrdma_job_t *vkrdma_copier_new_job(vkrdma_copier_t *copier)
-{
-    vkrdma_job_t *job;
-
-    if (ucs_unlikely(ucs_list_is_empty(&copier->spare_jobs))) {
-        return calloc(1, sizeof(*job));
-    }
-
-    job       = ucs_list_extract_head(&copier->spare_jobs, vkrdma_job_t, link);
-    job->left = 0;
-    job->status = UCS_OK;
-    job->cookie = NULL;
-    job->owner  = NULL;
-    return job;
-}
-
-static const char *vkrdma_copier_describe(const vkrdma_span_t *span)
-{
-    return vkrdma_kind_name((span->block != NULL) ? span->block->kind :
-                                                    VKRDMA_KIND_HOST);
-}
-
-/* What a NIC has written to a block may still be on its way. A key does not
- * tell a peer's route, so any of a peer's blocks may have one. */
-static UCS_F_ALWAYS_INLINE ucs_status_t
-vkrdma_copier_flush_nic(const vkrdma_block_t *src, const vkrdma_block_t *dst)
-{
-    const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
-
-    if (ucs_likely((src == NULL) || (cuda == NULL) ||
-                   !(src->imported ? vkrdma_route_have_nic() :
-                                     vkrdma_block_needs_flush(src)))) {
-        return UCS_OK;
-    }
-    return cuda->flush_rdma_writes(src, dst);
-}
-
-static UCS_F_ALWAYS_INLINE ucs_status_t
-vkrdma_copier_post_spans(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
-                         const vkrdma_span_t *src, ucs_list_link_t *jobs)
-{
-    ucs_status_t status;
-
-    if ((dst->block == src->block) && (dst->offset == src->offset)) {
-        return UCS_OK;
-    }
-
-    status = vkrdma_copier_flush_nic(src->block, dst->block);
-    if (ucs_likely(status == UCS_OK)) {
-        status = vkrdma_copier_dispatch(copier, dst, src, jobs);
-        if (ucs_unlikely(vkrdma_is_driver_failure(status))) {
-            /* The copies in flight may hold what this one lacks. */
-            vkrdma_copier_drain(copier);
-            status = vkrdma_copier_dispatch(copier, dst, src, jobs);
-        }
-    }
-
-    if (ucs_unlikely(status != UCS_OK)) {
-        vkrdma_error("no engine could copy %zu bytes from %s to %s memory: %s; "
-                     "check UCX_VK_RDMA_ENGINES, ulimit -n and the GPU's free "
-                     "memory (UCX_LOG_LEVEL=diag gives the driver's answer)",
-                     src->length, vkrdma_copier_describe(src),
-                     vkrdma_copier_describe(dst), ucs_status_string(status));
-    }
-    return status;
+    vkrdma_dispatch_drain(&copier->dispatcher);
+    ucs_list_splice_tail(&copier->dispatcher.spare_jobs, &copier->jobs);
+    vkrdma_dispatch_cleanup(&copier->dispatcher);
 }
 
 /* Post the piece of a copy that starts at *done_p, and move past it. */
@@ -153,21 +32,23 @@ static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_copier_post_piece(
         size_t length, size_t *done_p, ucs_list_link_t *jobs)
 {
     size_t rest = length - *done_p;
-    vkrdma_span_t to, from;
     ucs_status_t status;
+    vkrdma_op_t op;
 
-    status = vkrdma_place_resolve(src, *done_p, rest, &from);
+    op.type = VKRDMA_OP_COPY;
+    status  = vkrdma_place_resolve(src, *done_p, rest, &op.src);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = vkrdma_place_resolve(dst, *done_p, rest, &to);
+    status = vkrdma_place_resolve(dst, *done_p, rest, &op.dst);
     if (status != UCS_OK) {
-        goto out_put_from;
+        vkrdma_span_put(&op.src);
+        return status;
     }
 
-    to.length = from.length = ucs_min(to.length, from.length);
-    if (ucs_unlikely(to.length < length) && (*done_p == 0)) {
+    op.dst.length = op.src.length = ucs_min(op.dst.length, op.src.length);
+    if (ucs_unlikely(op.src.length < length) && (*done_p == 0)) {
         /* More pieces follow. Nothing may be written if one of them is bad. */
         status = vkrdma_place_check(src, length);
         if (status == UCS_OK) {
@@ -175,14 +56,13 @@ static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_copier_post_piece(
         }
     }
 
-    if (status == UCS_OK) {
-        status = vkrdma_copier_post_spans(copier, &to, &from, jobs);
-        *done_p += to.length;
+    if ((status == UCS_OK) &&
+        ((op.dst.block != op.src.block) || (op.dst.offset != op.src.offset))) {
+        status = vkrdma_dispatch(&copier->dispatcher, &op, jobs);
     }
 
-    vkrdma_span_put(&to);
-out_put_from:
-    vkrdma_span_put(&from);
+    *done_p += op.src.length;
+    vkrdma_op_put(&op);
     return status;
 }
 
@@ -194,7 +74,7 @@ ucs_status_t vkrdma_copier_post(vkrdma_copier_t *copier, vkrdma_place_t dst,
     size_t done         = 0;
 
     if (ucs_unlikely(copier->fenced)) {
-        vkrdma_copier_drain(copier);
+        vkrdma_dispatch_drain(&copier->dispatcher);
         copier->fenced = 0;
     }
 
@@ -205,32 +85,44 @@ ucs_status_t vkrdma_copier_post(vkrdma_copier_t *copier, vkrdma_place_t dst,
     return status;
 }
 
-ucs_status_t vkrdma_copier_wait(vkrdma_copier_t *copier, ucs_list_link_t *jobs)
-{
-    ucs_status_t status = UCS_OK;
-    unsigned spins      = 0;
-    vkrdma_job_t *job;
-
-    while (!ucs_list_is_empty(jobs)) {
-        job = ucs_list_extract_head(jobs, vkrdma_job_t, link);
-        while (job->left != 0) {
-            vkrdma_copier_spin(copier, &spins);
-        }
-
-        status = (status == UCS_OK) ? job->status : status;
-        ucs_list_add_head(&copier->spare_jobs, &job->link);
-    }
-    return status;
-}
-
 ucs_status_t vkrdma_copier_run(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                vkrdma_place_t src, size_t length)
 {
     UCS_LIST_HEAD(jobs);
     ucs_status_t posted = vkrdma_copier_post(copier, dst, src, length, &jobs);
-    ucs_status_t ended  = vkrdma_copier_wait(copier, &jobs);
+    ucs_status_t ended  = vkrdma_dispatch_wait(&copier->dispatcher, &jobs);
 
     return (posted != UCS_OK) ? posted : ended;
+}
+
+int vkrdma_copier_run_small(vkrdma_copier_t *copier, const void *address,
+                            void *host, size_t length, int is_write)
+{
+    const vkrdma_tuning_t *tuning;
+    const vkrdma_region_t *region;
+    vkrdma_shard_t *shard;
+    int done;
+
+    if ((length > VKRDMA_COPIER_SMALL) || copier->fenced || (host == NULL) ||
+        !(copier->dispatcher.ways & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) ||
+        vkrdma_region_is_ours(host) ||
+        ((region = vkrdma_region_peek(address, length, &shard)) == NULL)) {
+        return 0;
+    }
+
+    tuning = vkrdma_tuning_of(region->block->gpu);
+    done   = (length <=
+            (is_write ? tuning->window_write_max : tuning->window_read_max)) &&
+           (is_write || !region->block->needs_flush) &&
+           vkrdma_cpu_window_copy_mapped(region->block,
+                                         vkrdma_region_offset(region, address),
+                                         host, length, is_write);
+    vkrdma_shard_unlock(shard);
+    if (done) {
+        vkrdma_counters_add(&copier->dispatcher.counters, VKRDMA_COUNTER_WINDOW,
+                            length);
+    }
+    return done;
 }
 
 ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
@@ -242,17 +134,17 @@ ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
     vkrdma_job_t *last;
 
     copier->burst += length;
-    copier->batch  = copier->burst;
-    copier->locked = params->locked;
-    status         = vkrdma_copier_post(copier, dst, src, length, &jobs);
-    copier->batch  = 0;
-    copier->locked = NULL;
+    copier->dispatcher.batch  = copier->burst;
+    copier->dispatcher.locked = params->locked;
+    status = vkrdma_copier_post(copier, dst, src, length, &jobs);
+    copier->dispatcher.batch  = 0;
+    copier->dispatcher.locked = NULL;
     if (ucs_list_is_empty(&jobs)) {
         return status;
     }
 
     if (ucs_unlikely(status != UCS_OK)) {
-        (void)vkrdma_copier_wait(copier, &jobs);
+        (void)vkrdma_dispatch_wait(&copier->dispatcher, &jobs);
         return status;
     }
 
@@ -278,16 +170,16 @@ void vkrdma_copier_disown(vkrdma_copier_t *copier, const void *owner)
 ucs_status_t vkrdma_copier_mark(vkrdma_copier_t *copier, void *cookie,
                                 void *owner, ucs_status_t status)
 {
-    vkrdma_job_t *job = vkrdma_copier_new_job(copier);
+    vkrdma_job_t *job = vkrdma_dispatch_new_job(&copier->dispatcher);
 
     if (job == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    job->cookie     = cookie;
-    job->owner      = owner;
-    job->status     = status;
-    job->src.length = 0;
+    job->cookie        = cookie;
+    job->owner         = owner;
+    job->status        = status;
+    job->op.src.length = 0;
     ucs_list_add_tail(&copier->jobs, &job->link);
     ++copier->outstanding;
     return UCS_INPROGRESS;
@@ -316,7 +208,7 @@ static void vkrdma_copier_report(vkrdma_copier_t *copier,
         return;
     }
 
-    if ((job->src.length == 0) && (status == UCS_OK)) { /* A flush's mark */
+    if ((job->op.src.length == 0) && (status == UCS_OK)) { /* A flush's mark */
         status             = copier->unreported;
         copier->unreported = UCS_OK;
     }
@@ -329,7 +221,7 @@ unsigned vkrdma_copier_progress(vkrdma_copier_t *copier)
     ucs_status_t status;
     vkrdma_job_t *job;
 
-    vkrdma_copier_advance(copier);
+    vkrdma_dispatch_advance(&copier->dispatcher);
     while (!ucs_list_is_empty(&copier->jobs)) {
         job = ucs_list_head(&copier->jobs, vkrdma_job_t, link);
         if (job->left != 0) {
@@ -337,7 +229,7 @@ unsigned vkrdma_copier_progress(vkrdma_copier_t *copier)
         }
 
         ucs_list_del(&job->link);
-        ucs_list_add_head(&copier->spare_jobs, &job->link);
+        ucs_list_add_head(&copier->dispatcher.spare_jobs, &job->link);
         status = (copier->status == UCS_OK) ? job->status : copier->status;
         if (job->cookie == NULL) {
             copier->status = status;

@@ -1,6 +1,6 @@
 /*
- * A copier runs copies, by whichever engines suit them, for one thread at a
- * time.
+ * A copier takes copies between addresses, and reports their ends in order, for
+ * one thread at a time.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -8,8 +8,7 @@
 #ifndef VKRDMA_COPIER_H_
 #define VKRDMA_COPIER_H_
 
-#include "base/counters.h"
-#include "copy/feed.h"
+#include "copy/dispatch.h"
 #include "mem/space.h"
 
 /* Told, from vkrdma_copier_progress() and in order, of each copy's end. */
@@ -29,23 +28,14 @@ typedef struct vkrdma_copier_params {
 } vkrdma_copier_params_t;
 
 typedef struct vkrdma_copier {
-    uint64_t engines; /* VKRDMA_BIT(engine) of those it may use */
+    vkrdma_dispatcher_t dispatcher;
     vkrdma_copier_done_t done;
-    vkrdma_feed_t *feeds;
     ucs_list_link_t jobs; /* Not yet reported, oldest first */
-    ucs_list_link_t spare_jobs;
-    ucs_list_link_t failed; /* Jobs to be done again */
-    int redoing;
     unsigned outstanding; /* Copies and marks not yet reported */
     int fenced;
-    int internal; /* The library's own: no pins, no counts */
-    size_t burst; /* Bytes started since vkrdma_copier_is_idle() held */
-    size_t batch; /* Bytes of the list being posted, or 0 */
-    vkrdma_block_t *locked;  /* Over the host side of that list, or NULL */
-    ucs_status_t status;     /* Of the earlier jobs of the oldest copy */
+    size_t burst;        /* Bytes started since vkrdma_copier_is_idle() held */
+    ucs_status_t status; /* Of the earlier jobs of the oldest copy */
     ucs_status_t unreported; /* For the next mark */
-    void *relay;             /* Host memory between two engines */
-    vkrdma_counters_t counters;
 } vkrdma_copier_t;
 
 VKRDMA_PRIVATE void
@@ -101,18 +91,6 @@ static inline int vkrdma_copier_is_idle(vkrdma_copier_t *copier)
     return copier->outstanding == 0;
 }
 
-/* The bytes that the engines have yet to finish. */
-static inline size_t vkrdma_copier_backlog(const vkrdma_copier_t *copier)
-{
-    const vkrdma_feed_t *feed;
-    size_t backlog = 0;
-
-    for (feed = copier->feeds; feed != NULL; feed = feed->next) {
-        backlog += feed->backlog;
-    }
-    return backlog;
-}
-
 /* Make the next copy wait for all the earlier ones. */
 static inline void vkrdma_copier_fence(vkrdma_copier_t *copier)
 {
@@ -122,28 +100,14 @@ static inline void vkrdma_copier_fence(vkrdma_copier_t *copier)
 /* Whether a fence would make the next copy block. */
 static inline int vkrdma_copier_is_held(const vkrdma_copier_t *copier)
 {
-    return copier->fenced && (vkrdma_copier_backlog(copier) != 0);
+    return copier->fenced &&
+           (vkrdma_dispatch_backlog(&copier->dispatcher) != 0);
 }
 
-/* The two halves of vkrdma_copier_run(), for several copies at once. Whatever
- * post returns, the list of jobs must go to wait. */
+/* The first half of vkrdma_copier_run(), for several copies at once. Whatever
+ * it returns, the list of jobs must go to vkrdma_dispatch_wait(). */
 ucs_status_t vkrdma_copier_post(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                 vkrdma_place_t src, size_t length,
                                 ucs_list_link_t *jobs);
-ucs_status_t vkrdma_copier_wait(vkrdma_copier_t *copier, ucs_list_link_t *jobs);
-
-/* Copy between two spans of equal length, whose references stay the caller's,
- * by the best engine that reaches both. If that takes time, a job is added to
- * the list. Logs nothing. */
-ucs_status_t
-vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
-                       const vkrdma_span_t *src, ucs_list_link_t *jobs);
-
-/* Do the failed jobs again, by another engine or else by the same. It blocks.
- */
-void vkrdma_copier_redo(vkrdma_copier_t *copier);
-
-/* A job that has ended well, from the spare ones if possible; or NULL. */
-vkrdma_job_t *vkrdma_copier_new_job(vkrdma_copier_t *copier);
 
 #endif

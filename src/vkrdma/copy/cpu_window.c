@@ -22,50 +22,85 @@
 #define VKRDMA_CPU_WINDOW_PAUSE 256
 
 /* Seconds that a copy with no other engine waits for others to end */
-#define VKRDMA_CPU_WINDOW_PATIENCE 10
+#define VKRDMA_CPU_WINDOW_WAIT 10
+
+/* How many more copies a queue makes in the time that it takes for one */
+#define VKRDMA_CPU_WINDOW_BATCH_GAIN 8
+
+typedef struct {
+    vkrdma_block_t *block; /* While it is on the list of mapped ones */
+    ucs_list_link_t link;
+    atomic_int users;
+    atomic_int recent;
+    atomic_int pause; /* Uses to skip after a failure to map */
+} vkrdma_mapping_t;
 
 typedef struct {
     atomic_size_t mapped; /* Or being mapped */
     size_t limit;         /* 0 until a view has told it */
 } vkrdma_cpu_window_budget_t;
 
-static pthread_mutex_t vkrdma_cpu_window_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_cpu_window_lock = VKRDMA_LOCK(CPU_WINDOW);
 static UCS_LIST_HEAD(vkrdma_cpu_window_blocks);
 static vkrdma_cpu_window_budget_t vkrdma_cpu_window_budgets[VKRDMA_GPU_MAX];
 
-static void vkrdma_cpu_window_unlist(vkrdma_block_t *block)
+static vkrdma_mapping_t *vkrdma_mapping_of(const vkrdma_block_t *block)
 {
-    vkrdma_cpu_window_budgets[block->gpu->index].mapped -= block->size;
-    ucs_list_del(&block->window.link);
-    ucs_list_head_init(&block->window.link);
+    return VKRDMA_BLOCK_STATE(block, VKRDMA_SLOT_CPU_WINDOW, vkrdma_mapping_t);
 }
 
-void vkrdma_cpu_window_forget(vkrdma_block_t *block)
+static const vkrdma_cpu_window_view_t *
+vkrdma_cpu_window_view(const vkrdma_block_t *block)
 {
-    pthread_mutex_lock(&vkrdma_cpu_window_lock);
-    if (!ucs_list_is_empty(&block->window.link)) {
-        vkrdma_cpu_window_unlist(block);
+    return vkrdma_views(block)->of[VKRDMA_ENGINE_WINDOW];
+}
+
+static void vkrdma_cpu_window_leave(const vkrdma_block_t *block)
+{
+    if (block != NULL) {
+        atomic_fetch_sub_explicit(&vkrdma_mapping_of(block)->users, 1,
+                                  memory_order_release);
     }
-    pthread_mutex_unlock(&vkrdma_cpu_window_lock);
+}
+
+/* Called with the window's lock. */
+static void vkrdma_cpu_window_unlist(vkrdma_block_t *block)
+{
+    vkrdma_mapping_t *mapping = vkrdma_mapping_of(block);
+
+    if (mapping->block != NULL) {
+        vkrdma_cpu_window_budgets[block->gpu->index].mapped -= block->size;
+        ucs_list_del(&mapping->link);
+        mapping->block = NULL;
+    }
+}
+
+static void vkrdma_cpu_window_forget(vkrdma_block_t *block)
+{
+    vkrdma_lock(&vkrdma_cpu_window_lock);
+    vkrdma_cpu_window_unlist(block);
+    vkrdma_unlock(&vkrdma_cpu_window_lock);
 }
 
 static void vkrdma_cpu_window_try_evict(vkrdma_block_t *block)
 {
-    int idle = 0;
+    atomic_int *users = &vkrdma_mapping_of(block)->users;
+    int idle          = 0;
 
-    if (pthread_mutex_trylock(&block->lock) != 0) {
+    if (!vkrdma_trylock(&block->lock)) {
         return;
     }
 
-    if (atomic_compare_exchange_strong(&block->window.users, &idle,
+    if (atomic_compare_exchange_strong(users, &idle,
                                        VKRDMA_CPU_WINDOW_EVICTING)) {
         vkrdma_cpu_window_unlist(block);
         vkrdma_engines[VKRDMA_ENGINE_WINDOW]->detach(
                 block,
-                atomic_exchange(&block->views[VKRDMA_ENGINE_WINDOW], NULL));
-        block->window.users -= VKRDMA_CPU_WINDOW_EVICTING;
+                atomic_exchange(&vkrdma_views(block)->of[VKRDMA_ENGINE_WINDOW],
+                                NULL));
+        *users -= VKRDMA_CPU_WINDOW_EVICTING;
     }
-    pthread_mutex_unlock(&block->lock);
+    vkrdma_unlock(&block->lock);
 }
 
 /* Unmap blocks that were not used since the last call until at most "target"
@@ -75,16 +110,16 @@ static int vkrdma_cpu_window_shrink(const vkrdma_gpu_t *gpu, size_t target)
 {
     const vkrdma_cpu_window_budget_t *budget =
             &vkrdma_cpu_window_budgets[gpu->index];
-    vkrdma_block_t *block, *next;
+    vkrdma_mapping_t *mapping, *next;
 
-    ucs_list_for_each_safe (block, next, &vkrdma_cpu_window_blocks,
-                            window.link) {
+    ucs_list_for_each_safe (mapping, next, &vkrdma_cpu_window_blocks, link) {
         if (budget->mapped <= target) {
             break;
         }
 
-        if ((block->gpu == gpu) && !atomic_exchange(&block->window.recent, 0)) {
-            vkrdma_cpu_window_try_evict(block);
+        if ((mapping->block->gpu == gpu) &&
+            !atomic_exchange(&mapping->recent, 0)) {
+            vkrdma_cpu_window_try_evict(mapping->block);
         }
     }
     return budget->mapped <= target;
@@ -108,11 +143,11 @@ vkrdma_cpu_window_reserve(vkrdma_block_t *block, int refused)
     ucs_status_t status = UCS_ERR_NO_MEMORY;
     size_t limit, mapped;
 
-    pthread_mutex_lock(&vkrdma_cpu_window_lock);
+    vkrdma_lock(&vkrdma_cpu_window_lock);
     limit  = vkrdma_cpu_window_limit(budget);
     mapped = budget->mapped;
     if (block->size > limit) {
-        block->refused |= VKRDMA_BIT(VKRDMA_ENGINE_WINDOW);
+        vkrdma_views(block)->refused |= VKRDMA_BIT(VKRDMA_ENGINE_WINDOW);
         status = UCS_ERR_UNSUPPORTED;
     } else if (!refused || (mapped > 0)) {
         limit = refused ? ucs_max(mapped, block->size) : limit;
@@ -121,7 +156,7 @@ vkrdma_cpu_window_reserve(vkrdma_block_t *block, int refused)
             status = UCS_OK;
         }
     }
-    pthread_mutex_unlock(&vkrdma_cpu_window_lock);
+    vkrdma_unlock(&vkrdma_cpu_window_lock);
     return status;
 }
 
@@ -130,17 +165,19 @@ static ucs_status_t vkrdma_cpu_window_attach(vkrdma_block_t *block)
 {
     vkrdma_cpu_window_budget_t *budget =
             &vkrdma_cpu_window_budgets[block->gpu->index];
-    ucs_status_t status = vkrdma_block_attach(block, VKRDMA_ENGINE_WINDOW);
-    const vkrdma_cpu_window_view_t *view = block->views[VKRDMA_ENGINE_WINDOW];
+    ucs_status_t status       = vkrdma_view_attach(block, VKRDMA_ENGINE_WINDOW);
+    vkrdma_mapping_t *mapping = vkrdma_mapping_of(block);
 
-    pthread_mutex_lock(&vkrdma_cpu_window_lock);
+    vkrdma_lock(&vkrdma_cpu_window_lock);
     if (status == UCS_OK) {
-        budget->limit = view->limit;
-        ucs_list_add_tail(&vkrdma_cpu_window_blocks, &block->window.link);
+        budget->limit = vkrdma_cpu_window_view(block)->limit;
+        block->slots[VKRDMA_SLOT_CPU_WINDOW].release = vkrdma_cpu_window_forget;
+        mapping->block                               = block;
+        ucs_list_add_tail(&vkrdma_cpu_window_blocks, &mapping->link);
     } else {
         budget->mapped -= block->size;
     }
-    pthread_mutex_unlock(&vkrdma_cpu_window_lock);
+    vkrdma_unlock(&vkrdma_cpu_window_lock);
     return status;
 }
 
@@ -166,44 +203,48 @@ static ucs_status_t vkrdma_cpu_window_map_and_enter(vkrdma_block_t *block)
 {
     ucs_status_t status = UCS_OK;
 
-    pthread_mutex_lock(&block->lock);
-    if (block->views[VKRDMA_ENGINE_WINDOW] == NULL) {
+    vkrdma_view_lock(block, VKRDMA_ENGINE_WINDOW);
+    if (vkrdma_cpu_window_view(block) == NULL) {
         status = vkrdma_cpu_window_map(block);
     }
 
     if (status == UCS_OK) {
-        ++block->window.users;
-        block->window.recent = 1;
+        ++vkrdma_mapping_of(block)->users;
+        vkrdma_mapping_of(block)->recent = 1;
     }
-    pthread_mutex_unlock(&block->lock);
+    vkrdma_unlock(&block->lock);
     return status;
+}
+
+static int
+vkrdma_cpu_window_is_spared_by(vkrdma_block_t *block, vkrdma_engine_t engine)
+{
+    void *view;
+
+    return (engine != VKRDMA_ENGINE_WINDOW) &&
+           (vkrdma_config.engines & VKRDMA_BIT(engine)) &&
+           (vkrdma_block_view(block, engine, &view) == UCS_OK);
 }
 
 static int vkrdma_cpu_window_is_only_way(vkrdma_block_t *block)
 {
+    int spared = vkrdma_cpu_window_is_spared_by(block, block->native);
     unsigned engine;
 
-    if (vkrdma_block_try(block, block->native) == UCS_OK) {
-        return 0;
+    for (engine = 0; (engine < VKRDMA_ENGINE_LAST) && !spared; ++engine) {
+        spared = vkrdma_cpu_window_is_spared_by(block, engine);
     }
-
-    for (engine = 0; engine < VKRDMA_ENGINE_LAST; ++engine) {
-        if ((engine != VKRDMA_ENGINE_WINDOW) &&
-            (vkrdma_block_try(block, engine) == UCS_OK)) {
-            return 0;
-        }
-    }
-    return 1;
+    return !spared;
 }
 
 /* A failed try has aged the other blocks, so the next evicts the idle ones.
  * Go on for as long as this process has any mapping to give up. */
 static ucs_status_t
-vkrdma_cpu_window_insist(vkrdma_block_t *block, double patience)
+vkrdma_cpu_window_insist(vkrdma_block_t *block, double seconds)
 {
     const vkrdma_cpu_window_budget_t *budget =
             &vkrdma_cpu_window_budgets[block->gpu->index];
-    double deadline = vkrdma_now() + patience;
+    double deadline = vkrdma_now() + seconds;
     ucs_status_t status;
     size_t before;
 
@@ -220,11 +261,11 @@ vkrdma_cpu_window_insist(vkrdma_block_t *block, double patience)
 }
 
 static UCS_F_NOINLINE ucs_status_t
-vkrdma_cpu_window_enter_slow(vkrdma_block_t *block, double patience)
+vkrdma_cpu_window_enter_slow(vkrdma_block_t *block, double seconds)
 {
     ucs_status_t status;
 
-    if (block->refused & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) {
+    if (vkrdma_views(block)->refused & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -232,8 +273,8 @@ vkrdma_cpu_window_enter_slow(vkrdma_block_t *block, double patience)
         return UCS_ERR_IO_ERROR;
     }
 
-    if (block->window.pause > 0) {
-        --block->window.pause;
+    if (vkrdma_mapping_of(block)->pause > 0) {
+        --vkrdma_mapping_of(block)->pause;
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -243,10 +284,10 @@ vkrdma_cpu_window_enter_slow(vkrdma_block_t *block, double patience)
     }
 
     if (vkrdma_cpu_window_is_only_way(block)) {
-        return vkrdma_cpu_window_insist(block, patience);
+        return vkrdma_cpu_window_insist(block, seconds);
     }
 
-    block->window.pause = VKRDMA_CPU_WINDOW_PAUSE;
+    vkrdma_mapping_of(block)->pause = VKRDMA_CPU_WINDOW_PAUSE;
     return status;
 }
 
@@ -255,8 +296,9 @@ static UCS_F_ALWAYS_INLINE const vkrdma_cpu_window_view_t *
 vkrdma_cpu_window_try_enter(vkrdma_block_t *block)
 {
     const vkrdma_cpu_window_view_t *view =
-            (block->window.users++ >= 0) ? block->views[VKRDMA_ENGINE_WINDOW] :
-                                           NULL;
+            (vkrdma_mapping_of(block)->users++ >= 0) ?
+                    vkrdma_cpu_window_view(block) :
+                    NULL;
 
     /* The mapping of a lost device would work, but its bytes are undefined. */
     if (ucs_unlikely((view == NULL) || block->gpu->lost)) {
@@ -264,12 +306,13 @@ vkrdma_cpu_window_try_enter(vkrdma_block_t *block)
         return NULL;
     }
 
-    atomic_store_explicit(&block->window.recent, 1, memory_order_relaxed);
+    atomic_store_explicit(&vkrdma_mapping_of(block)->recent, 1,
+                          memory_order_relaxed);
     return view;
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-vkrdma_cpu_window_enter_span(const vkrdma_span_t *span, double patience,
+vkrdma_cpu_window_enter_span(const vkrdma_span_t *span, double seconds,
                              const vkrdma_cpu_window_view_t **view_p)
 {
     static const vkrdma_cpu_window_view_t host = {.address = NULL, .cached = 1};
@@ -281,66 +324,110 @@ vkrdma_cpu_window_enter_span(const vkrdma_span_t *span, double patience,
         return UCS_OK;
     }
 
-    status = vkrdma_cpu_window_enter_slow(span->block, patience);
+    status = vkrdma_cpu_window_enter_slow(span->block, seconds);
     if (status == UCS_OK) {
-        *view_p = span->block->views[VKRDMA_ENGINE_WINDOW];
+        *view_p = vkrdma_cpu_window_view(span->block);
     }
     return status;
 }
 
-ucs_status_t vkrdma_cpu_window_enter(vkrdma_block_t *block,
-                                     const vkrdma_cpu_window_view_t **view_p)
+ucs_status_t vkrdma_cpu_window_try(vkrdma_block_t *block)
 {
-    return vkrdma_cpu_window_enter_span(&(vkrdma_span_t){block},
-                                        VKRDMA_CPU_WINDOW_PATIENCE, view_p);
+    const vkrdma_cpu_window_view_t *view;
+    ucs_status_t status = vkrdma_cpu_window_enter_span(&(vkrdma_span_t){block},
+                                                       VKRDMA_CPU_WINDOW_WAIT,
+                                                       &view);
+
+    if (status == UCS_OK) {
+        vkrdma_cpu_window_leave(block);
+    }
+    return status;
+}
+
+double vkrdma_cpu_window_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+{
+    size_t length = op->src.length;
+    /* A batch shares the start of a queue, but not its cost for each copy. */
+    size_t total = ucs_max(length,
+                           ucs_min(load->batch,
+                                   length * VKRDMA_CPU_WINDOW_BATCH_GAIN));
+    double time  = vkrdma_cost_of((load->src != NULL) ? load->src->window_read :
+                                                        load->dst->window_write,
+                                 length);
+
+    if (op->via_host) {
+        return VKRDMA_COST_DECLINED;
+    } else if (((load->src != NULL) && (total > load->src->window_read_max)) ||
+               ((load->dst != NULL) && (total > load->dst->window_write_max))) {
+        return VKRDMA_COST_LAST_RESORT + time;
+    }
+
+    /* Within its limits it beats a submission, even if the user has set them.
+     */
+    return ucs_min(time, load->queue.latency / 2);
 }
 
 static UCS_F_ALWAYS_INLINE void
-vkrdma_cpu_window_leave_span(const vkrdma_span_t *span)
+vkrdma_cpu_window_move(void *to, int to_cached, void *from, int from_cached,
+                       size_t length)
 {
-    if (span->block != NULL) {
-        vkrdma_cpu_window_leave(span->block);
+    if (from_cached && to_cached) {
+        memmove(to, from, length);
+    } else if (from_cached) {
+        vkrdma_wc_write(to, from, length);
+    } else if (to_cached) {
+        vkrdma_wc_read(to, from, length);
+    } else {
+        vkrdma_wc_move(to, from, length);
     }
 }
 
-ucs_status_t
-vkrdma_cpu_window_copy(const vkrdma_span_t *dst, const vkrdma_span_t *src)
+static void vkrdma_cpu_window_zero(char *to, int cached, size_t length)
 {
-    const vkrdma_cpu_window_view_t *dst_view, *src_view;
-    ucs_status_t status;
-    void *to, *from;
+    static char zeros[64 * UCS_KBYTE];
+    size_t done;
 
-    status = vkrdma_cpu_window_enter_span(src, VKRDMA_CPU_WINDOW_PATIENCE,
-                                          &src_view);
+    for (done = 0; done < length; done += sizeof(zeros)) {
+        vkrdma_cpu_window_move(to + done, cached, zeros, 1,
+                               ucs_min(length - done, sizeof(zeros)));
+    }
+}
+
+ucs_status_t vkrdma_cpu_window_run(const vkrdma_op_t *op)
+{
+    const vkrdma_cpu_window_view_t *dst, *src;
+    ucs_status_t status;
+    void *to;
+
+    status = vkrdma_cpu_window_enter_span(&op->src, VKRDMA_CPU_WINDOW_WAIT,
+                                          &src);
     if (status != UCS_OK) {
         return status;
     }
 
     /* Threads that each held a block and waited for room would deadlock. */
-    status = vkrdma_cpu_window_enter_span(dst,
-                                          (src->block == NULL) ?
-                                                  VKRDMA_CPU_WINDOW_PATIENCE :
+    status = vkrdma_cpu_window_enter_span(&op->dst,
+                                          (op->src.block == NULL) ?
+                                                  VKRDMA_CPU_WINDOW_WAIT :
                                                   0,
-                                          &dst_view);
+                                          &dst);
     if (status != UCS_OK) {
         goto out_leave_src;
     }
 
-    to   = (void *)((uintptr_t)dst_view->address + dst->offset);
-    from = (void *)((uintptr_t)src_view->address + src->offset);
-    if (src_view->cached && dst_view->cached) {
-        memmove(to, from, src->length);
-    } else if (src_view->cached) {
-        vkrdma_wc_write(to, from, src->length);
-    } else if (dst_view->cached) {
-        vkrdma_wc_read(to, from, src->length);
+    to = (void *)((uintptr_t)dst->address + op->dst.offset);
+    if (op->type == VKRDMA_OP_ZERO) {
+        vkrdma_cpu_window_zero(to, dst->cached, op->dst.length);
     } else {
-        vkrdma_wc_move(to, from, src->length);
+        vkrdma_cpu_window_move(to, dst->cached,
+                               (void *)((uintptr_t)src->address +
+                                        op->src.offset),
+                               src->cached, op->src.length);
     }
 
-    vkrdma_cpu_window_leave_span(dst);
+    vkrdma_cpu_window_leave(op->dst.block);
 out_leave_src:
-    vkrdma_cpu_window_leave_span(src);
+    vkrdma_cpu_window_leave(op->src.block);
     return status;
 }
 
@@ -355,12 +442,10 @@ int vkrdma_cpu_window_copy_mapped(vkrdma_block_t *block, size_t offset,
     }
 
     device = UCS_PTR_BYTE_OFFSET(view->address, offset);
-    if (view->cached) {
-        memcpy(is_write ? device : host, is_write ? host : device, length);
-    } else if (is_write) {
-        vkrdma_wc_write(device, host, length);
+    if (is_write) {
+        vkrdma_cpu_window_move(device, view->cached, host, 1, length);
     } else {
-        vkrdma_wc_read(host, device, length);
+        vkrdma_cpu_window_move(host, 1, device, view->cached, length);
     }
 
     vkrdma_cpu_window_leave(block);

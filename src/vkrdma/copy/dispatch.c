@@ -1,86 +1,92 @@
 /*
- * Handing one pair of spans to the first engine that reaches both, and to
- * another if that one fails.
+ * Handing an operation to the cheapest engine that takes it, and to another if
+ * that one fails.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "copy/choose.h"
+#include "copy/dispatch.h"
+
 #include "base/config.h"
-#include "copy/copier.h"
+#include "copy/choose.h"
 #include "copy/pin.h"
-#include "copy/cpu_window.h"
 
-#include <stdlib.h>
-
-/* The most that is copied with the region table locked */
-#define VKRDMA_DISPATCH_SMALL 1024
+#include <string.h>
 
 /* Smaller copies lie side by side in the bounce buffer, and start as one. */
 #define VKRDMA_DISPATCH_LOCKED_MIN (4 * UCS_KBYTE)
 
-static const vkrdma_counter_t vkrdma_engine_counters[] = {
-        [VKRDMA_ENGINE_WINDOW] = VKRDMA_COUNTER_WINDOW,
-        [VKRDMA_ENGINE_QUEUE]  = VKRDMA_COUNTER_QUEUE,
-        [VKRDMA_ENGINE_STREAM] = VKRDMA_COUNTER_STREAM,
-        [VKRDMA_ENGINE_NIC]    = VKRDMA_COUNTER_NIC,
-};
+void vkrdma_dispatch_init(vkrdma_dispatcher_t *self)
+{
+    *self = (vkrdma_dispatcher_t){vkrdma_config.engines |
+                                  VKRDMA_BIT(VKRDMA_WAY_RELAY)};
+    ucs_list_head_init(&self->spare_jobs);
+    ucs_list_head_init(&self->failed);
+    vkrdma_counters_open(&self->counters);
+}
+
+void vkrdma_dispatch_cleanup(vkrdma_dispatcher_t *self)
+{
+    vkrdma_job_t *job, *next;
+    vkrdma_feed_t *feed;
+
+    while ((feed = self->feeds) != NULL) {
+        self->feeds = feed->next;
+        vkrdma_feed_close(feed);
+    }
+
+    ucs_list_for_each_safe (job, next, &self->spare_jobs, link) {
+        free(job);
+    }
+
+    free(self->relay);
+    vkrdma_counters_close(&self->counters);
+}
+
+/* Not from a memory pool of libucs, whose structure differs between the UCX
+ * versions that one libvkrdma must run with. */
+vkrdma_job_t *vkrdma_dispatch_new_job(vkrdma_dispatcher_t *self)
+{
+    vkrdma_job_t *job;
+
+    if (ucs_unlikely(ucs_list_is_empty(&self->spare_jobs))) {
+        return calloc(1, sizeof(*job));
+    }
+
+    job         = ucs_list_extract_head(&self->spare_jobs, vkrdma_job_t, link);
+    job->left   = 0;
+    job->status = UCS_OK;
+    job->cookie = NULL;
+    job->owner  = NULL;
+    return job;
+}
 
 static ucs_status_t
-vkrdma_dispatch_feed(vkrdma_copier_t *copier, vkrdma_engine_t engine,
+vkrdma_dispatch_feed(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
                      vkrdma_gpu_t *gpu, vkrdma_feed_t **feed_p)
 {
-    vkrdma_feed_t *feed = copier->feeds;
     ucs_status_t status;
 
-    while ((feed != NULL) && ((feed->engine != engine) || (feed->gpu != gpu))) {
-        feed = feed->next;
-    }
-
-    if (feed == NULL) {
-        status = vkrdma_feed_open(engine, gpu, &feed);
-        if (status != UCS_OK) {
-            return status;
+    for (*feed_p = self->feeds; *feed_p != NULL; *feed_p = (*feed_p)->next) {
+        if (((*feed_p)->engine == engine) && ((*feed_p)->gpu == gpu)) {
+            return UCS_OK;
         }
-
-        feed->next    = copier->feeds;
-        copier->feeds = feed;
     }
 
-    *feed_p = feed;
-    return UCS_OK;
-}
-
-/* Whether an engine is worth trying. Opening a view of one side can start a
- * driver, so what is already known of the other comes first. */
-static int vkrdma_dispatch_may_reach(vkrdma_engine_t engine,
-                                     const vkrdma_block_t *a,
-                                     const vkrdma_block_t *b)
-{
-    const vkrdma_engine_ops_t *ops = vkrdma_engines[engine];
-
-    if ((ops == NULL) || ((a != NULL) && (a->refused & VKRDMA_BIT(engine))) ||
-        ((b != NULL) && (b->refused & VKRDMA_BIT(engine)))) {
-        return 0;
+    status = vkrdma_feed_open(engine, gpu, feed_p);
+    if (status == UCS_OK) {
+        (*feed_p)->next = self->feeds;
+        self->feeds     = *feed_p;
     }
-
-    return (a == NULL) || (b == NULL) || (a->gpu == b->gpu) ||
-           (engine == VKRDMA_ENGINE_WINDOW) ||
-           ((ops->can_cross != NULL) && ops->can_cross(a->gpu, b->gpu));
+    return status;
 }
 
-static ucs_status_t vkrdma_dispatch_view(const vkrdma_span_t *span,
-                                         vkrdma_engine_t engine, void **view_p)
+/* Turn a span of host memory into one of a block, with a reference, if that can
+ * be done. */
+static void vkrdma_dispatch_pin(const vkrdma_dispatcher_t *self,
+                                const vkrdma_feed_t *feed, vkrdma_span_t *span)
 {
-    return (span->block == NULL) ?
-                   UCS_OK :
-                   vkrdma_block_view(span->block, engine, view_p);
-}
-
-static int vkrdma_dispatch_pin(const vkrdma_copier_t *copier,
-                               const vkrdma_feed_t *feed, vkrdma_span_t *span)
-{
-    vkrdma_block_t *locked = copier->locked;
+    vkrdma_block_t *locked = self->locked;
     size_t offset          = (locked != NULL) ?
                                      (span->offset - (uintptr_t)locked->host) :
                                      0;
@@ -88,190 +94,171 @@ static int vkrdma_dispatch_pin(const vkrdma_copier_t *copier,
     if ((locked == NULL) || (span->length < VKRDMA_DISPATCH_LOCKED_MIN) ||
         (locked->native != feed->engine) || (locked->gpu != feed->gpu) ||
         (offset > locked->size) || (span->length > (locked->size - offset))) {
-        return !copier->internal && vkrdma_pin(feed->engine, feed->gpu, span);
-    }
-
-    span->block  = vkrdma_block_hold(locked);
-    span->offset = offset;
-    return 1;
-}
-
-/* Give a job its own reference to one side, pinning it if it is the host's. */
-static void vkrdma_dispatch_hold(const vkrdma_copier_t *copier,
-                                 const vkrdma_feed_t *feed,
-                                 const vkrdma_span_t *span, vkrdma_span_t *held,
-                                 void **view_p)
-{
-    *held = *span;
-    if (span->block != NULL) {
-        vkrdma_span_hold(span);
-    } else if (vkrdma_dispatch_pin(copier, feed, held) &&
-               (vkrdma_dispatch_view(held, feed->engine, view_p) != UCS_OK)) {
-        vkrdma_block_put(held->block);
-        *held = *span;
+        vkrdma_pin(feed->engine, feed->gpu, span);
+    } else {
+        span->block  = vkrdma_block_hold(locked);
+        span->offset = offset;
     }
 }
 
-/* Of two GPUs, the one with this process's own memory does the work. */
-static vkrdma_gpu_t *
-vkrdma_dispatch_gpu(const vkrdma_block_t *dst, const vkrdma_block_t *src)
+/* Add a job to a feed, with its host side pinned for choice. */
+static ucs_status_t vkrdma_dispatch_add(vkrdma_dispatcher_t *self,
+                                        vkrdma_feed_t *feed, vkrdma_job_t *job)
 {
-    return ((dst == NULL) || (dst->imported && (src != NULL))) ? src->gpu :
-                                                                 dst->gpu;
+    vkrdma_span_t *host    = (job->op.dst.block == NULL) ? &job->op.dst :
+                                                           &job->op.src;
+    vkrdma_span_t plain    = *host;
+    vkrdma_block_t *pinned = NULL;
+    ucs_status_t status;
+
+    if (vkrdma_job_bounces(job)) {
+        vkrdma_dispatch_pin(self, feed, host);
+        pinned = host->block;
+        if (vkrdma_job_open_views(job, feed->engine) != UCS_OK) {
+            *host = plain;
+        }
+    }
+
+    job->failed = self->redoing ? NULL : &self->failed;
+    status      = vkrdma_feed_add(feed, job);
+    vkrdma_block_put(pinned);
+    if ((status == UCS_OK) && vkrdma_job_bounces(job)) {
+        vkrdma_counters_add(&self->counters, VKRDMA_COUNTER_BOUNCE,
+                            plain.length);
+    }
+    return status;
 }
 
 static ucs_status_t
-vkrdma_dispatch_job(vkrdma_copier_t *copier, vkrdma_engine_t engine,
-                    const vkrdma_span_t *dst, const vkrdma_span_t *src,
-                    ucs_list_link_t *jobs)
+vkrdma_dispatch_job(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
+                    const vkrdma_op_t *op, ucs_list_link_t *jobs)
 {
-    vkrdma_job_t *job = vkrdma_copier_new_job(copier);
+    const vkrdma_engine_ops_t *ops = vkrdma_engines[engine];
+    const vkrdma_block_t *dst = op->dst.block, *src = op->src.block;
     vkrdma_feed_t *feed;
     ucs_status_t status;
+    vkrdma_job_t *job;
 
+    if ((dst != NULL) && (src != NULL) && (dst->gpu != src->gpu) &&
+        ((ops->can_cross == NULL) || !ops->can_cross(dst->gpu, src->gpu))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    job = vkrdma_dispatch_new_job(self);
     if (job == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = vkrdma_dispatch_view(src, engine, &job->src_view);
+    job->op = *op;
+    status  = vkrdma_job_open_views(job, engine);
     if (status == UCS_OK) {
-        status = vkrdma_dispatch_view(dst, engine, &job->dst_view);
+        status = vkrdma_dispatch_feed(self, engine, vkrdma_op_gpu(op), &feed);
     }
     if (status == UCS_OK) {
-        status = vkrdma_dispatch_feed(copier, engine,
-                                      vkrdma_dispatch_gpu(dst->block,
-                                                          src->block),
-                                      &feed);
-    }
-    if (status != UCS_OK) {
-        goto err_spare;
+        status = vkrdma_dispatch_add(self, feed, job);
     }
 
-    vkrdma_dispatch_hold(copier, feed, dst, &job->dst, &job->dst_view);
-    vkrdma_dispatch_hold(copier, feed, src, &job->src, &job->src_view);
-    job->failed = (copier->redoing || copier->internal) ? NULL :
-                                                          &copier->failed;
-    status      = vkrdma_feed_add(feed, job);
-    if (status != UCS_OK) {
-        goto err_put;
-    }
-
-    if ((job->dst.block == NULL) || (job->src.block == NULL)) {
-        vkrdma_counters_add(&copier->counters, VKRDMA_COUNTER_BOUNCE,
-                            src->length);
-    }
-    ucs_list_add_tail(jobs, &job->link);
-    return UCS_OK;
-
-err_put:
-    vkrdma_span_put(&job->dst);
-    vkrdma_span_put(&job->src);
-err_spare:
-    ucs_list_add_head(&copier->spare_jobs, &job->link);
+    ucs_list_add_tail((status == UCS_OK) ? jobs : &self->spare_jobs,
+                      &job->link);
     return status;
 }
 
-/* Try the ways in the chosen order. Returns UCS_INPROGRESS on reaching the
- * relay, if that is allowed. */
-static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_dispatch_engines(
-        vkrdma_copier_t *copier, const vkrdma_span_t *dst,
-        const vkrdma_span_t *src, int may_relay, ucs_list_link_t *jobs)
+static const char *vkrdma_dispatch_describe(const vkrdma_span_t *span)
 {
-    const uint8_t *order = vkrdma_choose(dst, src,
-                                         vkrdma_copier_backlog(copier),
-                                         copier->batch);
-    ucs_status_t status, worst = UCS_ERR_UNSUPPORTED;
-    unsigned i, engine;
+    return vkrdma_kind_name((span->block != NULL) ? span->block->kind :
+                                                    VKRDMA_KIND_HOST);
+}
 
-    for (i = 0; i < VKRDMA_ORDER_LENGTH; ++i) {
-        engine = order[i];
-        if (engine == VKRDMA_ENGINE_RELAY) {
-            if (may_relay) {
-                return UCS_INPROGRESS;
-            }
-        } else if ((copier->engines & VKRDMA_BIT(engine)) &&
-                   vkrdma_dispatch_may_reach(engine, dst->block, src->block)) {
-            status = (engine == VKRDMA_ENGINE_WINDOW) ?
-                             vkrdma_cpu_window_copy(dst, src) :
-                             vkrdma_dispatch_job(copier, engine, dst, src,
-                                                 jobs);
-            if (ucs_likely(status == UCS_OK)) {
-                vkrdma_counters_add(&copier->counters,
-                                    vkrdma_engine_counters[engine],
-                                    src->length);
-                return UCS_OK;
-            }
+static UCS_F_ALWAYS_INLINE ucs_status_t
+vkrdma_dispatch_engine(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
+                       const vkrdma_op_t *op, ucs_list_link_t *jobs)
+{
+    const vkrdma_engine_ops_t *ops = vkrdma_engines[engine];
+    ucs_status_t status            = (ops->run != NULL) ?
+                                             ops->run(op) :
+                                             vkrdma_dispatch_job(self, engine, op, jobs);
 
-            worst = (worst == UCS_ERR_UNSUPPORTED) ? status : worst;
+    if (ucs_likely(op->type == VKRDMA_OP_COPY)) {
+        vkrdma_trace_data(
+                "engine %s%s takes %zu bytes from %s to %s memory: %s",
+                vkrdma_engine_names[engine],
+                op->via_host ? ", by way of the host," : "", op->src.length,
+                vkrdma_dispatch_describe(&op->src),
+                vkrdma_dispatch_describe(&op->dst), ucs_status_string(status));
+        if (ucs_likely(status == UCS_OK)) {
+            vkrdma_counters_add(&self->counters, ops->counter, op->src.length);
         }
+    }
+    return status;
+}
+
+static ucs_status_t vkrdma_dispatch_relay(vkrdma_dispatcher_t *self,
+                                          const vkrdma_op_t *op,
+                                          uint64_t allowed);
+
+/* Try the allowed ways, cheapest first. */
+static ucs_status_t vkrdma_dispatch_among(vkrdma_dispatcher_t *self,
+                                          vkrdma_op_t *op, uint64_t allowed,
+                                          ucs_list_link_t *jobs)
+{
+    ucs_status_t status, worst = UCS_ERR_UNSUPPORTED;
+    uint64_t ways = allowed;
+    unsigned way;
+
+    while ((way = vkrdma_choose(op, ways, self->feeds, self->batch)) !=
+           VKRDMA_WAY_NONE) {
+        status = (way == VKRDMA_WAY_RELAY) ?
+                         vkrdma_dispatch_relay(self, op, allowed) :
+                         vkrdma_dispatch_engine(self, way, op, jobs);
+        if (ucs_likely(status == UCS_OK)) {
+            return UCS_OK;
+        }
+
+        worst = (worst == UCS_ERR_UNSUPPORTED) ? status : worst;
+        ways &= ~VKRDMA_BIT(way);
     }
     return worst;
 }
 
-static ucs_status_t vkrdma_dispatch_leg(vkrdma_copier_t *copier,
-                                        const vkrdma_span_t *dst,
-                                        const vkrdma_span_t *src)
+static ucs_status_t vkrdma_dispatch_and_wait(vkrdma_dispatcher_t *self,
+                                             vkrdma_op_t op, uint64_t allowed)
 {
     UCS_LIST_HEAD(jobs);
-    ucs_status_t status = vkrdma_dispatch_engines(copier, dst, src, 0, &jobs);
+    ucs_status_t status = vkrdma_dispatch_among(self, &op, allowed, &jobs);
 
-    return (status == UCS_OK) ? vkrdma_copier_wait(copier, &jobs) : status;
+    return (status == UCS_OK) ? vkrdma_dispatch_wait(self, &jobs) : status;
 }
 
 /* For two blocks that no one engine reaches. It blocks, but it is rare: keys
  * from such memory are declined, and UCP stages those transfers itself. */
-static UCS_F_NOINLINE ucs_status_t
-vkrdma_dispatch_relay(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
-                      const vkrdma_span_t *src)
+static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_relay(
+        vkrdma_dispatcher_t *self, const vkrdma_op_t *op, uint64_t allowed)
 {
-    ucs_status_t status = UCS_OK;
-    vkrdma_span_t host, part;
-    size_t done, step;
+    const size_t size   = vkrdma_config.bounce_size;
+    void *buffer        = (self->relay != NULL) ? self->relay : malloc(size);
+    ucs_status_t status = (buffer != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+    vkrdma_span_t host = {NULL, (uintptr_t)buffer}, dst = op->dst,
+                  src = op->src;
+    size_t rest;
 
-    if (copier->relay == NULL) {
-        copier->relay = malloc(vkrdma_config.bounce_size);
-        if (copier->relay == NULL) {
-            return UCS_ERR_NO_MEMORY;
-        }
-    }
-
-    for (done = 0; (done < src->length) && (status == UCS_OK); done += step) {
-        step   = ucs_min(src->length - done, vkrdma_config.bounce_size);
-        host   = (vkrdma_span_t){NULL, (uintptr_t)copier->relay, step};
-        part   = (vkrdma_span_t){src->block, src->offset + done, step};
-        status = vkrdma_dispatch_leg(copier, &host, &part);
+    self->relay = NULL; /* A redo within this relay may be one too. */
+    for (rest = src.length; (rest != 0) && (status == UCS_OK);
+         rest -= host.length) {
+        host.length = dst.length = src.length = ucs_min(rest, size);
+        status                                = vkrdma_dispatch_and_wait(self,
+                                                                         (vkrdma_op_t){op->type, host, src},
+                                                                         allowed);
         if (status == UCS_OK) {
-            part   = (vkrdma_span_t){dst->block, dst->offset + done, step};
-            status = vkrdma_dispatch_leg(copier, &part, &host);
+            status = vkrdma_dispatch_and_wait(
+                    self, (vkrdma_op_t){op->type, dst, host}, allowed);
         }
+        dst.offset += host.length;
+        src.offset += host.length;
     }
+
+    free(self->relay);
+    self->relay = buffer;
     return status;
-}
-
-ucs_status_t
-vkrdma_copier_dispatch(vkrdma_copier_t *copier, const vkrdma_span_t *dst,
-                       const vkrdma_span_t *src, ucs_list_link_t *jobs)
-{
-    /* A redo may interrupt a relay, and must leave its buffer alone. */
-    int can_relay = (dst->block != NULL) && (src->block != NULL) &&
-                    !copier->redoing;
-    ucs_status_t status;
-
-    if ((dst->block == NULL) && (src->block == NULL)) {
-        return vkrdma_cpu_window_copy(dst, src);
-    }
-
-    /* A relay of window copies is only for two blocks that do not fit in the
-     * window together. */
-    status = vkrdma_dispatch_engines(copier, dst, src,
-                                     can_relay &&
-                                             (copier->engines !=
-                                              VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)),
-                                     jobs);
-    return ((status == UCS_INPROGRESS) ||
-            (can_relay && (status == UCS_ERR_NO_MEMORY))) ?
-                   vkrdma_dispatch_relay(copier, dst, src) :
-                   status;
 }
 
 /* A pin belongs to one engine, so another gets the memory behind it. */
@@ -284,58 +271,121 @@ static vkrdma_span_t vkrdma_dispatch_unpinned(vkrdma_span_t span)
     return span;
 }
 
-void vkrdma_copier_redo(vkrdma_copier_t *copier)
+/* The one place where what a driver has failed is done again: by another
+ * engine, or else by the same. The other jobs end first, since they may hold
+ * what it lacked. */
+static UCS_F_NOINLINE void vkrdma_dispatch_redo(vkrdma_dispatcher_t *self)
 {
-    uint64_t engines = copier->engines;
-    vkrdma_span_t dst, src;
     vkrdma_job_t *job;
+    vkrdma_op_t op;
 
-    copier->redoing = 1;
-    while (!ucs_list_is_empty(&copier->failed)) {
-        job = ucs_list_extract_head(&copier->failed, vkrdma_job_t, waiting);
-        dst = vkrdma_dispatch_unpinned(job->dst);
-        src = vkrdma_dispatch_unpinned(job->src);
+    self->redoing = 1;
+    vkrdma_dispatch_drain(self);
+    while (!ucs_list_is_empty(&self->failed)) {
+        job = ucs_list_extract_head(&self->failed, vkrdma_job_t, waiting);
+        op  = (vkrdma_op_t){job->op.type, vkrdma_dispatch_unpinned(job->op.dst),
+                            vkrdma_dispatch_unpinned(job->op.src)};
 
-        copier->engines = engines & ~VKRDMA_BIT(job->engine);
-        if (vkrdma_dispatch_leg(copier, &dst, &src) == UCS_OK) {
-            job->status = UCS_OK;
-        } else {
-            copier->engines = VKRDMA_BIT(job->engine);
-            job->status     = vkrdma_dispatch_leg(copier, &dst, &src);
+        job->status = vkrdma_dispatch_and_wait(self, op,
+                                               self->ways & ~job->engine_bit);
+        if ((job->status != UCS_OK) && (job->engine_bit != 0)) {
+            job->status = vkrdma_dispatch_and_wait(self, op, job->engine_bit);
         }
-
-        vkrdma_span_put(&job->dst);
-        vkrdma_span_put(&job->src);
+        vkrdma_op_put(&job->op);
     }
-    copier->engines = engines;
-    copier->redoing = 0;
+    self->redoing = 0;
 }
 
-int vkrdma_copier_run_small(vkrdma_copier_t *copier, const void *address,
-                            void *host, size_t length, int is_write)
+/* For an operation that no engine has taken. */
+static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_refused(
+        vkrdma_dispatcher_t *self, const vkrdma_op_t *op, ucs_status_t status)
 {
-    const vkrdma_tuning_t *tuning;
-    const vkrdma_region_t *region;
-    vkrdma_shard_t *shard;
-    int done;
+    vkrdma_job_t job = {.op = *op, .status = status};
 
-    if ((length > VKRDMA_DISPATCH_SMALL) || copier->fenced || (host == NULL) ||
-        !(copier->engines & VKRDMA_BIT(VKRDMA_ENGINE_WINDOW)) ||
-        vkrdma_region_is_ours(host) ||
-        ((region = vkrdma_region_peek(address, length, &shard)) == NULL)) {
-        return 0;
+    if (vkrdma_is_driver_failure(status)) {
+        vkrdma_op_hold(op);
+        ucs_list_add_tail(&self->failed, &job.waiting);
+        vkrdma_dispatch_redo(self);
     }
 
-    tuning = region->block->gpu->tuning;
-    done   = (length <=
-            (is_write ? tuning->window_write_max : tuning->window_read_max)) &&
-           (is_write || !vkrdma_block_needs_flush(region->block)) &&
-           vkrdma_cpu_window_copy_mapped(region->block,
-                                         vkrdma_region_offset(region, address),
-                                         host, length, is_write);
-    vkrdma_shard_unlock(shard);
-    if (done) {
-        vkrdma_counters_add(&copier->counters, VKRDMA_COUNTER_WINDOW, length);
+    if ((job.status != UCS_OK) && (op->type == VKRDMA_OP_COPY)) {
+        vkrdma_error("no engine could copy %zu bytes from %s to %s memory: %s; "
+                     "check UCX_VK_RDMA_ENGINES, ulimit -n and the GPU's free "
+                     "memory (UCX_LOG_LEVEL=diag gives the driver's answer)",
+                     op->src.length, vkrdma_dispatch_describe(&op->src),
+                     vkrdma_dispatch_describe(&op->dst),
+                     ucs_status_string(job.status));
     }
-    return done;
+    return job.status;
+}
+
+ucs_status_t vkrdma_dispatch(vkrdma_dispatcher_t *self, vkrdma_op_t *op,
+                             ucs_list_link_t *jobs)
+{
+    const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
+    const vkrdma_block_t *src   = op->src.block;
+    ucs_status_t status;
+
+    vkrdma_assert(op->dst.length == op->src.length);
+    if ((op->dst.block == NULL) && (src == NULL)) {
+        memmove((void *)op->dst.offset, (void *)op->src.offset, op->src.length);
+        return UCS_OK;
+    }
+
+    if (ucs_unlikely((src != NULL) && src->needs_flush) && (cuda != NULL)) {
+        status = cuda->flush_rdma_writes(src, op->dst.block);
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+
+    status = vkrdma_dispatch_among(self, op, self->ways, jobs);
+    return ucs_likely(status == UCS_OK) ?
+                   UCS_OK :
+                   vkrdma_dispatch_refused(self, op, status);
+}
+
+void vkrdma_dispatch_advance(vkrdma_dispatcher_t *self)
+{
+    vkrdma_feed_t *feed;
+
+    for (feed = self->feeds; feed != NULL; feed = feed->next) {
+        if (feed->backlog != 0) {
+            vkrdma_feed_progress(feed);
+        }
+    }
+
+    if (ucs_unlikely(!ucs_list_is_empty(&self->failed)) && !self->redoing) {
+        vkrdma_dispatch_redo(self);
+    }
+}
+
+void vkrdma_dispatch_drain(vkrdma_dispatcher_t *self)
+{
+    unsigned spins = 0;
+
+    while (vkrdma_dispatch_backlog(self) != 0) {
+        vkrdma_feed_pause(self->feeds, &spins);
+        vkrdma_dispatch_advance(self);
+    }
+}
+
+ucs_status_t
+vkrdma_dispatch_wait(vkrdma_dispatcher_t *self, ucs_list_link_t *jobs)
+{
+    ucs_status_t status = UCS_OK;
+    unsigned spins      = 0;
+    vkrdma_job_t *job;
+
+    while (!ucs_list_is_empty(jobs)) {
+        job = ucs_list_extract_head(jobs, vkrdma_job_t, link);
+        while (job->left != 0) {
+            vkrdma_feed_pause(self->feeds, &spins);
+            vkrdma_dispatch_advance(self);
+        }
+
+        status = (status == UCS_OK) ? job->status : status;
+        ucs_list_add_head(&self->spare_jobs, &job->link);
+    }
+    return status;
 }

@@ -7,7 +7,9 @@
 #include "copy/feed.h"
 
 #include "base/config.h"
+#include "copy/view.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +18,9 @@
 
 /* A smaller piece costs more to submit than its overlap with memcpy saves. */
 #define VKRDMA_FEED_PIECE_MIN (64 * UCS_KBYTE)
+
+/* Polls before a wait starts to yield; far longer than a small copy takes. */
+#define VKRDMA_FEED_SPINS 2000
 
 ucs_status_t vkrdma_feed_open(vkrdma_engine_t engine, vkrdma_gpu_t *gpu,
                               vkrdma_feed_t **feed_p)
@@ -44,14 +49,24 @@ ucs_status_t vkrdma_feed_open(vkrdma_engine_t engine, vkrdma_gpu_t *gpu,
 
 void vkrdma_feed_close(vkrdma_feed_t *feed)
 {
-    feed->ops->channel_close(feed->channel);
-    vkrdma_block_put(feed->bounce);
-    free(feed);
+    if (feed != NULL) {
+        feed->ops->channel_close(feed->channel);
+        vkrdma_block_put(feed->bounce);
+        free(feed);
+    }
 }
 
-static int vkrdma_job_bounces(const vkrdma_job_t *job)
+ucs_status_t vkrdma_job_open_views(vkrdma_job_t *job, vkrdma_engine_t engine)
 {
-    return (job->dst.block == NULL) || (job->src.block == NULL);
+    ucs_status_t status = UCS_OK;
+
+    if (job->op.src.block != NULL) {
+        status = vkrdma_block_view(job->op.src.block, engine, &job->src_view);
+    }
+    if ((status == UCS_OK) && (job->op.dst.block != NULL)) {
+        status = vkrdma_block_view(job->op.dst.block, engine, &job->dst_view);
+    }
+    return status;
 }
 
 static ucs_status_t vkrdma_feed_open_bounce(vkrdma_feed_t *feed)
@@ -93,10 +108,11 @@ ucs_status_t vkrdma_feed_add(vkrdma_feed_t *feed, vkrdma_job_t *job)
         feed->bounce_head = feed->bounce_tail = 0;
     }
 
-    job->engine = feed->engine;
-    job->issued = 0;
-    job->left   = job->src.length;
-    job->status = UCS_OK;
+    vkrdma_op_hold(&job->op);
+    job->engine_bit = VKRDMA_BIT(feed->engine);
+    job->issued     = 0;
+    job->left       = job->op.src.length;
+    job->status     = UCS_OK;
     feed->backlog += job->left;
     ucs_list_add_tail(&feed->waiting, &job->waiting);
     return UCS_OK;
@@ -109,6 +125,7 @@ static void vkrdma_feed_finish(vkrdma_feed_t *feed, vkrdma_job_t *job,
         job->status = status;
     }
 
+    vkrdma_assert((length <= job->left) && (job->left <= feed->backlog));
     feed->backlog -= length;
     job->left -= length;
     if (job->left != 0) {
@@ -119,8 +136,7 @@ static void vkrdma_feed_finish(vkrdma_feed_t *feed, vkrdma_job_t *job,
         vkrdma_is_driver_failure(job->status) && !feed->gpu->lost) {
         ucs_list_add_tail(job->failed, &job->waiting);
     } else {
-        vkrdma_span_put(&job->dst);
-        vkrdma_span_put(&job->src);
+        vkrdma_op_put(&job->op);
     }
 }
 
@@ -139,11 +155,11 @@ static void vkrdma_feed_poll(vkrdma_feed_t *feed)
     status = feed->ops->progress(feed->channel, &count);
     while (count-- > 0) {
         move = &feed->moves[feed->tail++ % VKRDMA_CHANNEL_DEPTH];
-        if ((move->job->dst.block == NULL) && (status == UCS_OK)) {
+        if ((move->job->op.dst.block == NULL) && (status == UCS_OK)) {
             position = (move->bounce_end -
                         vkrdma_feed_bounce_extent(move->length)) %
                        feed->bounce_size;
-            memcpy((void *)(move->job->dst.offset + move->offset),
+            memcpy((void *)(move->job->op.dst.offset + move->offset),
                    UCS_PTR_BYTE_OFFSET(feed->bounce->host, position),
                    move->length);
         }
@@ -158,7 +174,7 @@ static int vkrdma_feed_take_bounce(vkrdma_feed_t *feed, const vkrdma_job_t *job,
                                    vkrdma_move_t *move)
 {
     size_t position = feed->bounce_head % feed->bounce_size;
-    size_t piece    = ucs_min(job->src.length / 4, feed->bounce_size / 8);
+    size_t piece    = ucs_min(job->op.src.length / 4, feed->bounce_size / 8);
 
     piece = ucs_max(vkrdma_align_down(piece, 4096), VKRDMA_FEED_PIECE_MIN);
     move->length = ucs_min(move->length, piece);
@@ -185,14 +201,16 @@ static int vkrdma_feed_take_bounce(vkrdma_feed_t *feed, const vkrdma_job_t *job,
 /* Give the engine the next move of a job. Returns 0 if there is no room. */
 static int vkrdma_feed_issue(vkrdma_feed_t *feed, vkrdma_job_t *job)
 {
-    size_t rest        = job->src.length - job->issued;
+    size_t rest        = job->op.src.length - job->issued;
     vkrdma_move_t move = {
-            .dst        = job->dst.block,
-            .src        = job->src.block,
+            .type       = job->op.type,
+            .via_host   = job->op.via_host,
+            .dst        = job->op.dst.block,
+            .src        = job->op.src.block,
             .dst_view   = job->dst_view,
             .src_view   = job->src_view,
-            .dst_offset = job->dst.offset + job->issued,
-            .src_offset = job->src.offset + job->issued,
+            .dst_offset = job->op.dst.offset + job->issued,
+            .src_offset = job->op.src.offset + job->issued,
             .length     = ucs_min(rest, VKRDMA_FEED_MOVE_MAX),
     };
     ucs_status_t status;
@@ -242,4 +260,37 @@ void vkrdma_feed_progress(vkrdma_feed_t *feed)
     if (feed->head != feed->tail) {
         vkrdma_feed_poll(feed);
     }
+}
+
+void vkrdma_feed_pause(const vkrdma_feed_t *feed, unsigned *spins_p)
+{
+    if ((++*spins_p > VKRDMA_FEED_SPINS) || feed->gpu->is_cpu) {
+        sched_yield();
+    }
+}
+
+ucs_status_t vkrdma_feed_copy(vkrdma_feed_t **feed_p, vkrdma_engine_t engine,
+                              vkrdma_span_t dst, vkrdma_span_t src)
+{
+    vkrdma_job_t job = {.op = {VKRDMA_OP_COPY, dst, src}};
+    ucs_status_t status;
+    unsigned spins = 0;
+
+    if (vkrdma_engines[engine]->run != NULL) {
+        return vkrdma_engines[engine]->run(&job.op);
+    }
+
+    status = vkrdma_job_open_views(&job, engine);
+    if ((status == UCS_OK) && (*feed_p == NULL)) {
+        status = vkrdma_feed_open(engine, vkrdma_op_gpu(&job.op), feed_p);
+    }
+    if (status == UCS_OK) {
+        status = vkrdma_feed_add(*feed_p, &job);
+    }
+
+    while (job.left != 0) {
+        vkrdma_feed_pause(*feed_p, &spins);
+        vkrdma_feed_progress(*feed_p);
+    }
+    return (status == UCS_OK) ? job.status : status;
 }

@@ -8,19 +8,18 @@
 #ifndef VKRDMA_FEED_H_
 #define VKRDMA_FEED_H_
 
-#include "mem/driver.h"
+#include "copy/engine.h"
 
-/* A copy between two spans of equal length, at most one of them the host's. */
+/* An operation on its way, with at most one side in host memory. */
 typedef struct vkrdma_job {
-    vkrdma_span_t dst, src; /* Their references go when the job ends */
+    vkrdma_op_t op; /* Held until the job ends */
     void *dst_view, *src_view;
     size_t issued; /* Bytes given to the engine */
     size_t left;   /* Bytes not finished; the job has ended at 0 */
     ucs_status_t status;
     ucs_list_link_t waiting;
-    vkrdma_engine_t engine;
-    /* Where it goes if the driver fails it, still with its references; or NULL
-     */
+    uint64_t engine_bit; /* Of the engine that took it, or 0 */
+    /* Where it goes, still held, if the driver fails it; or NULL */
     ucs_list_link_t *failed;
 
     /* The copier's */
@@ -56,12 +55,30 @@ typedef struct vkrdma_feed {
 ucs_status_t vkrdma_feed_open(vkrdma_engine_t engine, vkrdma_gpu_t *gpu,
                               vkrdma_feed_t **feed_p);
 
-/* The feed must have no backlog. */
+/* The feed must have no backlog. NULL is ignored. */
 void vkrdma_feed_close(vkrdma_feed_t *feed);
 
-/* Take a job whose spans and views are set. It starts in progress. */
+/* Open an engine's views of the blocks of a job's operation. */
+ucs_status_t vkrdma_job_open_views(vkrdma_job_t *job, vkrdma_engine_t engine);
+
+/* Take such a job. It starts in progress. */
 ucs_status_t vkrdma_feed_add(vkrdma_feed_t *feed, vkrdma_job_t *job);
 
 void vkrdma_feed_progress(vkrdma_feed_t *feed);
+
+/* For measurements and self-tests: copy by this engine and no other, and wait.
+ * The feed is opened if *feed_p is NULL and the engine needs one. */
+ucs_status_t vkrdma_feed_copy(vkrdma_feed_t **feed_p, vkrdma_engine_t engine,
+                              vkrdma_span_t dst, vkrdma_span_t src);
+
+/* Whether it passes through the bounce buffer. */
+static inline int vkrdma_job_bounces(const vkrdma_job_t *job)
+{
+    return (job->op.type == VKRDMA_OP_COPY) &&
+           ((job->op.dst.block == NULL) || (job->op.src.block == NULL));
+}
+
+/* One step of a wait. A software GPU needs the CPU that we would spin on. */
+void vkrdma_feed_pause(const vkrdma_feed_t *feed, unsigned *spins_p);
 
 #endif

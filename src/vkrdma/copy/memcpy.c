@@ -1,8 +1,10 @@
 /*
- * The blocking copies of the public API.
+ * Blocking operations, on copiers that any thread may borrow.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
+
+#include "copy/memcpy.h"
 
 #include "base/config.h"
 #include "copy/copier.h"
@@ -25,19 +27,19 @@ typedef struct {
     uintptr_t start, end;
 } vkrdma_pages_t;
 
-static pthread_mutex_t vkrdma_memcpy_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_memcpy_lock = VKRDMA_LOCK(LEAF);
 static vkrdma_idle_copier_t *vkrdma_memcpy_idle;
 
 static vkrdma_idle_copier_t *vkrdma_memcpy_take(void)
 {
     vkrdma_idle_copier_t *idle;
 
-    pthread_mutex_lock(&vkrdma_memcpy_lock);
+    vkrdma_lock(&vkrdma_memcpy_lock);
     idle = vkrdma_memcpy_idle;
     if (idle != NULL) {
         vkrdma_memcpy_idle = idle->next;
     }
-    pthread_mutex_unlock(&vkrdma_memcpy_lock);
+    vkrdma_unlock(&vkrdma_memcpy_lock);
 
     if ((idle == NULL) && ((idle = malloc(sizeof(*idle))) != NULL)) {
         vkrdma_copier_init(&idle->copier, NULL);
@@ -47,10 +49,10 @@ static vkrdma_idle_copier_t *vkrdma_memcpy_take(void)
 
 static void vkrdma_memcpy_give(vkrdma_idle_copier_t *idle)
 {
-    pthread_mutex_lock(&vkrdma_memcpy_lock);
+    vkrdma_lock(&vkrdma_memcpy_lock);
     idle->next         = vkrdma_memcpy_idle;
     vkrdma_memcpy_idle = idle;
-    pthread_mutex_unlock(&vkrdma_memcpy_lock);
+    vkrdma_unlock(&vkrdma_memcpy_lock);
 }
 
 /* An address from another process, say, is neither a region nor mapped. */
@@ -150,7 +152,7 @@ ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
     }
 
     for (i = 0; i < count; ++i) {
-        idle->copier.batch += copies[i].length;
+        idle->copier.dispatcher.batch += copies[i].length;
     }
 
     for (i = 0; (i < count) && (status == UCS_OK); ++i) {
@@ -160,8 +162,8 @@ ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
                                     copies[i].length, &jobs);
     }
 
-    ended              = vkrdma_copier_wait(&idle->copier, &jobs);
-    idle->copier.batch = 0;
+    ended = vkrdma_dispatch_wait(&idle->copier.dispatcher, &jobs);
+    idle->copier.dispatcher.batch = 0;
     vkrdma_memcpy_give(idle);
     return (status != UCS_OK) ? status : ended;
 }
@@ -169,4 +171,38 @@ ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
 ucs_status_t vkrdma_memcpy(void *dst, const void *src, size_t length)
 {
     return vkrdma_memcpy_list(&(vkrdma_copy_t){dst, src, length}, 1);
+}
+
+ucs_status_t vkrdma_clear(vkrdma_block_t *block, size_t offset, size_t length)
+{
+    vkrdma_op_t op             = {VKRDMA_OP_ZERO,
+                                  {block, offset, length},
+                                  {.length = length}};
+    vkrdma_idle_copier_t *idle = vkrdma_memcpy_take();
+    vkrdma_dispatcher_t *dispatcher;
+    UCS_LIST_HEAD(jobs);
+    ucs_status_t status;
+    uint64_t ways;
+
+    if (idle == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a copy");
+    }
+
+    /* Whatever engines the user has left for copies, this must be done. */
+    dispatcher = &idle->copier.dispatcher;
+    ways       = dispatcher->ways;
+    dispatcher->ways |= VKRDMA_BIT(VKRDMA_ENGINE_QUEUE);
+    status = vkrdma_dispatch(dispatcher, &op, &jobs);
+    if (status == UCS_OK) {
+        status = vkrdma_dispatch_wait(dispatcher, &jobs);
+    }
+    dispatcher->ways = ways;
+    vkrdma_memcpy_give(idle);
+
+    if (status != UCS_OK) {
+        vkrdma_error("cannot clear %zu new bytes on %s: %s; "
+                     "UCX_LOG_LEVEL=diag gives the driver's answer",
+                     length, block->gpu->name, ucs_status_string(status));
+    }
+    return status;
 }

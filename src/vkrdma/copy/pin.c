@@ -30,7 +30,7 @@ typedef struct {
 } vkrdma_pin_t;
 
 static struct {
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     int works; /* UCM reports unmapped pages */
     uint64_t clock;
     size_t bytes;
@@ -39,7 +39,7 @@ static struct {
     uint8_t mremap_tried[16];     /* Its start, at the time of the last trial */
     int hears_remap;              /* What that trial found */
     _Atomic uintptr_t trial_page; /* Until an event covers it */
-} vkrdma_pins = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} vkrdma_pins = {.lock = VKRDMA_LOCK(PINS)};
 
 #define vkrdma_pin_for_each(_pin) \
     for ((_pin) = vkrdma_pins.entries; \
@@ -98,7 +98,7 @@ static void vkrdma_pin_sweep(vkrdma_service_task_t *task)
 {
     vkrdma_pin_t *pin;
 
-    if (pthread_mutex_trylock(&vkrdma_pins.lock) != 0) {
+    if (!vkrdma_trylock(&vkrdma_pins.lock)) {
         return;
     }
 
@@ -108,7 +108,7 @@ static void vkrdma_pin_sweep(vkrdma_service_task_t *task)
             vkrdma_pin_drop(pin);
         }
     }
-    pthread_mutex_unlock(&vkrdma_pins.lock);
+    vkrdma_unlock(&vkrdma_pins.lock);
 }
 
 static void vkrdma_pin_init(void)
@@ -223,7 +223,7 @@ static vkrdma_pin_t *vkrdma_pin_get(vkrdma_engine_t engine, vkrdma_gpu_t *gpu,
     return pin;
 }
 
-int vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span)
+void vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uintptr_t page, start, end;
@@ -231,7 +231,7 @@ int vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span)
 
     if ((span->length < vkrdma_config.pin_min) ||
         (vkrdma_engines[engine]->pin == NULL)) {
-        return 0;
+        return;
     }
 
     pthread_once(&once, vkrdma_pin_init);
@@ -239,13 +239,13 @@ int vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span)
     start = vkrdma_align_down(span->offset, page);
     end   = vkrdma_align_up(span->offset + span->length, page);
     if (!vkrdma_pins.works || ((end - start) > vkrdma_config.pin_size)) {
-        return 0;
+        return;
     }
 
-    pthread_mutex_lock(&vkrdma_pins.lock);
+    vkrdma_lock(&vkrdma_pins.lock);
     if (!vkrdma_pin_hears_remap(page)) {
-        pthread_mutex_unlock(&vkrdma_pins.lock);
-        return 0;
+        vkrdma_unlock(&vkrdma_pins.lock);
+        return;
     }
 
     pin       = vkrdma_pin_get(engine, gpu, start, end);
@@ -254,6 +254,5 @@ int vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span)
         span->block = vkrdma_block_hold(pin->block);
         span->offset -= pin->start;
     }
-    pthread_mutex_unlock(&vkrdma_pins.lock);
-    return span->block != NULL;
+    vkrdma_unlock(&vkrdma_pins.lock);
 }

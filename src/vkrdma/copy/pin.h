@@ -8,10 +8,10 @@
 #ifndef VKRDMA_PIN_H_
 #define VKRDMA_PIN_H_
 
-#include "mem/driver.h"
+#include "copy/engine.h"
 
 /* Turn a span of host memory into a span of a block that the engine reaches.
- * Returns 0, and leaves it alone, where a bounce buffer must do. */
-int vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span);
+ * It is left alone where a bounce buffer must do. */
+void vkrdma_pin(vkrdma_engine_t engine, vkrdma_gpu_t *gpu, vkrdma_span_t *span);
 
 #endif

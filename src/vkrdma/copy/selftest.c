@@ -6,7 +6,7 @@
 
 #include "copy/selftest.h"
 
-#include "copy/copier.h"
+#include "copy/feed.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,22 +15,15 @@
 #define VKRDMA_SELFTEST_OFFSET (UCS_MBYTE - (48 * UCS_KBYTE) + 3)
 #define VKRDMA_SELFTEST_LENGTH (128 * UCS_KBYTE)
 
-static ucs_status_t vkrdma_selftest_copy(vkrdma_copier_t *copier,
-                                         vkrdma_engine_t engine,
-                                         vkrdma_span_t dst, vkrdma_span_t src)
-{
-    UCS_LIST_HEAD(jobs);
-    ucs_status_t status;
+typedef struct {
+    vkrdma_block_t *block;
+    vkrdma_engine_t engine;
+    vkrdma_feed_t *feed;
+} vkrdma_selftest_side_t;
 
-    copier->engines = VKRDMA_BIT(engine);
-    status          = vkrdma_copier_dispatch(copier, &dst, &src, &jobs);
-    return (status == UCS_OK) ? vkrdma_copier_wait(copier, &jobs) : status;
-}
-
-static ucs_status_t
-vkrdma_selftest_pass(vkrdma_copier_t *copier, uint8_t *buffers,
-                     vkrdma_block_t *to, vkrdma_engine_t writer,
-                     vkrdma_block_t *from, vkrdma_engine_t reader)
+static ucs_status_t vkrdma_selftest_pass(uint8_t *buffers,
+                                         vkrdma_selftest_side_t *writer,
+                                         vkrdma_selftest_side_t *reader)
 {
     const size_t offset = VKRDMA_SELFTEST_OFFSET;
     const size_t length = VKRDMA_SELFTEST_LENGTH;
@@ -44,15 +37,15 @@ vkrdma_selftest_pass(vkrdma_copier_t *copier, uint8_t *buffers,
         sent[i] += (i < (length / 2)) ? 0x55 : (uint8_t)(((i * 131) >> 3) | 1);
     }
 
-    status = vkrdma_selftest_copy(copier, writer,
-                                  (vkrdma_span_t){to, offset, length},
-                                  (vkrdma_span_t){NULL, (uintptr_t)sent,
-                                                  length});
+    status = vkrdma_feed_copy(&writer->feed, writer->engine,
+                              (vkrdma_span_t){writer->block, offset, length},
+                              (vkrdma_span_t){NULL, (uintptr_t)sent, length});
     if (status == UCS_OK) {
-        status = vkrdma_selftest_copy(copier, reader,
-                                      (vkrdma_span_t){NULL, (uintptr_t)seen,
-                                                      length},
-                                      (vkrdma_span_t){from, offset, length});
+        status = vkrdma_feed_copy(&reader->feed, reader->engine,
+                                  (vkrdma_span_t){NULL, (uintptr_t)seen,
+                                                  length},
+                                  (vkrdma_span_t){reader->block, offset,
+                                                  length});
     }
 
     return ((status == UCS_OK) && (memcmp(sent, seen, length) != 0)) ?
@@ -63,22 +56,21 @@ vkrdma_selftest_pass(vkrdma_copier_t *copier, uint8_t *buffers,
 ucs_status_t vkrdma_selftest(vkrdma_block_t *a, vkrdma_engine_t engine_a,
                              vkrdma_block_t *b, vkrdma_engine_t engine_b)
 {
-    uint8_t *buffers = calloc(2, VKRDMA_SELFTEST_LENGTH);
-    vkrdma_copier_t copier;
+    uint8_t *buffers             = calloc(2, VKRDMA_SELFTEST_LENGTH);
+    vkrdma_selftest_side_t first = {a, engine_a}, second = {b, engine_b};
     ucs_status_t status;
 
     if (buffers == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    vkrdma_copier_init(&copier, NULL);
-    copier.internal = 1;
-    status = vkrdma_selftest_pass(&copier, buffers, a, engine_a, b, engine_b);
+    status = vkrdma_selftest_pass(buffers, &first, &second);
     if (status == UCS_OK) {
-        status = vkrdma_selftest_pass(&copier, buffers, b, engine_b, a,
-                                      engine_a);
+        status = vkrdma_selftest_pass(buffers, &second, &first);
     }
-    vkrdma_copier_cleanup(&copier);
+
+    vkrdma_feed_close(first.feed);
+    vkrdma_feed_close(second.feed);
     free(buffers);
     return status;
 }

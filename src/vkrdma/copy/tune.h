@@ -7,22 +7,18 @@
 #ifndef VKRDMA_TUNE_H_
 #define VKRDMA_TUNE_H_
 
-#include "base/gpu.h"
+#include "copy/engine.h"
 
 /* The figures of a typical discrete GPU, for one that is not measured yet. */
 VKRDMA_PRIVATE const vkrdma_tuning_t *vkrdma_tune_guess(void);
 
-/* Measure a GPU that Vulkan serves, which takes a few milliseconds. If memory
- * or fds are short, the guess stays and a later call tries again. */
-void vkrdma_tune_measure(vkrdma_gpu_t *gpu);
+/* A GPU's figures, or that guess until it has been measured. */
+const vkrdma_tuning_t *vkrdma_tuning_of(const vkrdma_gpu_t *gpu);
 
-/* Do that once. Other threads go on meanwhile with the guess. */
-static inline void vkrdma_tune(vkrdma_gpu_t *gpu)
-{
-    if (ucs_unlikely(!gpu->tuned) && !atomic_exchange(&gpu->tuned, 1)) {
-        vkrdma_tune_measure(gpu);
-    }
-}
+/* The same for a block's GPU, which is measured first if Vulkan can use the
+ * block. That takes a few milliseconds, once, while other threads go on with
+ * the guess. If memory or fds are short, a later call tries again. */
+const vkrdma_tuning_t *vkrdma_tune(const vkrdma_block_t *block);
 
 /* The figures of the first GPU in use, or else the guess. */
 VKRDMA_PRIVATE const vkrdma_tuning_t *vkrdma_tune_current(void);

@@ -6,13 +6,14 @@
 
 #include "cuda/array.h"
 
+#include "alloc.h"
+
 #include <stdlib.h>
 
 static void vkrdma_cuda_array_destroy(vkrdma_block_t *block)
 {
     vkrdma_cuda_array_t *array = (vkrdma_cuda_array_t *)block;
 
-    pthread_mutex_destroy(&array->lock);
     vkrdma_cuda_boxes_cleanup(&array->boxes);
     free(array);
 }
@@ -91,8 +92,8 @@ vkrdma_cuda_array_create(const vkrdma_cuda_array_params_t *params,
                            "out of host memory to describe an array");
     }
 
-    pthread_mutex_init(&array->lock, NULL);
-    status = vkrdma_cuda_read_list(params, &array->boxes, &device);
+    array->lock = (vkrdma_lock_t)VKRDMA_LOCK(LEAF);
+    status      = vkrdma_cuda_read_list(params, &array->boxes, &device);
     if (status != UCS_OK) {
         goto err_destroy;
     }
@@ -139,7 +140,7 @@ vkrdma_cuda_array_register(const vkrdma_cuda_array_params_t *params,
     }
 
     region_params.length = region_params.block->size;
-    status               = vkrdma_region_publish(&region_params, &region);
+    status               = vkrdma_publish(region_params, 0, &region);
     vkrdma_block_put(region_params.block);
     if (status != UCS_OK) {
         return status;

@@ -8,14 +8,14 @@
 #ifndef VKRDMA_CUDA_ARRAY_H_
 #define VKRDMA_CUDA_ARRAY_H_
 
-#include "mem/driver.h"
 #include "cuda/boxes.h"
 #include "cuda/view.h"
+#include "mem/driver.h"
 
 typedef struct vkrdma_cuda_array {
     vkrdma_cuda_block_t super;
     vkrdma_cuda_boxes_t boxes;
-    pthread_mutex_t lock; /* Held to copy part of an element */
+    vkrdma_lock_t lock; /* Held to copy part of an element */
 } vkrdma_cuda_array_t;
 
 /* Check an entry of a map list and apply it to the boxes of the entries before

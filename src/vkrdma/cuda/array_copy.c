@@ -248,7 +248,7 @@ static ucs_status_t vkrdma_cuda_copy_skewed(vkrdma_cuda_cursor_t dst,
 
     /* Another channel may be writing the rest of an element. */
     if (dst.array != NULL) {
-        pthread_mutex_lock(&dst.array->lock);
+        vkrdma_lock(&dst.array->lock);
     }
 
     host.offset = (uintptr_t)to;
@@ -264,7 +264,7 @@ static ucs_status_t vkrdma_cuda_copy_skewed(vkrdma_cuda_cursor_t dst,
     }
 
     if (dst.array != NULL) {
-        pthread_mutex_unlock(&dst.array->lock);
+        vkrdma_unlock(&dst.array->lock);
     }
 
     return status;

@@ -7,8 +7,8 @@
 #ifndef VKRDMA_CUDA_COPY_H_
 #define VKRDMA_CUDA_COPY_H_
 
-#include "mem/driver.h"
 #include "cuda/view.h"
+#include "mem/driver.h"
 
 /* One end of a copy. */
 typedef struct vkrdma_cuda_side {

@@ -7,11 +7,11 @@
 
 #include "cuda/detect.h"
 
+#include "alloc.h"
 #include "base/service.h"
 #include "cuda/memory.h"
 #include "cuda/order.h"
 #include "cuda/pointer.h"
-#include "cuda/watch.h"
 
 /* Publishing is tried again after clearing the way, against other threads. */
 #define VKRDMA_CUDA_PUBLISH_TRIES 8
@@ -42,20 +42,6 @@ static void vkrdma_cuda_sweep_region(vkrdma_region_t *region, void *arg)
 static void vkrdma_cuda_sweep(vkrdma_service_task_t *task)
 {
     vkrdma_region_foreach(NULL, SIZE_MAX, vkrdma_cuda_sweep_region, NULL);
-}
-
-/* An entry of UCP's cache may span several VMM handles, and UCP registers all
- * of it on each further NIC. So a handle that has been unmapped must be retired
- * before its neighbour is used. */
-static void vkrdma_cuda_sweep_if_unmapped(void)
-{
-    static atomic_uint swept;
-    unsigned calls = vkrdma_cuda_kernel_calls();
-
-    if (ucs_unlikely(calls != swept)) {
-        vkrdma_cuda_sweep(NULL);
-        swept = calls;
-    }
 }
 
 static void vkrdma_cuda_settle_clash(vkrdma_region_t *region, void *arg)
@@ -95,7 +81,7 @@ vkrdma_cuda_publish(vkrdma_cuda_memory_t *memory, vkrdma_region_t **region_p)
     }
 
     for (tries = 0; tries < VKRDMA_CUDA_PUBLISH_TRIES; ++tries) {
-        status = vkrdma_region_publish(&params, region_p);
+        status = vkrdma_publish(params, 0, region_p);
         if (status != UCS_ERR_ALREADY_EXISTS) {
             return status;
         }
@@ -169,7 +155,7 @@ ucs_status_t vkrdma_cuda_detect(const void *address, vkrdma_region_t *cached,
     vkrdma_cuda_identity_t id;
     ucs_status_t status;
 
-    if (!vkrdma_cuda_is_used()) {
+    if (!vkrdma_cuda_load()) {
         return UCS_ERR_NO_ELEM;
     }
 
@@ -195,10 +181,6 @@ ucs_status_t vkrdma_cuda_detect(const void *address, vkrdma_region_t *cached,
     memory = vkrdma_cuda_detected(*region_p);
     if (ucs_unlikely(!memory->ordered)) {
         vkrdma_cuda_order(memory);
-    }
-
-    if ((*region_p)->continues) {
-        vkrdma_cuda_sweep_if_unmapped();
     }
 
     return UCS_OK;

@@ -86,6 +86,24 @@ static unsigned vkrdma_cuda_device_count(void)
     return vkrdma_cuda_list.count;
 }
 
+int vkrdma_cuda_has_context(void)
+{
+    CUcontext context = NULL;
+    int ordinal, active = 0;
+    CUdevice device;
+    unsigned flags;
+
+    /* These fail until somebody starts the driver. */
+    for (ordinal = 0;
+         !active && (vkrdma_cuda.cuDeviceGet(&device, ordinal) == CUDA_SUCCESS);
+         ++ordinal) {
+        vkrdma_cuda.cuDevicePrimaryCtxGetState(device, &flags, &active);
+    }
+
+    vkrdma_cuda.cuCtxGetCurrent(&context);
+    return active || (context != NULL);
+}
+
 ucs_status_t vkrdma_cuda_start(const char *function)
 {
     ucs_status_t status = vkrdma_config_load();

@@ -30,6 +30,9 @@ typedef struct vkrdma_cuda_scope {
 /* Begin a public call that needs the settings and a device. */
 ucs_status_t vkrdma_cuda_start(const char *function);
 
+/* Whether this thread has a context, or a primary one is active. */
+int vkrdma_cuda_has_context(void);
+
 /* These three start the driver, but no context. They log no error. */
 unsigned vkrdma_cuda_list_gpus(vkrdma_gpu_t *const **gpus_p);
 vkrdma_cuda_device_t *vkrdma_cuda_device_at(int ordinal);

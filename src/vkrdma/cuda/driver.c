@@ -1,10 +1,9 @@
 /*
- * The tables through which core/ reaches CUDA.
+ * The tables through which the lower layers reach CUDA.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mem/driver.h"
 #include "cuda/detect.h"
 #include "cuda/host.h"
 #include "cuda/memory.h"
@@ -12,7 +11,7 @@
 #include "cuda/pointer.h"
 #include "cuda/selftest.h"
 #include "cuda/stream.h"
-#include "cuda/watch.h"
+#include "mem/driver.h"
 
 static const vkrdma_driver_t vkrdma_cuda_driver = {
         .is_present         = vkrdma_cuda_load,
@@ -22,13 +21,15 @@ static const vkrdma_driver_t vkrdma_cuda_driver = {
         .detect             = vkrdma_cuda_detect,
         .host_kind          = vkrdma_cuda_host_kind,
         .lock_host          = vkrdma_cuda_lock_host,
-        .watch              = vkrdma_cuda_watch,
+        .has_context        = vkrdma_cuda_has_context,
         .export_dmabuf      = vkrdma_cuda_export_dmabuf,
         .export_pcie_dmabuf = vkrdma_cuda_export_pcie_dmabuf,
         .explain_no_address = vkrdma_cuda_explain_no_address,
         .flush_rdma_writes  = vkrdma_cuda_flush_rdma_writes};
 
 static const vkrdma_engine_ops_t vkrdma_cuda_engine = {
+        .counter       = VKRDMA_COUNTER_STREAM,
+        .cost          = vkrdma_cuda_cost,
         .attach        = vkrdma_cuda_attach,
         .detach        = vkrdma_cuda_detach,
         .can_cross     = vkrdma_cuda_can_cross,

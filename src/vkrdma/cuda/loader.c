@@ -6,6 +6,8 @@
 
 #include "cuda/loader.h"
 
+#include "mem/region.h"
+
 #include <dlfcn.h>
 
 #define VKRDMA_CUDA_LIBRARY "libcuda.so.1"
@@ -45,6 +47,7 @@ static void vkrdma_cuda_load_once(void)
 
     vkrdma_cuda.cuCtxSetFlags = dlsym(library, "cuCtxSetFlags");
     vkrdma_cuda.library       = library;
+    vkrdma_region_possible    = 1;
 }
 
 int vkrdma_cuda_load(void)

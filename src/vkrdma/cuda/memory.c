@@ -6,10 +6,9 @@
 
 #include "cuda/memory.h"
 
-#include "nic/peermem.h"
-#include "mem/region.h"
-#include "cuda/order.h"
 #include "cuda/pointer.h"
+#include "mem/region.h"
+#include "nic/peermem.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mem/region.h"
 #include "cuda/view.h"
+#include "mem/region.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ typedef struct vkrdma_cuda_loan {
     ucs_list_link_t link;
 } vkrdma_cuda_loan_t;
 
-static pthread_mutex_t vkrdma_cuda_loan_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_cuda_loan_lock = VKRDMA_LOCK(LEAF);
 static UCS_LIST_HEAD(vkrdma_cuda_loans);
 
 static ucs_status_t vkrdma_cuda_lend(vkrdma_region_t *region, void *address,
@@ -56,9 +56,9 @@ static ucs_status_t vkrdma_cuda_lend(vkrdma_region_t *region, void *address,
         *device_p = view->device->ordinal;
     }
 
-    pthread_mutex_lock(&vkrdma_cuda_loan_lock);
+    vkrdma_lock(&vkrdma_cuda_loan_lock);
     ucs_list_add_head(&vkrdma_cuda_loans, &loan->link);
-    pthread_mutex_unlock(&vkrdma_cuda_loan_lock);
+    vkrdma_unlock(&vkrdma_cuda_loan_lock);
     return UCS_OK;
 }
 
@@ -96,18 +96,18 @@ ucs_status_t vkrdma_cuda_close(CUdeviceptr pointer)
 {
     vkrdma_cuda_loan_t *loan;
 
-    pthread_mutex_lock(&vkrdma_cuda_loan_lock);
+    vkrdma_lock(&vkrdma_cuda_loan_lock);
     ucs_list_for_each (loan, &vkrdma_cuda_loans, link) {
         if (loan->pointer == pointer) {
             ucs_list_del(&loan->link);
-            pthread_mutex_unlock(&vkrdma_cuda_loan_lock);
+            vkrdma_unlock(&vkrdma_cuda_loan_lock);
             vkrdma_region_put(loan->region);
             free(loan);
             return UCS_OK;
         }
     }
 
-    pthread_mutex_unlock(&vkrdma_cuda_loan_lock);
+    vkrdma_unlock(&vkrdma_cuda_loan_lock);
     return vkrdma_fail(UCS_ERR_INVALID_ADDR,
                        "%s: 0x%llx is not open: pass a pointer from "
                        "vkrdma_cuda_open(), once",

@@ -20,14 +20,6 @@
 
 static atomic_int vkrdma_cuda_flagging;
 
-int vkrdma_cuda_sync_pointer(CUdeviceptr pointer)
-{
-    unsigned value = 1;
-
-    return VKRDMA_CUDA_TRY(cuPointerSetAttribute, &value,
-                           CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer) == UCS_OK;
-}
-
 static void *vkrdma_cuda_flag_context(void *context)
 {
     vkrdma_cuda_scope_t scope;

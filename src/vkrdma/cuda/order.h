@@ -13,9 +13,6 @@
 
 #include "cuda/memory.h"
 
-/* Set SYNC_MEMOPS on an allocation. Returns false if the driver refuses. */
-int vkrdma_cuda_sync_pointer(CUdeviceptr pointer);
-
 /* Let earlier blocking copies land. Sets memory->ordered once later ones will
  * have landed when they return. */
 void vkrdma_cuda_order(vkrdma_cuda_memory_t *memory);

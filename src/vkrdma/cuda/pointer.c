@@ -6,8 +6,6 @@
 
 #include "cuda/pointer.h"
 
-#include "cuda/watch.h"
-
 #include <string.h>
 
 /* The attributes, each with its field and the group that has the field. */
@@ -73,6 +71,14 @@ ucs_status_t vkrdma_cuda_enter_owner(CUcontext context, int ordinal,
                               UCS_ERR_NO_DEVICE;
 }
 
+int vkrdma_cuda_sync_pointer(CUdeviceptr pointer)
+{
+    unsigned value = 1;
+
+    return VKRDMA_CUDA_TRY(cuPointerSetAttribute, &value,
+                           CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer) == UCS_OK;
+}
+
 static vkrdma_kind_t vkrdma_cuda_kind_of(const vkrdma_cuda_attr_t *attr)
 {
     if (!attr->mapped) {
@@ -109,7 +115,7 @@ vkrdma_kind_t vkrdma_cuda_host_kind(const void *address)
 {
     vkrdma_cuda_identity_t id;
 
-    if (!vkrdma_cuda_is_used()) {
+    if (!vkrdma_cuda_load()) {
         return VKRDMA_KIND_HOST;
     }
 

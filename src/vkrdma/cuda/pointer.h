@@ -32,4 +32,7 @@ void vkrdma_cuda_classify(CUdeviceptr pointer, vkrdma_cuda_attr_t *attr);
 /* The driver's host_kind. */
 vkrdma_kind_t vkrdma_cuda_host_kind(const void *address);
 
+/* Set SYNC_MEMOPS on an allocation. Returns false if the driver refuses. */
+int vkrdma_cuda_sync_pointer(CUdeviceptr pointer);
+
 #endif

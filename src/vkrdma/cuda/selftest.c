@@ -6,8 +6,8 @@
 
 #include "cuda/selftest.h"
 
-#include "mem/driver.h"
 #include "cuda/view.h"
+#include "mem/driver.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +24,7 @@ enum {
 typedef struct vkrdma_cuda_trial {
     const char *name;
     int (*run)(vkrdma_cuda_device_t *a, vkrdma_cuda_device_t *b);
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     atomic_char verdicts[VKRDMA_GPU_MAX][VKRDMA_GPU_MAX];
 } vkrdma_cuda_trial_t;
 
@@ -144,7 +144,7 @@ static int vkrdma_cuda_trial_passes(vkrdma_cuda_trial_t *trial,
                                            [ucs_max(a->ordinal, b->ordinal)];
 
     if (*verdict == VKRDMA_CUDA_UNTESTED) {
-        pthread_mutex_lock(&trial->lock);
+        vkrdma_lock(&trial->lock);
         if (*verdict == VKRDMA_CUDA_UNTESTED) {
             *verdict = trial->run(a, b) ? VKRDMA_CUDA_PASSED :
                                           VKRDMA_CUDA_FAILED;
@@ -157,7 +157,7 @@ static int vkrdma_cuda_trial_passes(vkrdma_cuda_trial_t *trial,
                                "failed, so host memory is used instead");
         }
 
-        pthread_mutex_unlock(&trial->lock);
+        vkrdma_unlock(&trial->lock);
     }
 
     return *verdict == VKRDMA_CUDA_PASSED;
@@ -167,7 +167,7 @@ int vkrdma_cuda_alias_works(vkrdma_cuda_device_t *device)
 {
     static vkrdma_cuda_trial_t trial = {"Vulkan memory as a CUDA handle",
                                         vkrdma_cuda_test_alias,
-                                        PTHREAD_MUTEX_INITIALIZER};
+                                        VKRDMA_LOCK(SELFTEST)};
 
     return vkrdma_cuda_trial_passes(&trial, device, device);
 }
@@ -175,7 +175,7 @@ int vkrdma_cuda_alias_works(vkrdma_cuda_device_t *device)
 int vkrdma_cuda_can_cross(vkrdma_gpu_t *a, vkrdma_gpu_t *b)
 {
     static vkrdma_cuda_trial_t trial = {"peer access", vkrdma_cuda_test_peers,
-                                        PTHREAD_MUTEX_INITIALIZER};
+                                        VKRDMA_LOCK(SELFTEST)};
     vkrdma_cuda_device_t *first      = vkrdma_cuda_device_of(a);
     vkrdma_cuda_device_t *second     = vkrdma_cuda_device_of(b);
 

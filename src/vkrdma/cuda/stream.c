@@ -27,6 +27,13 @@
 /* Longer moves gain nothing as rows of one copy. */
 #define VKRDMA_CUDA_ROW_MAX (32 * UCS_KBYTE)
 
+/* At most this many copies of a backlog share one context switch. */
+#define VKRDMA_CUDA_SWITCH_SHARE 32
+
+/* In a context that is running, a copy starts a little sooner than a queue's.
+ */
+#define VKRDMA_CUDA_LATENCY_SHARE 0.9
+
 typedef struct vkrdma_cuda_batch {
     CUevent event;
     unsigned count;      /* Of its moves */
@@ -50,10 +57,48 @@ typedef struct vkrdma_cuda_channel {
     /* The oldest batch, if it copies within the GPU and started alone */
     struct {
         int active, detoured;
-        vkrdma_cuda_load_t load;
+        vkrdma_cuda_burst_t burst;
         double start, last_seen;
     } timed;
 } vkrdma_cuda_channel_t;
+
+/* Whether it needs no context but that in which the application works. */
+static int vkrdma_cuda_is_at_home(const vkrdma_block_t *block)
+{
+    return (block == NULL) ||
+           ((block->native == VKRDMA_ENGINE_STREAM) && !block->imported);
+}
+
+double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+{
+    const vkrdma_cuda_channel_t *channel = load->channel;
+    const int on_gpu    = (load->dst != NULL) && (load->src != NULL);
+    const size_t length = op->src.length, total = length + load->backlog;
+    vkrdma_cost_t cost = load->queue;
+    double wait        = 0;
+
+    if (on_gpu && (channel != NULL) && (total <= VKRDMA_CUDA_DETOUR_SIZE)) {
+        wait = vkrdma_cuda_detour_wait(&channel->detour);
+    }
+
+    if ((op->type != VKRDMA_OP_COPY) || (op->via_host && (wait == 0))) {
+        return VKRDMA_COST_DECLINED;
+    } else if (wait != 0) {
+        return op->via_host ? vkrdma_cost_of(channel->detour.cost, total) :
+                              wait;
+    }
+
+    cost.bandwidth *= on_gpu ? VKRDMA_STREAM_GAIN : 1;
+    if (vkrdma_cuda_is_at_home(op->dst.block) &&
+        vkrdma_cuda_is_at_home(op->src.block)) {
+        cost.latency *= VKRDMA_CUDA_LATENCY_SHARE;
+    } else if (on_gpu) {
+        cost.latency += load->dst->context_switch *
+                        ucs_max((double)length / (double)total,
+                                1.0 / VKRDMA_CUDA_SWITCH_SHARE);
+    }
+    return vkrdma_cost_of(cost, length);
+}
 
 static void vkrdma_cuda_channel_release(vkrdma_cuda_channel_t *channel)
 {
@@ -213,22 +258,26 @@ static void vkrdma_cuda_gather(vkrdma_cuda_channel_t *channel, unsigned index,
                                      vkrdma_cuda_move_at(channel, index)));
 }
 
-/* Measure the waiting moves. False unless all of them could take the detour. */
+/* Measure the waiting moves. False unless all of them could take the detour.
+ * If one goes directly they all do, since its wait is then paid anyway. */
 static int
-vkrdma_cuda_weigh(vkrdma_cuda_channel_t *channel, vkrdma_cuda_load_t *load)
+vkrdma_cuda_weigh(vkrdma_cuda_channel_t *channel, vkrdma_cuda_burst_t *burst)
 {
     const vkrdma_move_t *move;
     vkrdma_cuda_copy_t copy;
     unsigned index;
 
-    *load = (vkrdma_cuda_load_t){0};
+    *burst                  = (vkrdma_cuda_burst_t){0};
+    channel->timed.detoured = 1;
     for (index = channel->moves_started; index != channel->moves_taken;
          index += copy.height) {
         move = vkrdma_cuda_move_at(channel, index);
         vkrdma_cuda_gather(channel, index, &copy);
-        load->bytes += copy.width * copy.height;
-        if ((++load->copies > VKRDMA_CUDA_BATCH_COPIES) ||
-            (load->bytes > VKRDMA_CUDA_DETOUR_SIZE) ||
+        channel->timed.detoured &=
+                vkrdma_cuda_move_at(channel, index + copy.height - 1)->via_host;
+        burst->bytes += copy.width * copy.height;
+        if ((++burst->copies > VKRDMA_CUDA_BATCH_COPIES) ||
+            (burst->bytes > VKRDMA_CUDA_DETOUR_SIZE) ||
             (move->dst->host != NULL) || (move->src->host != NULL) ||
             vkrdma_cuda_move_has_array(move)) {
             return 0;
@@ -238,16 +287,14 @@ vkrdma_cuda_weigh(vkrdma_cuda_channel_t *channel, vkrdma_cuda_load_t *load)
     return 1;
 }
 
-/* On an idle channel: decide on the detour, and start the clock. */
+/* On an idle channel: get ready for a detour, and start the clock. */
 static void vkrdma_cuda_plan(vkrdma_cuda_channel_t *channel)
 {
-    channel->timed.active = vkrdma_cuda_weigh(channel, &channel->timed.load);
+    channel->timed.active = vkrdma_cuda_weigh(channel, &channel->timed.burst);
     if (!channel->timed.active) {
         return;
     }
 
-    channel->timed.detoured = vkrdma_cuda_detour_choose(&channel->detour,
-                                                        &channel->timed.load);
     if (channel->timed.detoured && (channel->detour_block == NULL) &&
         (vkrdma_cuda_alloc_bounce(channel->device->gpu, VKRDMA_CUDA_DETOUR_SIZE,
                                   &channel->detour_block) != UCS_OK)) {
@@ -329,10 +376,10 @@ static void vkrdma_cuda_seal(vkrdma_cuda_channel_t *channel, unsigned first,
 /* Needs room for two batches, since a copy that fails gets one to itself. */
 static void vkrdma_cuda_start_batch(vkrdma_cuda_channel_t *channel)
 {
-    CUstream stream         = vkrdma_cuda_pick_stream(channel);
-    unsigned first          = channel->moves_started;
-    vkrdma_cuda_load_t load = {0};
-    ucs_status_t status     = UCS_OK;
+    CUstream stream           = vkrdma_cuda_pick_stream(channel);
+    unsigned first            = channel->moves_started;
+    vkrdma_cuda_burst_t burst = {0};
+    ucs_status_t status       = UCS_OK;
     vkrdma_cuda_copy_t copy;
     int timed = 0;
 
@@ -352,11 +399,11 @@ static void vkrdma_cuda_start_batch(vkrdma_cuda_channel_t *channel)
         }
 
         channel->moves_started += copy.height;
-        load.bytes += copy.width * copy.height;
+        burst.bytes += copy.width * copy.height;
     } while ((status == UCS_OK) &&
              (channel->moves_started != channel->moves_taken) &&
-             (++load.copies < VKRDMA_CUDA_BATCH_COPIES) &&
-             (timed || (load.bytes < VKRDMA_CUDA_BATCH_BYTES)));
+             (++burst.copies < VKRDMA_CUDA_BATCH_COPIES) &&
+             (timed || (burst.bytes < VKRDMA_CUDA_BATCH_BYTES)));
 
     vkrdma_cuda_seal(channel, first, status, stream);
 }
@@ -382,7 +429,7 @@ static ucs_status_t vkrdma_cuda_poll(vkrdma_cuda_channel_t *channel)
 
     if (channel->timed.active) {
         channel->timed.active = 0;
-        vkrdma_cuda_detour_learn(&channel->detour, &channel->timed.load,
+        vkrdma_cuda_detour_learn(&channel->detour, &channel->timed.burst,
                                  channel->timed.detoured,
                                  channel->timed.last_seen -
                                          channel->timed.start);

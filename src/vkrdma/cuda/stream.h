@@ -1,5 +1,5 @@
 /*
- * The stream engine's channels; mem/driver.h describes each call.
+ * The stream engine's cost and channels; copy/engine.h describes each call.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -7,8 +7,9 @@
 #ifndef VKRDMA_CUDA_STREAM_H_
 #define VKRDMA_CUDA_STREAM_H_
 
-#include "mem/driver.h"
+#include "copy/engine.h"
 
+double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load);
 ucs_status_t vkrdma_cuda_channel_open(vkrdma_gpu_t *gpu, void **channel_p);
 void vkrdma_cuda_channel_close(void *arg);
 ucs_status_t vkrdma_cuda_enqueue(void *arg, const vkrdma_move_t *move);

@@ -6,8 +6,6 @@
 
 #include "cuda/view.h"
 
-#include "cuda/memory.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,7 +37,7 @@ typedef struct vkrdma_cuda_import {
 } vkrdma_cuda_import_t;
 
 /* Guards the list, ipc_open and the making of aliases. */
-static pthread_mutex_t vkrdma_cuda_import_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_cuda_import_lock = VKRDMA_LOCK(CUDA_IMPORTS);
 static UCS_LIST_HEAD(vkrdma_cuda_ipc_imports);
 
 void vkrdma_cuda_block_init(vkrdma_cuda_block_t *block,
@@ -126,13 +124,13 @@ ucs_status_t vkrdma_cuda_view_alias(vkrdma_block_t *block,
     vkrdma_cuda_import_t *import = ucs_derived_of(view, vkrdma_cuda_import_t);
     ucs_status_t status          = UCS_OK;
 
-    pthread_mutex_lock(&vkrdma_cuda_import_lock);
+    vkrdma_lock(&vkrdma_cuda_import_lock);
     if (import->mapping.pointer == 0) {
         status = vkrdma_cuda_map(block, view->device, &import->mapping);
     }
 
     *pointer_p = import->mapping.pointer;
-    pthread_mutex_unlock(&vkrdma_cuda_import_lock);
+    vkrdma_unlock(&vkrdma_cuda_import_lock);
     return status;
 }
 
@@ -205,7 +203,7 @@ static ucs_status_t vkrdma_cuda_open_ipc(vkrdma_cuda_import_t *import)
     ucs_status_t status;
 
     /* The driver refuses a handle while the address's last user is open. */
-    pthread_mutex_lock(&vkrdma_cuda_import_lock);
+    vkrdma_lock(&vkrdma_cuda_import_lock);
     ucs_list_for_each_safe (old, next, &vkrdma_cuda_ipc_imports, ipc_link) {
         if (vkrdma_cuda_handle_replaces(&import->handle, &old->handle)) {
             vkrdma_cuda_close_ipc(old);
@@ -220,7 +218,7 @@ static ucs_status_t vkrdma_cuda_open_ipc(vkrdma_cuda_import_t *import)
         ucs_list_add_tail(&vkrdma_cuda_ipc_imports, &import->ipc_link);
     }
 
-    pthread_mutex_unlock(&vkrdma_cuda_import_lock);
+    vkrdma_unlock(&vkrdma_cuda_import_lock);
     return status;
 }
 
@@ -287,9 +285,8 @@ vkrdma_cuda_open_handle(vkrdma_block_t *block, vkrdma_cuda_import_t *import)
 /* Whether it is a vkrdma_cuda_block_t: a pointer, an array or host memory. */
 static int vkrdma_cuda_block_is_own(vkrdma_block_t *block)
 {
-    return (vkrdma_cuda_memory_of(block) != NULL) ||
-           ((block->native == VKRDMA_ENGINE_STREAM) && !block->imported &&
-            (block->handle.type == VKRDMA_HANDLE_NONE));
+    return (block->native == VKRDMA_ENGINE_STREAM) &&
+           !vkrdma_block_is_from_handle(block);
 }
 
 ucs_status_t vkrdma_cuda_attach(vkrdma_block_t *block, void **view_p)
@@ -377,11 +374,11 @@ void vkrdma_cuda_detach(vkrdma_block_t *block, void *view)
         return;
     }
 
-    pthread_mutex_lock(&vkrdma_cuda_import_lock);
+    vkrdma_lock(&vkrdma_cuda_import_lock);
     if (import->ipc_open) {
         vkrdma_cuda_close_ipc(import);
     }
-    pthread_mutex_unlock(&vkrdma_cuda_import_lock);
+    vkrdma_unlock(&vkrdma_cuda_import_lock);
 
     vkrdma_cuda_unmap(&import->mapping);
     if (((import->external != NULL) || (import->pool != NULL)) &&

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_CUDA_VIEW_H_
 #define VKRDMA_CUDA_VIEW_H_
 
-#include "mem/block.h"
+#include "copy/view.h"
 #include "cuda/device.h"
 
 /* Of cuMemMap, on every GPU so far. */

@@ -8,6 +8,8 @@
 
 #include "mem/arena.h"
 
+#include "base/lock.h"
+
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -20,7 +22,7 @@
 
 static vkrdma_segment_t vkrdma_arena_segments[VKRDMA_ARENA_SEGMENTS];
 static atomic_uint vkrdma_arena_count;
-static pthread_mutex_t vkrdma_arena_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_arena_lock = VKRDMA_LOCK(LEAF);
 
 /* Where the search for the next range starts */
 static struct {
@@ -137,7 +139,7 @@ ucs_status_t vkrdma_arena_reserve(vkrdma_arena_range_t *range, size_t offset,
     size_t extent = vkrdma_align_up((offset % page) + length, page) + page;
     int found;
 
-    pthread_mutex_lock(&vkrdma_arena_lock);
+    vkrdma_lock(&vkrdma_arena_lock);
     found = (length < (SIZE_MAX / 2)) &&
             (vkrdma_arena_seek(extent) || vkrdma_arena_grow(extent, page));
     if (found) {
@@ -146,7 +148,7 @@ ucs_status_t vkrdma_arena_reserve(vkrdma_arena_range_t *range, size_t offset,
         vkrdma_arena_cursor.address = range->end;
         ucs_list_insert_before(vkrdma_arena_cursor.above, &range->link);
     }
-    pthread_mutex_unlock(&vkrdma_arena_lock);
+    vkrdma_unlock(&vkrdma_arena_lock);
 
     if (!found) {
         return vkrdma_fail(UCS_ERR_NO_MEMORY,
@@ -161,10 +163,10 @@ ucs_status_t vkrdma_arena_reserve(vkrdma_arena_range_t *range, size_t offset,
 
 void vkrdma_arena_release(vkrdma_arena_range_t *range)
 {
-    pthread_mutex_lock(&vkrdma_arena_lock);
+    vkrdma_lock(&vkrdma_arena_lock);
     if (vkrdma_arena_cursor.above == &range->link) {
         vkrdma_arena_cursor.above = range->link.next;
     }
     ucs_list_del(&range->link);
-    pthread_mutex_unlock(&vkrdma_arena_lock);
+    vkrdma_unlock(&vkrdma_arena_lock);
 }

@@ -1,6 +1,5 @@
 /*
- * A block is one allocation, in this process or imported from a peer. Each
- * copy engine opens its own view of it on first use, from the block's handle.
+ * A block is one allocation, in this process or imported from a peer.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -9,6 +8,7 @@
 #define VKRDMA_BLOCK_H_
 
 #include "base/gpu.h"
+#include "base/lock.h"
 #include "mem/handle.h"
 
 typedef struct vkrdma_block vkrdma_block_t;
@@ -20,17 +20,31 @@ typedef struct vkrdma_block_ops {
      * destroy. NULL if the handle's type is VKRDMA_HANDLE_NONE. */
     ucs_status_t (*export_fd)(vkrdma_block_t *block, int *fd_p);
 
-    /* Free the memory and the structure. The views are already closed. */
+    /* Free the memory and the structure. The slots are already released. */
     void (*destroy)(vkrdma_block_t *block);
 } vkrdma_block_ops_t;
 
-/* How a NIC reaches a block; see route.h. */
-typedef struct vkrdma_block_route {
-    atomic_int settled;
-    vkrdma_route_t route;
-    int hidden; /* The node has a NIC, which must not be asked */
-    const char *refusals[VKRDMA_ROUTE_LAST];
-} vkrdma_block_route_t;
+/* The layers above keep their state of a block in slots, which start as zeros.
+ * They are released in this order. */
+typedef enum {
+    VKRDMA_SLOT_SHARE,
+    VKRDMA_SLOT_CPU_WINDOW,
+    VKRDMA_SLOT_VIEWS,
+    VKRDMA_SLOT_ROUTE,
+    VKRDMA_SLOT_LAST
+} vkrdma_block_slot_id_t;
+
+typedef struct vkrdma_block_slot {
+    void (*release)(vkrdma_block_t *block); /* Before destroy; or NULL */
+    char state[56];
+} vkrdma_block_slot_t;
+
+#define VKRDMA_BLOCK_STATE(_block, _slot, _type) \
+    ({ \
+        _Static_assert(sizeof(_type) <= sizeof((_block)->slots->state), \
+                       "a layer's state must fit its slot"); \
+        (_type *)(void *)(_block)->slots[_slot].state; \
+    })
 
 /* The first member of its maker's own structure. */
 struct vkrdma_block {
@@ -46,26 +60,10 @@ struct vkrdma_block {
     void *host;
     /* What VKRDMA_ROUTE_RDMA_ADDRESS would register, or NULL */
     void *rdma_address;
-    vkrdma_block_route_t nic;
-
-    /* Private to block.c and window.c */
-    pthread_mutex_t lock;
-    void *_Atomic views[VKRDMA_ENGINE_LAST];
-    atomic_uint refused; /* Engines that cannot reach it */
-    struct {
-        atomic_int users;
-        atomic_int recent;
-        atomic_int pause; /* Uses to skip after a failure to map */
-        ucs_list_link_t link;
-    } window;
-
-    /* Private to share/: the block's entry in the table that peers read; or,
-     * if it is imported, its owner */
-    struct {
-        void (*withdraw)(vkrdma_block_t *block); /* Before destroy */
-        uint32_t slot;
-        struct vkrdma_peer *owner;
-    } shared;
+    atomic_int needs_flush; /* A NIC's writes may not show until CUDA's flush */
+    atomic_int single_use;  /* Not worth keeping once it is empty */
+    vkrdma_lock_t lock;     /* For the slots' owners */
+    vkrdma_block_slot_t slots[VKRDMA_SLOT_LAST];
 };
 
 /* Part of a block, or host memory. The pointers are references; see
@@ -89,6 +87,9 @@ ucs_status_t vkrdma_block_from_handle(vkrdma_gpu_t *gpu,
                                       const vkrdma_handle_t *handle, int fd,
                                       vkrdma_block_t **block_p);
 
+/* Whether it was made so. */
+int vkrdma_block_is_from_handle(const vkrdma_block_t *block);
+
 /* For export_fd of a block that keeps one fd open: duplicate it. */
 ucs_status_t vkrdma_block_dup_fd(int fd, int *fd_p);
 
@@ -98,29 +99,7 @@ static inline vkrdma_block_t *vkrdma_block_hold(vkrdma_block_t *block)
     return block;
 }
 
-/* Whether a NIC's writes to it may need a driver's flush before it is read. */
-static inline int vkrdma_block_needs_flush(const vkrdma_block_t *block)
-{
-    return block->nic.settled && (block->nic.route != VKRDMA_ROUTE_STAGED) &&
-           (block->nic.route != VKRDMA_ROUTE_VULKAN_DMABUF);
-}
-
 /* Drop a reference; NULL is ignored. The last one calls the drivers. */
 VKRDMA_PRIVATE void vkrdma_block_put(vkrdma_block_t *block);
-
-/* Open an engine's view into block->views. The caller holds the block's lock.
- */
-ucs_status_t vkrdma_block_attach(vkrdma_block_t *block, vkrdma_engine_t engine);
-
-/* An engine's view, opened on first use. It lasts as long as the block. The
- * window, which can be evicted, has window.h instead. */
-ucs_status_t
-vkrdma_block_view(vkrdma_block_t *block, vkrdma_engine_t engine, void **view_p);
-
-/* Whether an engine is allowed and reaches the block, found by trying. */
-ucs_status_t vkrdma_block_try(vkrdma_block_t *block, vkrdma_engine_t engine);
-
-/* Find one engine that reaches the block, the native one for choice. */
-ucs_status_t vkrdma_block_reach(vkrdma_block_t *block);
 
 #endif

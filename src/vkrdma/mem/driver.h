@@ -1,7 +1,6 @@
 /*
- * The operations through which core/ reaches the drivers and their copy
- * engines. Each registers its table from a static initializer, which must not
- * load anything.
+ * The operations through which the lower layers reach Vulkan and CUDA. Each
+ * registers its table from a static initializer, which must not load anything.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -65,9 +64,8 @@ typedef struct vkrdma_driver {
     ucs_status_t (*lock_host)(vkrdma_gpu_t *gpu, void *address, size_t length,
                               vkrdma_block_t **block_p);
 
-    /* Optional: have "notify" called, at once or from any thread, before the
-     * process can hold memory that only detect can tell from the host's. */
-    void (*watch)(void (*notify)(void));
+    /* CUDA's only: whether the process has a context. It starts nothing. */
+    int (*has_context)(void);
 
     /* Export a dma-buf, by this driver's route, that covers "length" bytes
      * from "offset" in the block; in a region that continues, they may run on
@@ -90,75 +88,13 @@ typedef struct vkrdma_driver {
                                       const vkrdma_block_t *dst);
 } vkrdma_driver_t;
 
-/* One copy for an engine. Both blocks outlive it. The queue also takes one with
- * no source, and writes zeros. */
-typedef struct vkrdma_move {
-    vkrdma_block_t *dst, *src;
-    void *dst_view, *src_view;
-    size_t dst_offset, src_offset;
-    size_t length;
-} vkrdma_move_t;
-
-/*
- * An engine copies between blocks; host memory comes as a block of kind HOST
- * from alloc_bounce or pin. The window has only attach and detach, and its
- * view starts with a vkrdma_cpu_window_view_t.
- */
-typedef struct vkrdma_engine_ops {
-    /* Open a view, which is never NULL. UCS_ERR_UNSUPPORTED is remembered for
-     * the block; other failures are tried again. Logs no error, since another
-     * engine may serve. Called with the block's lock held. */
-    ucs_status_t (*attach)(vkrdma_block_t *block, void **view_p);
-    void (*detach)(vkrdma_block_t *block, void *view);
-
-    /* Optional: whether it copies between two different GPUs. */
-    int (*can_cross)(vkrdma_gpu_t *a, vkrdma_gpu_t *b);
-
-    /* Host memory that both the CPU and the engine reach quickly. */
-    ucs_status_t (*alloc_bounce)(vkrdma_gpu_t *gpu, size_t size,
-                                 vkrdma_block_t **block_p);
-
-    /* Optional: a block over whole pages of the application's host memory. */
-    ucs_status_t (*pin)(vkrdma_gpu_t *gpu, void *address, size_t length,
-                        vkrdma_block_t **block_p);
-
-    /* A channel runs moves. One thread uses it at a time, and closes it idle.
-     */
-    ucs_status_t (*channel_open)(vkrdma_gpu_t *gpu, void **channel_p);
-    void (*channel_close)(void *channel);
-
-    /* Take a move, which need not start before progress. UCS_ERR_NO_RESOURCE
-     * means full for now. Moves are independent of each other. */
-    ucs_status_t (*enqueue)(void *channel, const vkrdma_move_t *move);
-
-    /* Start what was enqueued, and count the oldest moves that have ended and
-     * were not counted before. The result is their status. Never blocks. */
-    ucs_status_t (*progress)(void *channel, unsigned *count_p);
-} vkrdma_engine_ops_t;
-
-/* The most moves that a channel is given at a time. */
-#define VKRDMA_CHANNEL_DEPTH 1024
-
-typedef struct vkrdma_cpu_window_view {
-    void *address;
-    int cached;   /* Ordinary loads and stores are the fastest */
-    size_t limit; /* How much of this GPU's memory can be mapped at once */
-} vkrdma_cpu_window_view_t;
-
 /* NULL where the library was built without one. */
 VKRDMA_PRIVATE extern const vkrdma_driver_t *vkrdma_drivers[VKRDMA_DRIVER_LAST];
-extern const vkrdma_engine_ops_t *vkrdma_engines[VKRDMA_ENGINE_LAST];
 
 #define VKRDMA_DRIVER_REGISTER(_id, _driver) \
     UCS_STATIC_INIT \
     { \
         vkrdma_drivers[_id] = (_driver); \
-    }
-
-#define VKRDMA_ENGINE_REGISTER(_id, _ops) \
-    UCS_STATIC_INIT \
-    { \
-        vkrdma_engines[_id] = (_ops); \
     }
 
 #endif

@@ -9,9 +9,8 @@
 
 #include "mem/heap.h"
 
-#include "copy/clear.h"
-#include "mem/driver.h"
 #include "base/fds.h"
+#include "mem/driver.h"
 
 #include <stdlib.h>
 
@@ -56,7 +55,7 @@ struct vkrdma_slab {
 };
 
 /* Never held across a call to a driver. */
-static pthread_mutex_t vkrdma_heap_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_heap_lock = VKRDMA_LOCK(LEAF);
 static atomic_uint vkrdma_heap_blocks;
 
 /* The classes of each GPU and set of required routes, made on first use */
@@ -162,7 +161,7 @@ static void vkrdma_heap_trim(const vkrdma_gpu_t *gpu)
     UCS_LIST_HEAD(spares);
     unsigned routes, i;
 
-    pthread_mutex_lock(&vkrdma_heap_lock);
+    vkrdma_lock(&vkrdma_heap_lock);
     for (routes = 0; routes < VKRDMA_BIT(VKRDMA_ROUTE_LAST); ++routes) {
         heap = vkrdma_heaps[gpu->index][routes];
         for (i = 0; (heap != NULL) && (i < VKRDMA_HEAP_CLASSES); ++i) {
@@ -172,7 +171,7 @@ static void vkrdma_heap_trim(const vkrdma_gpu_t *gpu)
             }
         }
     }
-    pthread_mutex_unlock(&vkrdma_heap_lock);
+    vkrdma_unlock(&vkrdma_heap_lock);
 
     ucs_list_for_each_safe (slab, next, &spares, link) {
         vkrdma_slab_destroy(slab);
@@ -230,10 +229,13 @@ static ucs_status_t vkrdma_heap_alloc_block(vkrdma_gpu_t *gpu, uint64_t routes,
     return vulkan->alloc(gpu, VKRDMA_KIND_VULKAN, size, routes, block_p, NULL);
 }
 
-static ucs_status_t vkrdma_slab_create(vkrdma_gpu_t *gpu, uint64_t routes,
-                                       size_t length, size_t place_size,
-                                       size_t count, vkrdma_slab_t **slab_p)
+static ucs_status_t
+vkrdma_heap_grow(vkrdma_gpu_t *gpu, uint64_t routes, vkrdma_heap_class_t *class,
+                 size_t length, size_t place_size, vkrdma_heap_clear_t clear,
+                 vkrdma_room_t *room)
 {
+    size_t count = vkrdma_heap_slab_places(gpu, routes, place_size,
+                                           class->used);
     vkrdma_block_t *block;
     vkrdma_slab_t *slab;
     ucs_status_t status;
@@ -250,9 +252,9 @@ static ucs_status_t vkrdma_slab_create(vkrdma_gpu_t *gpu, uint64_t routes,
 
     /* A software GPU's new block is a new file, which the kernel clears. */
     if (!gpu->is_cpu) {
-        status = vkrdma_clear(block, 0,
-                              (count > 1) ? (count * place_size) :
-                                            vkrdma_align_up(length, 4));
+        status = clear(block, 0,
+                       (count > 1) ? (count * place_size) :
+                                     vkrdma_align_up(length, 4));
         if (status != UCS_OK) {
             goto err_put;
         }
@@ -265,6 +267,7 @@ static ucs_status_t vkrdma_slab_create(vkrdma_gpu_t *gpu, uint64_t routes,
     }
 
     slab->block      = block;
+    slab->class      = class;
     slab->place_size = place_size;
     slab->count      = count;
     ucs_list_head_init(&slab->link);
@@ -273,7 +276,9 @@ static ucs_status_t vkrdma_slab_create(vkrdma_gpu_t *gpu, uint64_t routes,
     }
 
     ++vkrdma_heap_blocks;
-    *slab_p = slab;
+    vkrdma_lock(&vkrdma_heap_lock);
+    (void)vkrdma_slab_take(slab, room);
+    vkrdma_unlock(&vkrdma_heap_lock);
     return UCS_OK;
 
 err_put:
@@ -281,27 +286,8 @@ err_put:
     return status;
 }
 
-static ucs_status_t vkrdma_heap_grow(vkrdma_gpu_t *gpu, uint64_t routes,
-                                     vkrdma_heap_class_t *class, size_t length,
-                                     size_t place_size, vkrdma_room_t *room)
-{
-    size_t count = vkrdma_heap_slab_places(gpu, routes, place_size,
-                                           class->used);
-    vkrdma_slab_t *slab;
-    ucs_status_t status;
-
-    status = vkrdma_slab_create(gpu, routes, length, place_size, count, &slab);
-    if (status == UCS_OK) {
-        slab->class = class;
-        pthread_mutex_lock(&vkrdma_heap_lock);
-        (void)vkrdma_slab_take(slab, room);
-        pthread_mutex_unlock(&vkrdma_heap_lock);
-    }
-    return status;
-}
-
 ucs_status_t vkrdma_heap_take(vkrdma_gpu_t *gpu, uint64_t routes, size_t length,
-                              vkrdma_room_t *room)
+                              vkrdma_heap_clear_t clear, vkrdma_room_t *room)
 {
     ucs_status_t status = UCS_OK;
     vkrdma_heap_class_t *class;
@@ -309,22 +295,22 @@ ucs_status_t vkrdma_heap_take(vkrdma_gpu_t *gpu, uint64_t routes, size_t length,
     size_t place_size;
     int was_used;
 
-    pthread_mutex_lock(&vkrdma_heap_lock);
+    vkrdma_lock(&vkrdma_heap_lock);
     class    = vkrdma_heap_class(gpu, routes,
                                  vkrdma_heap_classify(length, &place_size));
     slab     = (class != NULL) ? vkrdma_heap_find_slab(class) : NULL;
     was_used = (slab != NULL) && vkrdma_slab_take(slab, room);
-    pthread_mutex_unlock(&vkrdma_heap_lock);
+    vkrdma_unlock(&vkrdma_heap_lock);
 
     if (class == NULL) {
         return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a heap");
     } else if (slab == NULL) {
-        return vkrdma_heap_grow(gpu, routes, class, length, place_size, room);
+        return vkrdma_heap_grow(gpu, routes, class, length, place_size, clear,
+                                room);
     }
 
     if (was_used) {
-        status = vkrdma_clear(room->block, room->offset,
-                              vkrdma_align_up(length, 4));
+        status = clear(room->block, room->offset, vkrdma_align_up(length, 4));
         if (status != UCS_OK) {
             vkrdma_heap_give(room);
         }
@@ -334,11 +320,11 @@ ucs_status_t vkrdma_heap_take(vkrdma_gpu_t *gpu, uint64_t routes, size_t length,
 
 /* One empty slab is kept, or a buffer that comes and goes would have a block
  * allocated, and imported by the peers, each time. But not a large one for a
- * class that has shrunk, nor one that a NIC has refused, perhaps only for now.
+ * class that has shrunk, nor one that is marked, as when a NIC has refused it.
  */
 static int vkrdma_slab_is_worth_keeping(const vkrdma_slab_t *slab)
 {
-    return (slab->count > 1) && !slab->block->nic.hidden &&
+    return (slab->count > 1) && !slab->block->single_use &&
            (((slab->count * slab->place_size) <= VKRDMA_SLAB_MIN) ||
             (slab->count <= slab->class->used));
 }
@@ -349,7 +335,7 @@ void vkrdma_heap_give(const vkrdma_room_t *room)
     vkrdma_heap_class_t *class = slab->class;
     vkrdma_slab_t *old_spare   = NULL;
 
-    pthread_mutex_lock(&vkrdma_heap_lock);
+    vkrdma_lock(&vkrdma_heap_lock);
     slab->places[slab->given++ % slab->count] = room->offset / slab->place_size;
     --class->used;
     vkrdma_slab_sort(slab);
@@ -364,7 +350,7 @@ void vkrdma_heap_give(const vkrdma_room_t *room)
         class->spare = slab;
         slab         = NULL;
     }
-    pthread_mutex_unlock(&vkrdma_heap_lock);
+    vkrdma_unlock(&vkrdma_heap_lock);
 
     vkrdma_slab_destroy(old_spare);
     vkrdma_slab_destroy(slab);

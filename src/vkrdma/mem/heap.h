@@ -19,9 +19,13 @@ typedef struct vkrdma_room {
     size_t offset;
 } vkrdma_room_t;
 
-/* Take room whose first "length" bytes are zero, for a set of routes. */
+typedef ucs_status_t (*vkrdma_heap_clear_t)(vkrdma_block_t *block,
+                                            size_t offset, size_t length);
+
+/* Take room for a set of routes. Its first "length" bytes are zero, if need be
+ * by a call of "clear" with a multiple of 4. */
 ucs_status_t vkrdma_heap_take(vkrdma_gpu_t *gpu, uint64_t routes, size_t length,
-                              vkrdma_room_t *room);
+                              vkrdma_heap_clear_t clear, vkrdma_room_t *room);
 
 /* No copy may be in flight on it. */
 void vkrdma_heap_give(const vkrdma_room_t *room);

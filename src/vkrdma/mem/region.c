@@ -5,9 +5,6 @@
  */
 
 #include "mem/driver.h"
-#include "base/fds.h"
-#include "nic/route.h"
-#include "copy/tune.h"
 
 #include <stdlib.h>
 
@@ -89,28 +86,6 @@ void vkrdma_region_put(vkrdma_region_t *region)
     free(region);
 }
 
-static ucs_status_t vkrdma_region_place(vkrdma_region_t *region)
-{
-    const vkrdma_block_t *block = region->block;
-    ucs_status_t status;
-
-    if (region->address != NULL) {
-        return UCS_OK;
-    }
-
-    if (block->nic.settled && (block->nic.route == VKRDMA_ROUTE_RDMA_ADDRESS)) {
-        region->address = UCS_PTR_BYTE_OFFSET(block->rdma_address,
-                                              region->offset);
-        return UCS_OK;
-    }
-
-    /* A NIC wants an address and its dma-buf offset alike within a page. */
-    status           = vkrdma_arena_reserve(&region->range, region->offset,
-                                            region->length, &region->address);
-    region->reserved = (status == UCS_OK);
-    return status;
-}
-
 static void vkrdma_region_note_overlap(const ucs_pgtable_t *pages,
                                        ucs_pgt_region_t *region, void *arg)
 {
@@ -147,25 +122,15 @@ static ucs_status_t vkrdma_region_insert(vkrdma_region_t *region)
     return status;
 }
 
-ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
-                                   vkrdma_region_t **region_p)
+ucs_status_t vkrdma_region_add(const vkrdma_region_params_t *params,
+                               vkrdma_region_t **region_p)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    ucs_status_t status        = vkrdma_region_check_process();
+    ucs_status_t status        = UCS_OK;
     const vkrdma_region_listener_t *listener;
     vkrdma_region_t *region;
 
     pthread_once(&once, vkrdma_region_watch_forks);
-    if ((status == UCS_OK) && (params->origin == VKRDMA_REGION_REGISTERED)) {
-        status = vkrdma_fds_check("register", params->length);
-    }
-    if (status == UCS_OK) {
-        status = vkrdma_route_admit(params->block, params->routes);
-    }
-    if (status != UCS_OK) {
-        return status;
-    }
-
     region = calloc(1, sizeof(*region));
     if (region == NULL) {
         return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a region");
@@ -178,9 +143,14 @@ ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
     region->offset    = params->offset;
     region->origin    = params->origin;
     region->continues = params->continues;
-    ucs_list_head_init(&region->grants);
+    ucs_list_head_init(&region->keys);
 
-    status = vkrdma_region_place(region);
+    if (region->address == NULL) {
+        /* A NIC wants an address and its dma-buf offset alike within a page. */
+        status           = vkrdma_arena_reserve(&region->range, region->offset,
+                                                region->length, &region->address);
+        region->reserved = (status == UCS_OK);
+    }
     if (status == UCS_OK) {
         status = vkrdma_region_insert(region);
     }
@@ -191,11 +161,6 @@ ucs_status_t vkrdma_region_publish(const vkrdma_region_params_t *params,
 
     vkrdma_region_possible     = 1;
     region->block->gpu->in_use = 1;
-    if (region->block->kind == VKRDMA_KIND_VULKAN) {
-        /* Now, since UCP asks for the costs before the first copy. */
-        vkrdma_tune(region->block->gpu);
-    }
-
     for (listener = vkrdma_regions.listeners; listener != NULL;
          listener = listener->next) {
         if (listener->published != NULL) {
@@ -471,18 +436,44 @@ vkrdma_region_overrun(const void *address, size_t length, const void *end)
 }
 
 /* Move *end_p, the end of a region, over the regions that continue it. */
-static void
-vkrdma_region_extend(const void *address, size_t length, void **end_p)
+static void vkrdma_region_extend(vkrdma_region_t *first, const void *address,
+                                 size_t length, void **end_p)
 {
     vkrdma_region_t *next;
     int continues = 1;
 
     while (continues && ((size_t)UCS_PTR_BYTE_DIFF(address, *end_p) < length) &&
            (vkrdma_region_get(*end_p, &next) == UCS_OK)) {
-        continues = next->continues;
-        *end_p    = UCS_PTR_BYTE_OFFSET(next->address, next->length);
+        first->joined = next->joined = 1;
+        continues                    = next->continues;
+        *end_p = UCS_PTR_BYTE_OFFSET(next->address, next->length);
         vkrdma_region_put(next);
     }
+}
+
+static void vkrdma_region_check_side(const vkrdma_region_t *region, int upward)
+{
+    uintptr_t next = (uintptr_t)region->address +
+                     (upward ? region->length : (size_t)-1);
+    vkrdma_region_t *known, *current;
+    int joined = region->joined;
+
+    while (joined && ((known = vkrdma_region_lookup((void *)next)) != NULL)) {
+        joined = known->joined;
+        if (joined && (vkrdma_region_get((void *)next, &current) == UCS_OK)) {
+            vkrdma_region_put(current);
+        }
+
+        next = (uintptr_t)known->address +
+               (upward ? known->length : (size_t)-1);
+        vkrdma_region_put(known);
+    }
+}
+
+void vkrdma_region_check_joined(const vkrdma_region_t *region)
+{
+    vkrdma_region_check_side(region, 0);
+    vkrdma_region_check_side(region, 1);
 }
 
 ucs_status_t vkrdma_region_get_range(const void *address, size_t length,
@@ -516,7 +507,7 @@ ucs_status_t vkrdma_region_get_range(const void *address, size_t length,
 
     end = UCS_PTR_BYTE_OFFSET(region->address, region->length);
     if (region->continues) {
-        vkrdma_region_extend(address, length, &end);
+        vkrdma_region_extend(region, address, length, &end);
     }
 
     if (ucs_unlikely((size_t)UCS_PTR_BYTE_DIFF(address, end) < length)) {

@@ -7,9 +7,9 @@
 #ifndef VKRDMA_REGION_H_
 #define VKRDMA_REGION_H_
 
+#include "base/shard_lock.h"
 #include "mem/arena.h"
 #include "mem/heap.h"
-#include "base/shard_lock.h"
 
 #include <ucs/datastruct/pgtable.h>
 
@@ -24,11 +24,10 @@ typedef struct vkrdma_region_params {
     vkrdma_block_t *block; /* The region takes its own reference */
     size_t offset;
     size_t length;
-    /* A multiple of 16; or NULL to have one reserved, or the NIC's address */
+    /* A multiple of 16; or NULL to have one reserved */
     void *address;
     vkrdma_region_origin_t origin;
-    int continues;   /* A range may run on into the next one */
-    uint64_t routes; /* Acceptable routes; 0 for any */
+    int continues; /* A range may run on into the next one */
 } vkrdma_region_params_t;
 
 /* Constant once published. */
@@ -46,8 +45,9 @@ typedef struct vkrdma_region {
     atomic_int offered;         /* A NIC may have registered it */
     vkrdma_room_t room; /* Its slab is NULL unless it is from the heap */
     atomic_uint copies; /* In flight, if it is REGISTERED */
+    atomic_int joined;  /* A range has run on into it, or out of it */
     atomic_int retired;
-    ucs_list_link_t grants; /* Private to share/ */
+    ucs_list_link_t keys; /* Left to whoever makes keys to it */
 } vkrdma_region_t;
 
 /* Told of each region, with no lock of the table held. */
@@ -60,11 +60,9 @@ typedef struct vkrdma_region_listener {
 /* Listen for the rest of the process's life. */
 VKRDMA_PRIVATE void vkrdma_region_listen(vkrdma_region_listener_t *listener);
 
-/* Settle the route and add a region; the caller gets a reference. Returns
- * UCS_ERR_ALREADY_EXISTS, quietly, if a DETECTED one overlaps another region.
- */
-VKRDMA_PRIVATE ucs_status_t vkrdma_region_publish(
-        const vkrdma_region_params_t *params, vkrdma_region_t **region_p);
+/* Add a region, as the last step of vkrdma_publish(). */
+ucs_status_t vkrdma_region_add(const vkrdma_region_params_t *params,
+                               vkrdma_region_t **region_p);
 
 /* Withdraw a region that the caller holds. Returns 0 if it already was. */
 VKRDMA_PRIVATE int vkrdma_region_retire(vkrdma_region_t *region);
@@ -82,8 +80,8 @@ vkrdma_region_foreach(const void *address, size_t length,
 /* Retire the DETECTED regions that overlap a range, whose memory is gone. */
 void vkrdma_region_retire_detected(const void *address, size_t length);
 
-/* 0 while every address is the host's; then 1 for good. It counts only after a
- * first vkrdma_region_get(), from which on the drivers watch. */
+/* 0 while there has been no region and CUDA is not installed; then 1 for good.
+ * It counts only after a first vkrdma_region_get(), which looks for CUDA. */
 VKRDMA_PRIVATE extern atomic_int vkrdma_region_possible;
 
 /* Set in the child of a fork, if the parent had published a region. */
@@ -109,6 +107,9 @@ VKRDMA_PRIVATE ucs_status_t vkrdma_region_get_range(const void *address,
                                                     size_t length,
                                                     vkrdma_region_t **region_p,
                                                     void **end_p);
+
+/* Retire the regions that were joined to this one, if their memory is gone. */
+VKRDMA_PRIVATE void vkrdma_region_check_joined(const vkrdma_region_t *region);
 
 /* For the shortest paths: the region of the arena that holds a whole range, or
  * NULL. It takes no reference. The region stays until the caller unlocks
@@ -140,7 +141,9 @@ VKRDMA_PRIVATE void vkrdma_region_put(vkrdma_region_t *region);
  */
 static inline void vkrdma_span_hold(const vkrdma_span_t *span)
 {
-    vkrdma_block_hold(span->block);
+    if (span->block != NULL) {
+        vkrdma_block_hold(span->block);
+    }
     if (span->region != NULL) {
         vkrdma_region_hold(span->region);
     }

@@ -5,7 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mem/driver.h"
+#include "copy/engine.h"
 #include "nic/loopback.h"
 
 #include <errno.h>
@@ -37,6 +37,14 @@ static const vkrdma_verbs_device_t *vkrdma_nic_engine_device(void)
     }
 
     return spare;
+}
+
+/* It takes bandwidth from the network, and each block a registration. */
+static double vkrdma_nic_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+{
+    return ((op->type == VKRDMA_OP_COPY) && !op->via_host) ?
+                   VKRDMA_COST_LAST_RESORT :
+                   VKRDMA_COST_DECLINED;
 }
 
 /* A view is a memory region over the whole block. */
@@ -180,6 +188,8 @@ static ucs_status_t vkrdma_nic_progress(void *arg, unsigned *count_p)
 }
 
 static const vkrdma_engine_ops_t vkrdma_nic_engine = {
+        .counter       = VKRDMA_COUNTER_NIC,
+        .cost          = vkrdma_nic_cost,
         .attach        = vkrdma_nic_attach,
         .detach        = vkrdma_nic_detach,
         .alloc_bounce  = vkrdma_nic_alloc_bounce,

@@ -254,8 +254,9 @@ static int vkrdma_loopback_run(const vkrdma_verbs_device_t *device,
     return error;
 }
 
-int vkrdma_loopback_copy(const vkrdma_nic_t *nic, const vkrdma_offer_t *dst,
-                         const vkrdma_offer_t *src)
+static int vkrdma_loopback_copy(const vkrdma_nic_t *nic,
+                                const vkrdma_offer_t *dst,
+                                const vkrdma_offer_t *src)
 {
     const vkrdma_verbs_device_t *device =
             ucs_derived_of(nic, const vkrdma_verbs_device_t);
@@ -281,4 +282,21 @@ int vkrdma_loopback_copy(const vkrdma_nic_t *nic, const vkrdma_offer_t *dst,
 out_dereg_dst:
     vkrdma_verbs.ibv_dereg_mr(dst_mr);
     return error;
+}
+
+static const vkrdma_nic_t *vkrdma_verbs_nic_at(unsigned index)
+{
+    const vkrdma_verbs_device_t *device = vkrdma_verbs_device_at(index);
+
+    return (device != NULL) ? &device->super : NULL;
+}
+
+static const vkrdma_nic_ops_t vkrdma_verbs_ops = {
+        .try_register = vkrdma_verbs_try_register,
+        .copy         = vkrdma_loopback_copy,
+        .at           = vkrdma_verbs_nic_at};
+
+UCS_STATIC_INIT
+{
+    vkrdma_nic_ops = &vkrdma_verbs_ops;
 }

@@ -39,8 +39,4 @@ int vkrdma_loopback_post(vkrdma_loopback_t *loopback,
 const char *
 vkrdma_loopback_poll(vkrdma_loopback_t *loopback, unsigned *count_p);
 
-/* The "copy" of vkrdma_nic_ops_t. */
-int vkrdma_loopback_copy(const vkrdma_nic_t *nic, const vkrdma_offer_t *dst,
-                         const vkrdma_offer_t *src);
-
 #endif

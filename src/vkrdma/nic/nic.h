@@ -1,6 +1,6 @@
 /*
- * The RDMA NICs of this node, as core/ and vkrdma-info see them. nic/ registers
- * the operations from a static initializer.
+ * The RDMA NICs of this node, and what they are offered. The code that needs
+ * libibverbs registers its operations from a static initializer.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -62,10 +62,5 @@ static inline const vkrdma_nic_t *vkrdma_nic_at(unsigned index)
 VKRDMA_PRIVATE const char *
 vkrdma_route_offer(vkrdma_block_t *block, vkrdma_route_t route, size_t offset,
                    size_t length, vkrdma_offer_t *offer);
-
-/* Try an offer of a block on one NIC. The result is as above. */
-VKRDMA_PRIVATE const char *vkrdma_route_try(const vkrdma_block_t *block,
-                                            const vkrdma_offer_t *offer,
-                                            const vkrdma_nic_t *nic);
 
 #endif

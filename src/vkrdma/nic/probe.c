@@ -23,7 +23,7 @@
 #define VKRDMA_PROBE_VOTES 2
 
 /* One probe would disturb another. */
-static pthread_mutex_t vkrdma_probe_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_probe_lock = VKRDMA_LOCK(PROBE);
 
 static vkrdma_probe_result_t vkrdma_probe_results[VKRDMA_GPU_MAX]
                                                  [VKRDMA_NIC_MAX];
@@ -118,11 +118,11 @@ vkrdma_probe(const vkrdma_block_t *block, const vkrdma_nic_t *nic, int *error_p)
     }
 
     known = &vkrdma_probe_results[block->gpu->index][index];
-    pthread_mutex_lock(&vkrdma_probe_lock);
+    vkrdma_lock(&vkrdma_probe_lock);
     if (*known == VKRDMA_PROBE_FAILED) {
         *known = vkrdma_probe_repeat(block->gpu, nic, error_p);
     }
     result = *known;
-    pthread_mutex_unlock(&vkrdma_probe_lock);
+    vkrdma_unlock(&vkrdma_probe_lock);
     return result;
 }

@@ -30,15 +30,13 @@ typedef struct vkrdma_route_reason {
     char text[];
 } vkrdma_route_reason_t;
 
-const vkrdma_nic_ops_t *vkrdma_nic_ops;
-
 static const vkrdma_counter_t vkrdma_route_counters[] = {
         [VKRDMA_ROUTE_CUDA_DMABUF]   = VKRDMA_COUNTER_CUDA_DMABUF,
         [VKRDMA_ROUTE_VULKAN_DMABUF] = VKRDMA_COUNTER_VULKAN_DMABUF,
         [VKRDMA_ROUTE_RDMA_ADDRESS]  = VKRDMA_COUNTER_RDMA_ADDRESS};
 
 /* Never held across a call to a driver or a NIC. */
-static pthread_mutex_t vkrdma_route_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_route_lock = VKRDMA_LOCK(LEAF);
 
 static vkrdma_route_reason_t *vkrdma_route_reasons;
 
@@ -60,7 +58,7 @@ static UCS_F_PRINTF(1, 2) const char *vkrdma_route_reason(const char *fmt, ...)
     va_end(ap);
     size = strlen(text) + 1;
 
-    pthread_mutex_lock(&vkrdma_route_lock);
+    vkrdma_lock(&vkrdma_route_lock);
     reason = vkrdma_route_reasons;
     while ((reason != NULL) && (strcmp(reason->text, text) != 0)) {
         reason = reason->next;
@@ -74,9 +72,57 @@ static UCS_F_PRINTF(1, 2) const char *vkrdma_route_reason(const char *fmt, ...)
             vkrdma_route_reasons = reason;
         }
     }
-    pthread_mutex_unlock(&vkrdma_route_lock);
+    vkrdma_unlock(&vkrdma_route_lock);
 
     return (reason != NULL) ? reason->text : "out of host memory";
+}
+
+static vkrdma_block_route_t *vkrdma_route_state(const vkrdma_block_t *block)
+{
+    return VKRDMA_BLOCK_STATE(block, VKRDMA_SLOT_ROUTE, vkrdma_block_route_t);
+}
+
+vkrdma_route_t vkrdma_route_of(const vkrdma_block_t *block)
+{
+    const vkrdma_block_route_t *state = vkrdma_route_state(block);
+
+    return state->settled ? state->route : VKRDMA_ROUTE_STAGED;
+}
+
+/* The type of a block that has a route. */
+static ucs_memory_type_t vkrdma_route_plain_type(const vkrdma_block_t *block)
+{
+    switch (block->kind) {
+    case VKRDMA_KIND_VULKAN:
+        return vkrdma_config.mem_type;
+    case VKRDMA_KIND_CUDA_MANAGED:
+        return UCS_MEMORY_TYPE_CUDA_MANAGED;
+    default:
+        return UCS_MEMORY_TYPE_CUDA;
+    }
+}
+
+ucs_memory_type_t vkrdma_route_mem_type(const vkrdma_block_t *block, int alone)
+{
+    const vkrdma_block_route_t *state = vkrdma_route_state(block);
+    ucs_memory_type_t type            = vkrdma_route_plain_type(block);
+
+    if (state->settled && state->hidden) {
+        return vkrdma_config.staged_mem_type;
+    } else if (type != UCS_MEMORY_TYPE_CUDA) {
+        return type;
+    } else if (block->kind == VKRDMA_KIND_CUDA_ARRAY) {
+        /* Only for this type does UCP stage through device memory, but an
+         * address of our own making must never reach a stock transport. */
+        return alone ? type : vkrdma_config.mem_type;
+    }
+
+    /* UCP stages well only a type that it knows no peer can reach. cuda_copy
+     * does the same for pools. A NIC, though, registers only the plain type. */
+    return ((block->handle.type == VKRDMA_HANDLE_NONE) &&
+            !vkrdma_route_have_nic()) ?
+                   UCS_MEMORY_TYPE_CUDA_MANAGED :
+                   type;
 }
 
 /* Whether UCP would register the block on this NIC. */
@@ -85,7 +131,7 @@ vkrdma_route_is_asked(const vkrdma_block_t *block, const vkrdma_nic_t *nic)
 {
     return (nic->unused == NULL) &&
            ((nic->no_dmabuf == NULL) ||
-            (nic->native_types & UCS_BIT(vkrdma_route_mem_type(block))));
+            (nic->native_types & UCS_BIT(vkrdma_route_plain_type(block))));
 }
 
 static int vkrdma_route_is_any_asked(const vkrdma_block_t *block)
@@ -117,63 +163,6 @@ static const vkrdma_nic_t *vkrdma_route_first_nic(void)
 int vkrdma_route_have_nic(void)
 {
     return vkrdma_route_first_nic() != NULL;
-}
-
-static const char *vkrdma_route_no_address(vkrdma_block_t *block)
-{
-    const vkrdma_driver_t *driver =
-            vkrdma_drivers[(block->kind == VKRDMA_KIND_VULKAN) ?
-                                   VKRDMA_DRIVER_VULKAN :
-                                   VKRDMA_DRIVER_CUDA];
-
-    if ((driver != NULL) && (driver->explain_no_address != NULL)) {
-        return driver->explain_no_address(block);
-    }
-
-    return "this kind of memory has no address that a NIC can register: use "
-           "memory from vkrdma_alloc() or cuMemAlloc()";
-}
-
-const char *vkrdma_route_offer(vkrdma_block_t *block, vkrdma_route_t route,
-                               size_t offset, size_t length,
-                               vkrdma_offer_t *offer)
-{
-    const vkrdma_driver_t *driver;
-
-    *offer = (vkrdma_offer_t){.length = length, .fd = -1};
-
-    if ((route != VKRDMA_ROUTE_STAGED) &&
-        !(vkrdma_config.routes & VKRDMA_BIT(route))) {
-        return "it is turned off: add it to UCX_VK_RDMA_ROUTES";
-    }
-
-    switch (route) {
-    case VKRDMA_ROUTE_CUDA_DMABUF:
-        driver = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
-        if (driver == NULL) {
-            return "the library was built without CUDA: on an NVIDIA GPU, "
-                   "build it with CUDA's headers";
-        }
-        break;
-    case VKRDMA_ROUTE_VULKAN_DMABUF:
-        driver = vkrdma_drivers[VKRDMA_DRIVER_VULKAN];
-        if ((driver == NULL) || (block->kind != VKRDMA_KIND_VULKAN)) {
-            return "it serves only Vulkan memory, such as vkrdma_alloc() gives";
-        }
-        break;
-    case VKRDMA_ROUTE_RDMA_ADDRESS:
-        if (block->rdma_address == NULL) {
-            return vkrdma_route_no_address(block);
-        }
-
-        offer->address = UCS_PTR_BYTE_OFFSET(block->rdma_address, offset);
-        return NULL;
-    default:
-        return "the memory is staged: vkrdma_query() tells why";
-    }
-
-    return driver->export_dmabuf(block, offset, length, &offer->fd,
-                                 &offer->fd_offset);
 }
 
 static const char *vkrdma_route_no_dmabuf(const vkrdma_nic_t *nic)
@@ -240,7 +229,7 @@ const char *vkrdma_route_try(const vkrdma_block_t *block,
     /* Without dma-buf support a NIC gets the bare address, or nothing */
     if ((nic->no_dmabuf != NULL) &&
         ((offer->fd >= 0) ||
-         (vkrdma_route_mem_type(block) != UCS_MEMORY_TYPE_CUDA) ||
+         (vkrdma_route_plain_type(block) != UCS_MEMORY_TYPE_CUDA) ||
          !(nic->native_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)))) {
         return vkrdma_route_no_dmabuf(nic);
     }
@@ -302,16 +291,17 @@ const char *vkrdma_route_trial(vkrdma_block_t *block, vkrdma_route_t route)
 static void
 vkrdma_route_describe(const vkrdma_block_t *block, ucs_string_buffer_t *strb)
 {
+    const vkrdma_block_route_t *state = vkrdma_route_state(block);
     vkrdma_route_t route;
 
     ucs_string_buffer_appendf(strb, "%zu bytes of %s memory on %s: route %s",
                               block->size, vkrdma_kind_name(block->kind),
                               block->gpu->name,
-                              vkrdma_route_name(block->nic.route));
-    for (route = 0; route < block->nic.route; ++route) {
+                              vkrdma_route_name(state->route));
+    for (route = 0; route < state->route; ++route) {
         ucs_string_buffer_appendf(strb, "; not %s: %s",
                                   vkrdma_route_name(route),
-                                  block->nic.refusals[route]);
+                                  state->refusals[route]);
     }
 }
 
@@ -329,11 +319,12 @@ static void vkrdma_route_log(const vkrdma_block_t *block)
 /* Threads may race through the trials; the first to finish decides. */
 static void vkrdma_route_settle_among(vkrdma_block_t *block, uint64_t routes)
 {
+    vkrdma_block_route_t *state             = vkrdma_route_state(block);
     const char *refusals[VKRDMA_ROUTE_LAST] = {NULL};
     vkrdma_route_t route;
     int hidden, is_first;
 
-    if (atomic_load(&block->nic.settled)) {
+    if (atomic_load(&state->settled)) {
         return;
     }
 
@@ -349,24 +340,28 @@ static void vkrdma_route_settle_among(vkrdma_block_t *block, uint64_t routes)
 
     hidden = (route == VKRDMA_ROUTE_STAGED) && vkrdma_route_is_any_asked(block);
 
-    pthread_mutex_lock(&vkrdma_route_lock);
-    is_first = !atomic_load(&block->nic.settled);
+    vkrdma_lock(&vkrdma_route_lock);
+    is_first = !atomic_load(&state->settled);
     if (is_first) {
-        block->nic.route  = route;
-        block->nic.hidden = hidden;
-        memcpy(block->nic.refusals, refusals, sizeof(refusals));
-        atomic_store(&block->nic.settled, 1);
+        state->route       = route;
+        state->hidden      = hidden;
+        block->single_use  = hidden; /* The next block may fare better. */
+        block->needs_flush = (route == VKRDMA_ROUTE_CUDA_DMABUF) ||
+                             (route == VKRDMA_ROUTE_RDMA_ADDRESS);
+        memcpy(state->refusals, refusals, sizeof(refusals));
+        atomic_store(&state->settled, 1);
     }
-    pthread_mutex_unlock(&vkrdma_route_lock);
+    vkrdma_unlock(&vkrdma_route_lock);
 
     if (is_first) {
         vkrdma_route_log(block);
     }
 }
 
-void vkrdma_route_settle(vkrdma_block_t *block)
+const vkrdma_block_route_t *vkrdma_route_settle(vkrdma_block_t *block)
 {
     vkrdma_route_settle_among(block, VKRDMA_ROUTES_ALL);
+    return vkrdma_route_state(block);
 }
 
 ucs_status_t vkrdma_route_admit(vkrdma_block_t *block, uint64_t routes)
@@ -381,9 +376,10 @@ ucs_status_t vkrdma_route_admit(vkrdma_block_t *block, uint64_t routes)
     }
 
     vkrdma_route_settle_among(block, routes);
-    if (vkrdma_config.strict && (block->nic.route == VKRDMA_ROUTE_STAGED)) {
+    if (vkrdma_config.strict &&
+        (vkrdma_route_of(block) == VKRDMA_ROUTE_STAGED)) {
         cause = "UCX_VK_RDMA_STRICT forbids staging";
-    } else if (!(routes & VKRDMA_BIT(block->nic.route))) {
+    } else if (!(routes & VKRDMA_BIT(vkrdma_route_of(block)))) {
         cause = "none of the required routes works";
     } else {
         return UCS_OK;
@@ -437,11 +433,10 @@ ucs_status_t vkrdma_route_export(const void *address, size_t length, int *fd_p,
     }
 
     region->offered = 1;
-    vkrdma_route_settle(region->block);
-    route   = region->block->nic.route;
-    refusal = vkrdma_route_offer(region->block, route,
-                                 vkrdma_region_offset(region, address), length,
-                                 &offer);
+    route           = vkrdma_route_settle(region->block)->route;
+    refusal         = vkrdma_route_offer(region->block, route,
+                                         vkrdma_region_offset(region, address), length,
+                                         &offer);
     vkrdma_region_put(region);
 
     if (route == VKRDMA_ROUTE_STAGED) {

@@ -7,33 +7,40 @@
 #ifndef VKRDMA_ROUTE_H_
 #define VKRDMA_ROUTE_H_
 
-#include "mem/block.h"
-#include "base/config.h"
+#include "nic/nic.h"
 
-/* The UCX type of a kind of memory, by which UCP decides what NICs it asks. */
-static inline ucs_memory_type_t
-vkrdma_route_mem_type(const vkrdma_block_t *block)
-{
-    switch (block->kind) {
-    case VKRDMA_KIND_VULKAN:
-        return vkrdma_config.mem_type;
-    case VKRDMA_KIND_CUDA_MANAGED:
-        return UCS_MEMORY_TYPE_CUDA_MANAGED;
-    default:
-        return UCS_MEMORY_TYPE_CUDA;
-    }
-}
+/* How the NICs reach a block. Constant once it is settled. */
+typedef struct vkrdma_block_route {
+    atomic_int settled;
+    vkrdma_route_t route;
+    int hidden; /* The node has a NIC, which must not be asked */
+    const char *refusals[VKRDMA_ROUTE_LAST];
+} vkrdma_block_route_t;
+
+/* A block's route; "staged" until it is settled. */
+VKRDMA_PRIVATE vkrdma_route_t vkrdma_route_of(const vkrdma_block_t *block);
+
+/* The UCX type of a block, by which UCP chooses protocols and NICs. "alone"
+ * says that no other transport takes CUDA's types. */
+VKRDMA_PRIVATE ucs_memory_type_t
+vkrdma_route_mem_type(const vkrdma_block_t *block, int alone);
 
 /* Whether the node has an RDMA NIC that UCX could use. Quick after once. */
 VKRDMA_PRIVATE int vkrdma_route_have_nic(void);
+
+/* Try an offer of a block on one NIC. Returns NULL, or a lasting string
+ * with the cause and the cure. */
+VKRDMA_PRIVATE const char *vkrdma_route_try(const vkrdma_block_t *block,
+                                            const vkrdma_offer_t *offer,
+                                            const vkrdma_nic_t *nic);
 
 /* Try one route for a block on the NICs, and record nothing in the block.
  * Returns NULL, or a lasting string with the cause and the cure. */
 const char *vkrdma_route_trial(vkrdma_block_t *block, vkrdma_route_t route);
 
-/* Fill block->nic, once, by trial registration. It cannot fail, since staging
+/* Settle a route, once, by trial registration. It cannot fail, since staging
  * always works. On a node with no NIC it runs only when someone asks. */
-void vkrdma_route_settle(vkrdma_block_t *block);
+const vkrdma_block_route_t *vkrdma_route_settle(vkrdma_block_t *block);
 
 /* Before a region is published: settle the route if it matters, log it, and
  * refuse with a message one that is not in "routes" (0 for any), or that

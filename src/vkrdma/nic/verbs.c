@@ -8,7 +8,6 @@
 #include "nic/verbs.h"
 
 #include "nic/peermem.h"
-#include "nic/loopback.h"
 #include "nic/settings.h"
 
 #include <ucs/sys/string.h>
@@ -88,8 +87,8 @@ static int vkrdma_verbs_try(const vkrdma_verbs_device_t *device,
     return 0;
 }
 
-static int
-vkrdma_verbs_try_register(const vkrdma_nic_t *nic, const vkrdma_offer_t *offer)
+int vkrdma_verbs_try_register(const vkrdma_nic_t *nic,
+                              const vkrdma_offer_t *offer)
 {
     const vkrdma_verbs_device_t *device =
             ucs_derived_of(nic, const vkrdma_verbs_device_t);
@@ -271,21 +270,4 @@ const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index)
     pthread_once(&once, vkrdma_verbs_open_all);
     return (index < vkrdma_verbs_device_count) ? &vkrdma_verbs_devices[index] :
                                                  NULL;
-}
-
-static const vkrdma_nic_t *vkrdma_verbs_nic_at(unsigned index)
-{
-    const vkrdma_verbs_device_t *device = vkrdma_verbs_device_at(index);
-
-    return (device != NULL) ? &device->super : NULL;
-}
-
-static const vkrdma_nic_ops_t vkrdma_verbs_ops = {
-        .try_register = vkrdma_verbs_try_register,
-        .copy         = vkrdma_loopback_copy,
-        .at           = vkrdma_verbs_nic_at};
-
-UCS_STATIC_INIT
-{
-    vkrdma_nic_ops = &vkrdma_verbs_ops;
 }

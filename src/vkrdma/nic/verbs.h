@@ -1,5 +1,5 @@
 /*
- * What the files of nic/ share: libibverbs and the open devices.
+ * libibverbs, and the open devices.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -66,6 +66,10 @@ const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index);
 /* NULL, with errno, on failure. */
 struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
                                      const vkrdma_offer_t *offer, int rights);
+
+/* The "try_register" of vkrdma_nic_ops_t. */
+int vkrdma_verbs_try_register(const vkrdma_nic_t *nic,
+                              const vkrdma_offer_t *offer);
 
 /* Why a call returned NULL. Not every provider sets errno. */
 static inline int vkrdma_verbs_errno(void)

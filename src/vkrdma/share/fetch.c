@@ -7,8 +7,9 @@
 #include "share/fetch.h"
 
 #include "base/counters.h"
-#include "mem/driver.h"
 #include "base/fds.h"
+#include "copy/choose.h"
+#include "nic/route.h"
 #include "share/socket.h"
 
 #include <ucs/sys/sock.h>
@@ -83,8 +84,10 @@ const char *vkrdma_fetch(const vkrdma_key_t *key, uint32_t block_slot,
         return "this process cannot open its GPU";
     }
 
-    block->imported = 1;
-    status          = vkrdma_fetch_reach(block);
+    /* A key does not tell the route, so any block may have one. */
+    block->needs_flush = vkrdma_route_have_nic();
+    block->imported    = 1;
+    status             = vkrdma_fetch_reach(block);
     if (status == UCS_OK) {
         vkrdma_count(VKRDMA_COUNTER_IMPORT, block->size);
         *block_p = block;

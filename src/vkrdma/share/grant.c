@@ -6,8 +6,8 @@
 
 #include "share/grant.h"
 
-#include "mem/region.h"
 #include "base/service.h"
+#include "mem/region.h"
 #include "share/server.h"
 #include "share/table.h"
 #include "share/visitor.h"
@@ -42,20 +42,30 @@ typedef struct {
 static UCS_LIST_HEAD(vkrdma_grant_remnants);
 
 static struct {
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     atomic_int started;
     int forked;
     uint8_t owner[VKRDMA_ID_SIZE];
     uint64_t serial;
-} vkrdma_grants = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} vkrdma_grants = {.lock = VKRDMA_LOCK(GRANTS)};
+
+/* A block's entry in the table that peers read */
+static uint32_t *vkrdma_grant_slot_of(const vkrdma_block_t *block)
+{
+    return VKRDMA_BLOCK_STATE(block, VKRDMA_SLOT_SHARE, uint32_t);
+}
 
 /* Fails in the child of a fork, where the keys are the parent's and the lock
  * may be held for ever. It is not taken before a fork, since UCX destroys
  * grants then, in a handler that may run after ours. */
 static int vkrdma_grant_lock(void)
 {
-    return !vkrdma_grants.forked &&
-           (pthread_mutex_lock(&vkrdma_grants.lock) == 0);
+    if (vkrdma_grants.forked) {
+        return 0;
+    }
+
+    vkrdma_lock(&vkrdma_grants.lock);
+    return 1;
 }
 
 static int vkrdma_grant_random(uint8_t *bytes)
@@ -109,7 +119,7 @@ static void vkrdma_grant_reap_and_unlock(void)
             ucs_list_add_tail(&ended, &remnant->link);
         }
     }
-    pthread_mutex_unlock(&vkrdma_grants.lock);
+    vkrdma_unlock(&vkrdma_grants.lock);
 
     ucs_list_for_each_safe (remnant, next, &ended, link) {
         vkrdma_region_put(remnant->region);
@@ -119,7 +129,7 @@ static void vkrdma_grant_reap_and_unlock(void)
 
 static void vkrdma_grant_sweep(vkrdma_service_task_t *task)
 {
-    pthread_mutex_lock(&vkrdma_grants.lock);
+    vkrdma_lock(&vkrdma_grants.lock);
     vkrdma_visitors_sweep();
     vkrdma_grant_reap_and_unlock();
 }
@@ -130,10 +140,9 @@ static void vkrdma_grant_region_retired(vkrdma_region_t *region)
         return;
     }
 
-    while (!ucs_list_is_empty(&region->grants)) {
+    while (!ucs_list_is_empty(&region->keys)) {
         vkrdma_grant_revoke(
-                ucs_list_head(&region->grants, vkrdma_grant_part_t, link)
-                        ->grant);
+                ucs_list_head(&region->keys, vkrdma_grant_part_t, link)->grant);
     }
     vkrdma_grant_reap_and_unlock();
 }
@@ -142,8 +151,8 @@ static void vkrdma_grant_region_retired(vkrdma_region_t *region)
 static void vkrdma_grant_block_withdraw(vkrdma_block_t *block)
 {
     if (vkrdma_grant_lock()) {
-        vkrdma_table_release(block->shared.slot);
-        pthread_mutex_unlock(&vkrdma_grants.lock);
+        vkrdma_table_release(*vkrdma_grant_slot_of(block));
+        vkrdma_unlock(&vkrdma_grants.lock);
     }
 }
 
@@ -171,7 +180,7 @@ static ucs_status_t vkrdma_grant_answer(int connection,
     const vkrdma_grant_t *grant;
     size_t i;
 
-    pthread_mutex_lock(&vkrdma_grants.lock);
+    vkrdma_lock(&vkrdma_grants.lock);
     grant = vkrdma_grant_find(&request->key);
     if ((grant != NULL) && (request->type == VKRDMA_REQUEST_TABLE)) {
         status = vkrdma_table_share(&fds[0]);
@@ -180,13 +189,13 @@ static ucs_status_t vkrdma_grant_answer(int connection,
         }
     } else if (grant != NULL) {
         for (i = 0; (i < grant->count) && (block == NULL); ++i) {
-            if (grant->parts[i].region->block->shared.slot ==
+            if (*vkrdma_grant_slot_of(grant->parts[i].region->block) ==
                 request->block_slot) {
                 block = vkrdma_block_hold(grant->parts[i].region->block);
             }
         }
     }
-    pthread_mutex_unlock(&vkrdma_grants.lock);
+    vkrdma_unlock(&vkrdma_grants.lock);
 
     if (block != NULL) {
         reply->handle = block->handle;
@@ -237,15 +246,15 @@ static int vkrdma_grant_list_block(vkrdma_block_t *block)
 {
     static const vkrdma_chunk_t no_chunk;
 
-    if (block->shared.withdraw == NULL) {
-        block->shared.slot = vkrdma_table_take(NULL);
-        if (block->shared.slot == VKRDMA_NO_SLOT) {
+    if (block->slots[VKRDMA_SLOT_SHARE].release == NULL) {
+        *vkrdma_grant_slot_of(block) = vkrdma_table_take(NULL);
+        if (*vkrdma_grant_slot_of(block) == VKRDMA_NO_SLOT) {
             return 0;
         }
 
-        block->shared.withdraw = vkrdma_grant_block_withdraw;
-        vkrdma_table_publish(block->shared.slot, ++vkrdma_grants.serial,
-                             &no_chunk);
+        block->slots[VKRDMA_SLOT_SHARE].release = vkrdma_grant_block_withdraw;
+        vkrdma_table_publish(*vkrdma_grant_slot_of(block),
+                             ++vkrdma_grants.serial, &no_chunk);
     }
     return 1;
 }
@@ -268,7 +277,7 @@ static int vkrdma_grant_link(vkrdma_grant_t *grant, size_t count)
             return 0;
         }
 
-        ucs_list_add_tail(&part->region->grants, &part->link);
+        ucs_list_add_tail(&part->region->keys, &part->link);
         ++grant->count;
     }
     return 1;
@@ -295,7 +304,7 @@ vkrdma_grant_publish(vkrdma_grant_t *grant, uintptr_t start, uintptr_t end)
                                 (uintptr_t)region->address + region->length) -
                        chunk.address;
         chunk.offset     = vkrdma_region_offset(region, (void *)chunk.address);
-        chunk.block_slot = region->block->shared.slot;
+        chunk.block_slot = *vkrdma_grant_slot_of(region->block);
         chunk.block_serial = vkrdma_table_slots()[chunk.block_slot].serial;
         chunk.next         = next;
         next               = grant->parts[i].slot;
@@ -359,7 +368,7 @@ ucs_status_t vkrdma_grant_create(const void *address, size_t length,
         if (vkrdma_grant_start() && vkrdma_grant_link(grant, count)) {
             vkrdma_grant_publish(grant, start, end);
         }
-        pthread_mutex_unlock(&vkrdma_grants.lock);
+        vkrdma_unlock(&vkrdma_grants.lock);
     }
 
     for (i = 0; i < count; ++i) {
@@ -378,7 +387,7 @@ int vkrdma_grant_destroy(vkrdma_grant_t *grant)
         in_use = (grant->count != 0);
         vkrdma_grant_revoke(grant);
         in_use = in_use && vkrdma_live_visitors_are_copying(grant->key.slot);
-        pthread_mutex_unlock(&vkrdma_grants.lock);
+        vkrdma_unlock(&vkrdma_grants.lock);
     }
     free(grant);
     return in_use;

@@ -41,7 +41,7 @@ struct vkrdma_peer {
     const vkrdma_slot_t *table;
     atomic_uint *copies; /* Ours in flight, by the slot of their key */
     int connection;
-    pthread_mutex_t lock; /* Held through a fetch: others only try it */
+    vkrdma_lock_t lock; /* For the imports */
     khash_t(vkrdma_imports) imports;
 };
 
@@ -86,7 +86,6 @@ static void vkrdma_peer_destroy(vkrdma_peer_t *peer)
         munmap(peer->copies, VKRDMA_COPIES_SIZE);
     }
     ucs_close_fd(&peer->connection);
-    pthread_mutex_destroy(&peer->lock);
     free(peer);
 }
 
@@ -136,9 +135,9 @@ static void vkrdma_peer_sweep(vkrdma_service_task_t *task)
             peer->ended = 1;
         }
 
-        if (pthread_mutex_trylock(&peer->lock) == 0) {
+        if (vkrdma_trylock(&peer->lock)) {
             vkrdma_peer_drop_dead(peer);
-            pthread_mutex_unlock(&peer->lock);
+            vkrdma_unlock(&peer->lock);
         }
 
         next = vkrdma_peer_next(peer);
@@ -195,7 +194,7 @@ vkrdma_peer_meet(const vkrdma_key_t *key, vkrdma_peer_t *peer)
     const char *fault;
 
     memcpy(peer->owner, key->owner, VKRDMA_ID_SIZE);
-    pthread_mutex_init(&peer->lock, NULL);
+    peer->lock = (vkrdma_lock_t)VKRDMA_LOCK(PEER);
     pthread_once(&once, vkrdma_peer_watch_forks);
     peer->connection = -1;
     fault = vkrdma_socket_ask(&request, 0, &reply, fds, &peer->connection);
@@ -300,7 +299,7 @@ static uint64_t vkrdma_peer_evict(uint64_t before, unsigned long limit)
     khint_t i;
 
     while ((peer = vkrdma_peer_next(peer)) != NULL) {
-        if (pthread_mutex_trylock(&peer->lock) != 0) {
+        if (!vkrdma_trylock(&peer->lock)) {
             continue;
         }
 
@@ -314,7 +313,7 @@ static uint64_t vkrdma_peer_evict(uint64_t before, unsigned long limit)
                 oldest = ucs_min(oldest, used);
             }
         }
-        pthread_mutex_unlock(&peer->lock);
+        vkrdma_unlock(&peer->lock);
     }
     return oldest;
 }
@@ -329,12 +328,18 @@ static void vkrdma_peer_trim(void)
     }
 }
 
-static void vkrdma_peer_leave_block(vkrdma_block_t *block)
+static vkrdma_peer_t **vkrdma_peer_of(const vkrdma_block_t *block)
 {
-    vkrdma_peer_put(block->shared.owner);
+    return VKRDMA_BLOCK_STATE(block, VKRDMA_SLOT_SHARE, vkrdma_peer_t *);
 }
 
-/* Called with the peer's lock. */
+static void vkrdma_peer_leave_block(vkrdma_block_t *block)
+{
+    vkrdma_peer_put(*vkrdma_peer_of(block));
+}
+
+/* No lock is held while the owner is asked, which may take seconds. So two
+ * threads may import one block, and then the first to finish caches its own. */
 static UCS_F_NOINLINE const char *
 vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
                    const vkrdma_chunk_t *chunk, int insist,
@@ -344,8 +349,6 @@ vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
     int is_final, result;
     khint_t position;
 
-    /* Now, so that an owner that frees and allocates does not fill its GPU */
-    vkrdma_peer_drop_dead(peer);
     import.fault = vkrdma_fetch(key, chunk->block_slot, insist, &import.block,
                                 &is_final);
     if ((import.fault != NULL) && !is_final) {
@@ -355,11 +358,13 @@ vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
     if (import.block != NULL) {
         /* A copy may outlast its key, and has the peer's counts to lower. */
         ++peer->users;
-        import.block->shared.owner    = peer;
-        import.block->shared.withdraw = vkrdma_peer_leave_block;
+        *vkrdma_peer_of(import.block) = peer;
+        import.block->slots[VKRDMA_SLOT_SHARE].release =
+                vkrdma_peer_leave_block;
     }
 
     *block_p = import.block;
+    vkrdma_lock(&peer->lock);
     position = kh_put(vkrdma_imports, &peer->imports, chunk->block_slot,
                       &result);
     if (result > 0) {
@@ -369,6 +374,9 @@ vkrdma_peer_import(vkrdma_peer_t *peer, const vkrdma_key_t *key,
             vkrdma_block_hold(import.block);
         }
     }
+    vkrdma_unlock(&peer->lock);
+
+    vkrdma_peer_trim();
     return import.fault;
 }
 
@@ -380,17 +388,18 @@ const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,
     const char *fault;
     khint_t position;
 
-    pthread_mutex_lock(&peer->lock);
+    vkrdma_lock(&peer->lock);
     position = kh_get(vkrdma_imports, &peer->imports, chunk->block_slot);
     import   = (position != kh_end(&peer->imports)) ?
                        &kh_val(&peer->imports, position) :
                        NULL;
     if (ucs_unlikely((import == NULL) ||
                      (import->serial != chunk->block_serial))) {
-        fault = vkrdma_peer_import(peer, key, chunk, insist, block_p);
-        pthread_mutex_unlock(&peer->lock);
-        vkrdma_peer_trim();
-        return fault;
+        /* Now, so that an owner that frees and allocates does not fill its GPU
+         */
+        vkrdma_peer_drop_dead(peer);
+        vkrdma_unlock(&peer->lock);
+        return vkrdma_peer_import(peer, key, chunk, insist, block_p);
     }
 
     import->used = vkrdma_peers.fetches;
@@ -398,6 +407,6 @@ const char *vkrdma_peer_block(vkrdma_peer_t *peer, const vkrdma_key_t *key,
     if (fault == NULL) {
         *block_p = vkrdma_block_hold(import->block);
     }
-    pthread_mutex_unlock(&peer->lock);
+    vkrdma_unlock(&peer->lock);
     return fault;
 }

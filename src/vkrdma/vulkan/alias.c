@@ -7,9 +7,9 @@
 #include "vulkan/alias.h"
 
 #include "base/config.h"
-#include "mem/driver.h"
 #include "base/retry.h"
 #include "copy/selftest.h"
+#include "mem/driver.h"
 #include "vulkan/own_block.h"
 
 #include <unistd.h>
@@ -18,20 +18,20 @@
 
 enum {
     VKRDMA_VK_UNTESTED,
-    VKRDMA_VK_TESTING,
     VKRDMA_VK_PASSED,
     VKRDMA_VK_FAILED
 };
 
 typedef struct {
     atomic_int state;
-    ucs_status_t shortage; /* That kept the last test from a verdict */
+    _Atomic ucs_status_t shortage; /* That kept the last test from a verdict */
     vkrdma_retry_t retry;
 } vkrdma_vk_alias_test_t;
 
-/* Recursive: a test makes the very import that it tests. */
-static pthread_mutex_t vkrdma_vk_alias_lock =
-        PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+/* The test that this thread runs. It makes the very import that it tests. */
+static _Thread_local const vkrdma_vk_alias_test_t *vkrdma_vk_alias_running;
+
+static vkrdma_lock_t vkrdma_vk_alias_lock = VKRDMA_LOCK(SELFTEST);
 static vkrdma_vk_alias_test_t vkrdma_vk_aliases[VKRDMA_GPU_MAX]
                                                [VKRDMA_VK_ALIAS_LAST];
 
@@ -102,7 +102,7 @@ vkrdma_vk_alias_test_cuda(const vkrdma_vk_physical_t *physical)
                              VKRDMA_ENGINE_QUEUE);
     if (status == UCS_OK) {
         /* The window will be used on such memory too, unless it is refused. */
-        window = vkrdma_vk_alias_check(physical, VKRDMA_VK_ALIAS_WINDOW);
+        window = vkrdma_vk_alias_verdict(physical, VKRDMA_VK_ALIAS_WINDOW);
         if (window == UCS_OK) {
             status = vkrdma_selftest(block, VKRDMA_ENGINE_STREAM, block,
                                      VKRDMA_ENGINE_WINDOW);
@@ -150,32 +150,54 @@ static int vkrdma_vk_alias_test(const vkrdma_vk_physical_t *physical,
     return VKRDMA_VK_UNTESTED;
 }
 
-ucs_status_t vkrdma_vk_alias_check(const vkrdma_vk_physical_t *physical,
-                                   vkrdma_vk_alias_t alias)
+ucs_status_t vkrdma_vk_alias_verdict(const vkrdma_vk_physical_t *physical,
+                                     vkrdma_vk_alias_t alias)
 {
-    vkrdma_vk_alias_test_t *test =
+    const vkrdma_vk_alias_test_t *test =
             &vkrdma_vk_aliases[physical->gpu->index][alias];
-    ucs_status_t status;
 
     if (!vkrdma_config.alias || !vkrdma_vk_is_nvidia(physical) ||
         (test->state == VKRDMA_VK_FAILED)) {
         return UCS_ERR_UNSUPPORTED;
-    }
-
-    if (test->state == VKRDMA_VK_PASSED) {
+    } else if ((test->state == VKRDMA_VK_PASSED) ||
+               (test == vkrdma_vk_alias_running)) {
         return UCS_OK;
     }
+    return (test->shortage != UCS_OK) ? test->shortage : UCS_ERR_NO_MEMORY;
+}
 
-    pthread_mutex_lock(&vkrdma_vk_alias_lock);
-    if ((test->state == VKRDMA_VK_UNTESTED) &&
-        vkrdma_retry_is_due(&test->retry)) {
-        test->state = VKRDMA_VK_TESTING;
-        test->state = vkrdma_vk_alias_test(physical, alias, test);
+int vkrdma_vk_may_alias(const vkrdma_vk_physical_t *physical,
+                        vkrdma_vk_alias_t alias)
+{
+    vkrdma_vk_alias_test_t *test =
+            &vkrdma_vk_aliases[physical->gpu->index][alias];
+
+    if (vkrdma_is_shortage(vkrdma_vk_alias_verdict(physical, alias)) &&
+        (vkrdma_vk_alias_running == NULL)) {
+        vkrdma_lock(&vkrdma_vk_alias_lock);
+        if ((test->state == VKRDMA_VK_UNTESTED) &&
+            vkrdma_retry_is_due(&test->retry)) {
+            vkrdma_vk_alias_running = test;
+            test->state = vkrdma_vk_alias_test(physical, alias, test);
+            vkrdma_vk_alias_running = NULL;
+        }
+        vkrdma_unlock(&vkrdma_vk_alias_lock);
+    }
+    return vkrdma_vk_alias_verdict(physical, alias) == UCS_OK;
+}
+
+void vkrdma_vk_alias_prepare(vkrdma_block_t *block)
+{
+    int is_cuda = (block->handle.type == VKRDMA_HANDLE_CUDA_FD);
+    const vkrdma_vk_physical_t *physical;
+
+    if ((!is_cuda && (block->handle.type != VKRDMA_HANDLE_VULKAN_FD)) ||
+        ((physical = vkrdma_vk_physical_of(block->gpu)) == NULL)) {
+        return;
     }
 
-    status = (test->state == VKRDMA_VK_UNTESTED) ? test->shortage :
-             (test->state == VKRDMA_VK_FAILED)   ? UCS_ERR_UNSUPPORTED :
-                                                   UCS_OK;
-    pthread_mutex_unlock(&vkrdma_vk_alias_lock);
-    return status;
+    (void)vkrdma_vk_may_alias(physical, VKRDMA_VK_ALIAS_WINDOW);
+    if (is_cuda) {
+        (void)vkrdma_vk_may_alias(physical, VKRDMA_VK_ALIAS_CUDA);
+    }
 }

@@ -16,7 +16,7 @@ KHASH_MAP_INIT_INT64(vkrdma_vk_buffers, struct vkrdma_vk_buffer *)
 
 struct vkrdma_vk_device {
     vkrdma_vk_context_t super;
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     khash_t(vkrdma_vk_buffers) buffers; /* The library's, by their handles */
     ucs_list_link_t backings;           /* Their memory */
     atomic_uint adopted; /* Its allocations that blocks have yet to free */

@@ -190,6 +190,7 @@ static ucs_status_t vkrdma_vk_buffer_bind(vkrdma_vk_device_h device,
     ucs_status_t status;
     uint32_t fd_type;
 
+    vkrdma_vk_alias_prepare(block);
     status = vkrdma_vk_import_fd_type(context, block, &fd_type);
     if (status == UCS_ERR_UNSUPPORTED) {
         return vkrdma_fail(UCS_ERR_UNSUPPORTED,
@@ -330,7 +331,7 @@ vkrdma_vk_buffer_add(vkrdma_vk_device_h device,
         return vkrdma_vk_buffer_failed(UCS_ERR_NO_MEMORY, params->size);
     }
 
-    pthread_mutex_lock(&device->lock);
+    vkrdma_lock(&device->lock);
     status = (region == NULL) ?
                      vkrdma_vk_buffer_make(device, buffer, params->size, usage,
                                            routes) :
@@ -352,7 +353,7 @@ vkrdma_vk_buffer_add(vkrdma_vk_device_h device,
     } else {
         vkrdma_vk_buffer_free(device, buffer);
     }
-    pthread_mutex_unlock(&device->lock);
+    vkrdma_unlock(&device->lock);
     return status;
 }
 
@@ -414,15 +415,15 @@ vkrdma_vk_buffer_destroy(vkrdma_vk_device_h device, VkBuffer buffer)
     khint_t position;
 
     VKRDMA_CHECK_ARG(device);
-    pthread_mutex_lock(&device->lock);
+    vkrdma_lock(&device->lock);
     position = kh_get(vkrdma_vk_buffers, &device->buffers, (uint64_t)buffer);
     if (position != kh_end(&device->buffers)) {
         vkrdma_vk_buffer_free(device, kh_val(&device->buffers, position));
         kh_del(vkrdma_vk_buffers, &device->buffers, position);
-        pthread_mutex_unlock(&device->lock);
+        vkrdma_unlock(&device->lock);
         return UCS_OK;
     }
-    pthread_mutex_unlock(&device->lock);
+    vkrdma_unlock(&device->lock);
 
     return vkrdma_fail(UCS_ERR_INVALID_PARAM,
                        "unknown buffer %p: pass one that this library made on "

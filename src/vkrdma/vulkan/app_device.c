@@ -205,7 +205,7 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
     vkrdma_vk_context_init(&device->super, physical, &instance, params->device,
                            params->create_info);
     device->super.is_applications = 1;
-    pthread_mutex_init(&device->lock, NULL);
+    device->lock                  = (vkrdma_lock_t)VKRDMA_LOCK(VK_APP_DEVICE);
     ucs_list_head_init(&device->backings);
     *device_p = device;
     return UCS_OK;
@@ -216,9 +216,9 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
     unsigned long count;
 
     VKRDMA_CHECK_ARG(device);
-    pthread_mutex_lock(&device->lock);
+    vkrdma_lock(&device->lock);
     count = kh_size(&device->buffers);
-    pthread_mutex_unlock(&device->lock);
+    vkrdma_unlock(&device->lock);
     if (count != 0) {
         return vkrdma_fail(UCS_ERR_BUSY,
                            "cannot detach a device that still has %lu buffers: "
@@ -233,7 +233,6 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
     }
 
     kh_destroy_inplace(vkrdma_vk_buffers, &device->buffers);
-    pthread_mutex_destroy(&device->lock);
     free(device);
     return UCS_OK;
 }
@@ -281,7 +280,7 @@ ucs_status_t vkrdma_vk_pool_query(vkrdma_vk_device_h device,
     }
 
     /* Written once: an allocator may be reading the chains. */
-    pthread_mutex_lock(&device->lock);
+    vkrdma_lock(&device->lock);
     if (device->buffer_next.sType == 0) {
         device->buffer_next = (VkExternalMemoryBufferCreateInfo){
                 VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL,
@@ -290,7 +289,7 @@ ucs_status_t vkrdma_vk_pool_query(vkrdma_vk_device_h device,
                 VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO, NULL,
                 plan.handle_types};
     }
-    pthread_mutex_unlock(&device->lock);
+    vkrdma_unlock(&device->lock);
 
     if (attr->field_mask & VKRDMA_VK_POOL_ATTR_FIELD_MEMORY_TYPE) {
         attr->memory_type_index = type;

@@ -8,6 +8,7 @@
 
 #include "alloc.h"
 #include "base/config.h"
+#include "copy/choose.h"
 #include "vulkan/app.h"
 #include "vulkan/import.h"
 
@@ -172,7 +173,6 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
     vkrdma_region_params_t params = {
             .length = (memory->length != 0) ? memory->length : memory->size,
             .origin = memory->origin,
-            .routes = memory->routes,
     };
     vkrdma_vk_app_block_t *self;
     ucs_status_t status;
@@ -195,7 +195,7 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
     status       = vkrdma_vk_app_block_open(physical, context, memory, self);
     status       = vkrdma_vk_app_result(physical, memory, status);
     if (status == UCS_OK) {
-        status = vkrdma_region_publish(&params, region_p);
+        status = vkrdma_publish(params, memory->routes, region_p);
     } else {
         vkrdma_vk_app_explain(physical, memory, status);
     }

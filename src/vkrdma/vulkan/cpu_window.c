@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mem/driver.h"
+#include "copy/cpu_window.h"
 #include "vulkan/alias.h"
 #include "vulkan/app.h"
 #include "vulkan/import.h"
@@ -17,10 +17,10 @@ typedef struct {
     vkrdma_cpu_window_view_t super;
     const vkrdma_vk_memory_t *mapped; /* NULL for the application's mapping */
     vkrdma_vk_memory_t alias;
-} vkrdma_vk_window_t;
+} vkrdma_vk_cpu_window_t;
 
 /* Half of the BAR: the application and the other ranks need it too. */
-static size_t vkrdma_vk_window_limit(const vkrdma_vk_physical_t *physical)
+static size_t vkrdma_vk_cpu_window_limit(const vkrdma_vk_physical_t *physical)
 {
     uint32_t type = vkrdma_vk_find_type(physical, UINT32_MAX, VKRDMA_VK_BAR,
                                         VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
@@ -31,9 +31,9 @@ static size_t vkrdma_vk_window_limit(const vkrdma_vk_physical_t *physical)
 }
 
 /* Import video memory a second time, as the type that can be mapped. */
-static ucs_status_t vkrdma_vk_window_alias(vkrdma_vk_context_t *context,
-                                           vkrdma_block_t *block,
-                                           vkrdma_vk_memory_t *alias)
+static ucs_status_t vkrdma_vk_cpu_window_alias(vkrdma_vk_context_t *context,
+                                               vkrdma_block_t *block,
+                                               vkrdma_vk_memory_t *alias)
 {
     const vkrdma_vk_physical_t *physical = context->physical;
     ucs_status_t status;
@@ -47,14 +47,14 @@ static ucs_status_t vkrdma_vk_window_alias(vkrdma_vk_context_t *context,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    status = vkrdma_vk_alias_check(physical, VKRDMA_VK_ALIAS_WINDOW);
+    status = vkrdma_vk_alias_verdict(physical, VKRDMA_VK_ALIAS_WINDOW);
     return (status == UCS_OK) ?
                    vkrdma_vk_import_memory(context, block, 0, 0, alias) :
                    status;
 }
 
 static ucs_status_t
-vkrdma_vk_window_map(vkrdma_block_t *block, vkrdma_vk_window_t *window)
+vkrdma_vk_cpu_window_map(vkrdma_block_t *block, vkrdma_vk_cpu_window_t *window)
 {
     const vkrdma_vk_physical_t *physical;
     ucs_status_t status;
@@ -66,7 +66,7 @@ vkrdma_vk_window_map(vkrdma_block_t *block, vkrdma_vk_window_t *window)
     }
 
     physical              = own->super.physical;
-    window->super.limit   = vkrdma_vk_window_limit(physical);
+    window->super.limit   = vkrdma_vk_cpu_window_limit(physical);
     window->super.address = vkrdma_vk_app_block_mapping(block);
     if ((block->kind == VKRDMA_KIND_VULKAN) &&
         vkrdma_vk_block_has(physical, block, VKRDMA_VK_MAPPABLE)) {
@@ -76,22 +76,18 @@ vkrdma_vk_window_map(vkrdma_block_t *block, vkrdma_vk_window_t *window)
             return UCS_OK;
         }
 
-        if (block->views[VKRDMA_ENGINE_QUEUE] == NULL) {
-            (void)vkrdma_block_attach(block, VKRDMA_ENGINE_QUEUE);
+        status = vkrdma_view_attach(block, VKRDMA_ENGINE_QUEUE);
+        if (status != UCS_OK) {
+            return (status == UCS_ERR_UNSUPPORTED) ? status : UCS_ERR_NO_MEMORY;
         }
-        window->mapped = block->views[VKRDMA_ENGINE_QUEUE];
-        if (window->mapped == NULL) {
-            return (block->refused & VKRDMA_BIT(VKRDMA_ENGINE_QUEUE)) ?
-                           UCS_ERR_UNSUPPORTED :
-                           UCS_ERR_NO_MEMORY;
-        }
+        window->mapped = vkrdma_views(block)->of[VKRDMA_ENGINE_QUEUE];
     }
 
     if ((window->mapped == NULL) ||
         !vkrdma_vk_type_has(physical, window->mapped->type,
                             VKRDMA_VK_MAPPABLE)) {
         window->mapped = &window->alias;
-        status = vkrdma_vk_window_alias(&own->super, block, &window->alias);
+        status = vkrdma_vk_cpu_window_alias(&own->super, block, &window->alias);
     }
 
     return (status == UCS_OK) ? vkrdma_vk_memory_map(window->mapped,
@@ -100,9 +96,9 @@ vkrdma_vk_window_map(vkrdma_block_t *block, vkrdma_vk_window_t *window)
 }
 
 static ucs_status_t
-vkrdma_vk_window_attach(vkrdma_block_t *block, void **view_p)
+vkrdma_vk_cpu_window_attach(vkrdma_block_t *block, void **view_p)
 {
-    vkrdma_vk_window_t *window;
+    vkrdma_vk_cpu_window_t *window;
     ucs_status_t status;
 
     if ((block->kind != VKRDMA_KIND_VULKAN) &&
@@ -115,7 +111,7 @@ vkrdma_vk_window_attach(vkrdma_block_t *block, void **view_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = vkrdma_vk_window_map(block, window);
+    status = vkrdma_vk_cpu_window_map(block, window);
     if (status != UCS_OK) {
         vkrdma_vk_memory_free(&window->alias);
         free(window);
@@ -126,9 +122,9 @@ vkrdma_vk_window_attach(vkrdma_block_t *block, void **view_p)
     return UCS_OK;
 }
 
-static void vkrdma_vk_window_detach(vkrdma_block_t *block, void *view)
+static void vkrdma_vk_cpu_window_detach(vkrdma_block_t *block, void *view)
 {
-    vkrdma_vk_window_t *window       = view;
+    vkrdma_vk_cpu_window_t *window   = view;
     const vkrdma_vk_memory_t *mapped = window->mapped;
 
     if (mapped != NULL) {
@@ -139,9 +135,13 @@ static void vkrdma_vk_window_detach(vkrdma_block_t *block, void *view)
     free(window);
 }
 
-static const vkrdma_engine_ops_t vkrdma_vk_window_ops = {
-        .attach = vkrdma_vk_window_attach,
-        .detach = vkrdma_vk_window_detach,
+static const vkrdma_engine_ops_t vkrdma_vk_cpu_window_ops = {
+        .counter = VKRDMA_COUNTER_WINDOW,
+        .cost    = vkrdma_cpu_window_cost,
+        .prepare = vkrdma_vk_alias_prepare,
+        .run     = vkrdma_cpu_window_run,
+        .attach  = vkrdma_vk_cpu_window_attach,
+        .detach  = vkrdma_vk_cpu_window_detach,
 };
 
-VKRDMA_ENGINE_REGISTER(VKRDMA_ENGINE_WINDOW, &vkrdma_vk_window_ops)
+VKRDMA_ENGINE_REGISTER(VKRDMA_ENGINE_WINDOW, &vkrdma_vk_cpu_window_ops)

@@ -8,7 +8,7 @@
 
 #define VKRDMA_VK_FAMILIES 32
 
-static pthread_mutex_t vkrdma_vk_own_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_vk_own_lock = VKRDMA_LOCK(VK_DEVICES);
 static vkrdma_vk_own_t vkrdma_vk_owns[VKRDMA_GPU_MAX];
 
 static VkBool32 vkrdma_vk_enables_device_address(const VkDeviceCreateInfo *info)
@@ -105,7 +105,7 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     vkrdma_vk_context_init(&own->super, physical, instance, handle, &info);
     own->family = queue.queueFamilyIndex;
     own->super.vk.GetDeviceQueue(handle, own->family, 0, &own->queue);
-    pthread_mutex_init(&own->queue_lock, NULL);
+    own->queue_lock = (vkrdma_lock_t)VKRDMA_LOCK(LEAF);
     vkrdma_debug("opened %s with queue family %u", physical->gpu->name,
                  own->family);
     return UCS_OK;
@@ -122,12 +122,12 @@ ucs_status_t vkrdma_vk_own_get(const vkrdma_gpu_t *gpu, vkrdma_vk_own_t **own_p)
     }
 
     if (!own->ready) {
-        pthread_mutex_lock(&vkrdma_vk_own_lock);
+        vkrdma_lock(&vkrdma_vk_own_lock);
         if (!own->ready) {
             status     = vkrdma_vk_own_create(physical, own);
             own->ready = (status == UCS_OK);
         }
-        pthread_mutex_unlock(&vkrdma_vk_own_lock);
+        vkrdma_unlock(&vkrdma_vk_own_lock);
     }
 
     *own_p = own;

@@ -28,7 +28,7 @@ typedef struct vkrdma_vk_own {
     atomic_int ready;
     uint32_t family;
     VkQueue queue;
-    pthread_mutex_t queue_lock;
+    vkrdma_lock_t queue_lock;
 } vkrdma_vk_own_t;
 
 /* Create the library's device on a GPU if need be. UCS_ERR_UNSUPPORTED if

@@ -27,7 +27,7 @@ ucs_status_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,
 
     if (block->handle.type == VKRDMA_HANDLE_CUDA_FD) {
         *fd_type_p = VKRDMA_VK_OPAQUE_FD;
-        return vkrdma_vk_alias_check(physical, VKRDMA_VK_ALIAS_CUDA);
+        return vkrdma_vk_alias_verdict(physical, VKRDMA_VK_ALIAS_CUDA);
     }
 
     if ((block->handle.type != VKRDMA_HANDLE_VULKAN_FD) ||
@@ -54,7 +54,8 @@ uint32_t vkrdma_vk_import_type(const vkrdma_vk_context_t *context,
         ((types & (1u << type)) ||
          !vkrdma_vk_type_has(context->physical, type,
                              VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) ||
-         !vkrdma_vk_may_alias(context->physical, VKRDMA_VK_ALIAS_WINDOW))) {
+         (vkrdma_vk_alias_verdict(context->physical, VKRDMA_VK_ALIAS_WINDOW) !=
+          UCS_OK))) {
         return (types & (1u << type)) ? type : VKRDMA_VK_NO_TYPE;
     }
 

@@ -27,8 +27,9 @@ vkrdma_vk_import_can_repeat(VkBool32 device_address, VkBufferUsageFlags usage)
            ((usage & VKRDMA_VK_TRANSFER) == VKRDMA_VK_TRANSFER);
 }
 
-/* None of these logs an error. On failure they may leave a part made, which
- * vkrdma_vk_memory_free() takes away. */
+/* All of these come after vkrdma_vk_alias_prepare(), and log no error. On
+ * failure they may leave a part made, which vkrdma_vk_memory_free() takes away.
+ */
 
 /* The handle type of a block's fd, if this device may import it. */
 ucs_status_t vkrdma_vk_import_fd_type(const vkrdma_vk_context_t *context,

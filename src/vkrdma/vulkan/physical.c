@@ -30,13 +30,13 @@ static const struct {
 };
 
 static struct {
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     atomic_int listed;
     vkrdma_vk_instance_t instance;
     unsigned count;
     vkrdma_gpu_t *gpus[VKRDMA_GPU_MAX];
     vkrdma_vk_physical_t physicals[VKRDMA_GPU_MAX]; /* By the GPU's index */
-} vkrdma_vk = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} vkrdma_vk = {.lock = VKRDMA_LOCK(VK_GPUS)};
 
 static uint32_t vkrdma_vk_extension_type(const char *name)
 {
@@ -275,13 +275,13 @@ unsigned vkrdma_vk_list_gpus(vkrdma_gpu_t *const **gpus_p)
     ucs_status_t status;
 
     if (!vkrdma_vk.listed) {
-        pthread_mutex_lock(&vkrdma_vk.lock);
+        vkrdma_lock(&vkrdma_vk.lock);
         if (!vkrdma_vk.listed) {
             /* A shortage may pass, so only a clear answer is kept. */
             status           = vkrdma_vk_list();
             vkrdma_vk.listed = !vkrdma_is_shortage(status);
         }
-        pthread_mutex_unlock(&vkrdma_vk.lock);
+        vkrdma_unlock(&vkrdma_vk.lock);
     }
 
     *gpus_p = vkrdma_vk.gpus;

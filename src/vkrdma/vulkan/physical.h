@@ -8,6 +8,7 @@
 #define VKRDMA_VK_PHYSICAL_H_
 
 #include "base/gpu.h"
+#include "base/lock.h"
 #include "vulkan/loader.h"
 
 #define VKRDMA_VK_OPAQUE_FD VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT

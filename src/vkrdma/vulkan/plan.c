@@ -7,6 +7,7 @@
 #include "vulkan/plan.h"
 
 #include "base/config.h"
+#include "copy/view.h"
 #include "mem/driver.h"
 #include "nic/route.h"
 #include "vulkan/own_block.h"

@@ -4,7 +4,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mem/driver.h"
+#include "copy/engine.h"
+#include "vulkan/alias.h"
 #include "vulkan/import.h"
 #include "vulkan/own_block.h"
 
@@ -51,6 +52,20 @@ typedef struct {
 static const VkMemoryBarrier vkrdma_vk_between = {
         VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
         VKRDMA_VK_ACCESS};
+
+static double
+vkrdma_vk_queue_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+{
+    return op->via_host ? VKRDMA_COST_DECLINED :
+                          vkrdma_cost_of(load->queue, op->src.length);
+}
+
+static void vkrdma_vk_queue_prepare(vkrdma_block_t *block)
+{
+    if (vkrdma_vk_block_memory(block) == NULL) {
+        vkrdma_vk_alias_prepare(block);
+    }
+}
 
 static ucs_status_t vkrdma_vk_queue_attach(vkrdma_block_t *block, void **view_p)
 {
@@ -223,10 +238,11 @@ vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
 {
     static const vkrdma_vk_memory_t zeros = {.buffer_size = VK_WHOLE_SIZE};
     const vkrdma_vk_memory_t *dst         = move->dst_view;
-    const vkrdma_vk_memory_t *src = (move->src != NULL) ? move->src_view :
-                                                          &zeros;
-    vkrdma_vk_channel_t *channel  = arg;
-    vkrdma_vk_copy_t *copy        = &channel->copies[channel->copy_count];
+    const vkrdma_vk_memory_t *src         = (move->type == VKRDMA_OP_COPY) ?
+                                                    move->src_view :
+                                                    &zeros;
+    vkrdma_vk_channel_t *channel          = arg;
+    vkrdma_vk_copy_t *copy = &channel->copies[channel->copy_count];
 
     if (ucs_unlikely(((move->dst_offset + move->length) > dst->buffer_size) ||
                      ((move->src_offset + move->length) > src->buffer_size))) {
@@ -364,12 +380,12 @@ static void vkrdma_vk_channel_submit(vkrdma_vk_channel_t *channel)
 
     status = vkrdma_vk_channel_record(channel, channel->commands[index]);
     if (status == UCS_OK) {
-        pthread_mutex_lock(&own->queue_lock);
+        vkrdma_lock(&own->queue_lock);
         status = vkrdma_vk_check(own->super.vk.QueueSubmit(own->queue, 1,
                                                            &submit,
                                                            VK_NULL_HANDLE),
                                  "vkQueueSubmit");
-        pthread_mutex_unlock(&own->queue_lock);
+        vkrdma_unlock(&own->queue_lock);
     }
 
     if (ucs_unlikely(status == UCS_ERR_IO_ERROR)) {
@@ -403,9 +419,9 @@ static ucs_status_t vkrdma_vk_channel_poll(const vkrdma_vk_channel_t *channel,
     /* A lost device may leave the counter as it is for ever. Only a wait is
      * sure to end, and only then may its memory be freed. */
     gpu->lost = 1;
-    pthread_mutex_lock(&own->queue_lock);
+    vkrdma_lock(&own->queue_lock);
     (void)own->super.vk.QueueWaitIdle(own->queue);
-    pthread_mutex_unlock(&own->queue_lock);
+    vkrdma_unlock(&own->queue_lock);
     return UCS_ERR_IO_ERROR;
 }
 
@@ -447,6 +463,9 @@ static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)
 }
 
 static const vkrdma_engine_ops_t vkrdma_vk_queue_ops = {
+        .counter       = VKRDMA_COUNTER_QUEUE,
+        .cost          = vkrdma_vk_queue_cost,
+        .prepare       = vkrdma_vk_queue_prepare,
         .attach        = vkrdma_vk_queue_attach,
         .detach        = vkrdma_vk_queue_detach,
         .alloc_bounce  = vkrdma_vk_block_alloc_bounce,

@@ -10,7 +10,6 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 
 #define DOUBLE_STACK_MAX 16
 
@@ -60,15 +59,9 @@ CUcontext double_context(void)
                                                           NULL;
 }
 
-void double_call_kernel(void)
-{
-    ioctl(-1, FIONCLEX, NULL);
-}
-
 CUresult cuInit(unsigned flags)
 {
     DOUBLE_LOCK();
-    double_call_kernel();
     started = 1;
     return CUDA_SUCCESS;
 }
@@ -175,7 +168,6 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context_p, CUdevice device)
     DOUBLE_NEED(!double_setting_is("CUDA_DOUBLE_TAKEN", device ? "1" : "0"),
                 DEVICE_UNAVAILABLE);
     if (primaries[device].id == 0) {
-        double_call_kernel();
         primaries[device] = (struct CUctx_st){device, 0, double_new_id()};
     }
 

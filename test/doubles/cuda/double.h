@@ -122,9 +122,6 @@ unsigned long long double_new_id(void);
 /* The thread's context, if it is active. */
 CUcontext double_context(void);
 
-/* The real driver calls the kernel for every context, allocation and unmap. */
-void double_call_kernel(void);
-
 /* New memory if "fd" is -1; otherwise that file's, which it takes over. */
 double_pages_t *
 double_pages_open(int device, int fd, size_t offset, size_t size);

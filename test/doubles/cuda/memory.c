@@ -76,7 +76,6 @@ double_pages_open(int device, int fd, size_t offset, size_t size)
 {
     double_pages_t *pages = calloc(1, sizeof(*pages));
 
-    double_call_kernel();
     if (fd < 0) {
         fd = memfd_create("cuda-double", MFD_CLOEXEC | MFD_ALLOW_SEALING);
         if ((ftruncate(fd, (off_t)size) != 0) ||
@@ -154,7 +153,6 @@ void double_unmap(double_mapping_t *mapping)
     double_mapping_t **link = &mappings;
 
     double_drain();
-    double_call_kernel();
     while (*link != mapping) {
         link = &(*link)->next;
     }

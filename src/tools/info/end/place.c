@@ -7,8 +7,8 @@
 
 #include "end.h"
 
-#include "nic/placement.h"
 #include "mem/region.h"
+#include "nic/placement.h"
 
 static const vkrdma_gpu_t *info_place_gpu; /* NULL for CUDA's memory */
 static vkrdma_placement_t info_place_before;
