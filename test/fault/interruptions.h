@@ -47,11 +47,9 @@ static inline void have_a_child_that_exits(void)
         exit(EXIT_SUCCESS);
     }
 
-    /* Drivers have exit handlers too. NVIDIA's crash in any child, and
-     * lavapipe's once there is a second device. */
-    if ((access("/dev/nvidiactl", F_OK) == 0) ||
-        ((test_arg() != NULL) &&
-         !strncmp(((const test_memory_t *)test_arg())->name, "vk_", 3))) {
+    /* Lavapipe's exit handlers crash a child once there is a second device. */
+    if ((access("/dev/nvidiactl", F_OK) != 0) && (test_arg() != NULL) &&
+        !strncmp(((const test_memory_t *)test_arg())->name, "vk_", 3)) {
         test_eventually(waitpid(child, NULL, WNOHANG) == child, test_timeout());
     } else {
         expect_success(child);

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define BLOCK       (2 * TEST_MIB)
@@ -42,6 +43,7 @@ static test_node_t mapper = {.name = "mapper",
 static test_node_t nvidia = {.name = "nvidia",
                              .env  = {"FAULTS_GPU=nvidia",
                                       "UCX_VK_RDMA_WINDOW_WRITE_MAX=1K"}};
+static test_node_t parent = {.name = "parent", .env = {"FAULTS_GPU=nvidia"}};
 static test_node_t few    = {.name = "few"};
 static test_node_t small  = {.name = "small"};
 
@@ -241,6 +243,47 @@ static void a_shortage_is_not_taken_for_a_verdict(void)
                     20);
 }
 
+static pid_t forker;
+static int told[2];
+
+/* It stands for the driver's, which would spoil the parent's queues. */
+static void older_exit_handler(void)
+{
+    if (getpid() != forker) {
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static void newer_exit_handler(void)
+{
+    if (getpid() != forker) {
+        test_compare(write(told[1], "x", 1), ==, 1);
+    }
+}
+
+static void a_childs_exit_stops_short_of_the_driver(void)
+{
+    pid_t child;
+    int status;
+    char byte;
+
+    forker = getpid();
+    test_check((pipe(told) == 0) && (atexit(older_exit_handler) == 0));
+    block_in(NULL);
+    test_check(atexit(newer_exit_handler) == 0);
+
+    child = test_fork();
+    if (child == 0) {
+        exit(7);
+    }
+
+    test_compare(waitpid(child, &status, 0), ==, child);
+    test_compare(status, ==, W_EXITCODE(7, 0));
+    close(told[1]);
+    test_compare(read(told[0], &byte, 1), ==, 1);
+    close(told[0]);
+}
+
 static unsigned hoard_count;
 static int hoard[FD_LIMIT];
 
@@ -393,6 +436,7 @@ TEST_MAIN(TEST_CASE(an_idle_peer_gives_freed_memory_back),
           TEST_CASE_IN(the_allocation_count_is_kept, few),
           TEST_CASE_IN(the_buffer_size_limit_is_named, small),
           TEST_CASE_IN(a_shortage_is_not_taken_for_a_verdict, nvidia),
+          TEST_CASE_IN(a_childs_exit_stops_short_of_the_driver, parent),
           TEST_CASE_WITH(with_no_fd_left_a_transfer_is_staged, user),
           TEST_CASE_WITH(with_no_fd_left_a_transfer_is_staged, owner),
           TEST_CASE_IN(a_pin_goes_when_other_pages_move_over_it, queued),

@@ -106,6 +106,7 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     own->family = queue.queueFamilyIndex;
     own->super.vk.GetDeviceQueue(handle, own->family, 0, &own->queue);
     own->queue_lock = (vkrdma_lock_t)VKRDMA_LOCK(LEAF);
+    vkrdma_vk_guard_exit(physical);
     vkrdma_debug("opened %s with queue family %u", physical->gpu->name,
                  own->family);
     return UCS_OK;

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* These stand among the handle types for extensions that are only queried. */
 #define VKRDMA_VK_PCI          (1u << 30)
@@ -212,6 +213,21 @@ vkrdma_vk_claim_gpu(VkPhysicalDevice handle, uint32_t types)
     return gpu;
 }
 
+static void vkrdma_vk_end_child(int status, void *parent)
+{
+    if (getpid() != (intptr_t)parent) {
+        (void)fflush(NULL);
+        _exit(status);
+    }
+}
+
+void vkrdma_vk_guard_exit(const vkrdma_vk_physical_t *physical)
+{
+    if (vkrdma_vk_is_nvidia(physical)) {
+        (void)on_exit(vkrdma_vk_end_child, (void *)(intptr_t)getpid());
+    }
+}
+
 static void vkrdma_vk_add_physical(VkPhysicalDevice handle, uint32_t types)
 {
     vkrdma_gpu_t *gpu = vkrdma_vk_claim_gpu(handle, types);
@@ -231,6 +247,7 @@ static void vkrdma_vk_add_physical(VkPhysicalDevice handle, uint32_t types)
                                                    VKRDMA_VK_OPAQUE_FD) |
                            vkrdma_vk_if_importable(physical, VKRDMA_VK_DMA_BUF);
     vkrdma_vk.gpus[vkrdma_vk.count++] = gpu;
+    vkrdma_vk_guard_exit(physical);
 }
 
 static ucs_status_t vkrdma_vk_list(void)

@@ -111,4 +111,9 @@ static inline int vkrdma_vk_is_nvidia(const vkrdma_vk_physical_t *physical)
     return physical->driver == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
 }
 
+/* In the child of a fork, NVIDIA's exit handlers work on the parent's queues,
+ * whose later copies are then lost, and crash. After this call a child's exit()
+ * ends before it reaches the handlers that exist so far. */
+void vkrdma_vk_guard_exit(const vkrdma_vk_physical_t *physical);
+
 #endif
