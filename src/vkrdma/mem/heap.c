@@ -178,7 +178,8 @@ static void vkrdma_heap_trim(const vkrdma_gpu_t *gpu)
     }
 }
 
-/* How many places a new slab should have, if its class has "used" in use. */
+/* How many places a new slab should have, if its class has "used" in use. A
+ * class grows by half, as its places are already up to a quarter too large. */
 static size_t vkrdma_heap_slab_places(vkrdma_gpu_t *gpu, uint64_t routes,
                                       size_t place_size, size_t used)
 {
@@ -187,7 +188,7 @@ static size_t vkrdma_heap_slab_places(vkrdma_gpu_t *gpu, uint64_t routes,
     size_t count  = VKRDMA_SLAB_MIN / place_size;
 
     if (vkrdma_heap_blocks >= many) {
-        count = ucs_min(ucs_max(count, used), VKRDMA_SLAB_MAX / place_size);
+        count = ucs_min(ucs_max(count, used / 2), VKRDMA_SLAB_MAX / place_size);
     }
 
     return ((count > 1) &&
@@ -326,7 +327,7 @@ static int vkrdma_slab_is_worth_keeping(const vkrdma_slab_t *slab)
 {
     return (slab->count > 1) && !slab->block->single_use &&
            (((slab->count * slab->place_size) <= VKRDMA_SLAB_MIN) ||
-            (slab->count <= slab->class->used));
+            (slab->count <= (slab->class->used / 2)));
 }
 
 void vkrdma_heap_give(const vkrdma_room_t *room)
