@@ -26,12 +26,12 @@ libvkrdma_internal_la_SOURCES = \
 	alloc.c alloc.h \
 	mistake.c \
 	query.c \
-	base/base.c base/base.h \
+	base/base.h \
 	base/config.c base/config.h \
 	base/counters.c base/counters.h \
 	base/fds.c base/fds.h \
 	base/gpu.c base/gpu.h \
-	base/job.h base/lock.h \
+	base/globals.c base/job.h base/lock.h \
 	base/names.c \
 	base/retry.h \
 	base/service.c base/service.h \
@@ -39,7 +39,7 @@ libvkrdma_internal_la_SOURCES = \
 	base/tls.c base/tls.h \
 	mem/arena.c mem/arena.h \
 	mem/block.c mem/block.h \
-	mem/driver.h \
+	mem/driver.c mem/driver.h \
 	mem/handle.h \
 	mem/heap.c mem/heap.h \
 	mem/region.c mem/region.h \

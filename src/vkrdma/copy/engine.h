@@ -9,6 +9,7 @@
 #define VKRDMA_ENGINE_H_
 
 #include "mem/driver.h"
+#include "mem/region.h"
 
 #include <math.h>
 

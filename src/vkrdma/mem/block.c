@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mem/driver.h"
+#include "mem/block.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,8 +17,6 @@ typedef struct {
     vkrdma_block_t super;
     int fd;
 } vkrdma_fd_block_t;
-
-const vkrdma_driver_t *vkrdma_drivers[VKRDMA_DRIVER_LAST];
 
 void vkrdma_block_init(vkrdma_block_t *block, const vkrdma_block_ops_t *ops,
                        vkrdma_gpu_t *gpu, vkrdma_kind_t kind, size_t size,

@@ -8,7 +8,7 @@
 #ifndef VKRDMA_DRIVER_H_
 #define VKRDMA_DRIVER_H_
 
-#include "mem/region.h"
+#include "mem/block.h"
 
 typedef enum {
     VKRDMA_DRIVER_VULKAN,
@@ -53,8 +53,8 @@ typedef struct vkrdma_driver {
      * reference to it if it still describes the memory; otherwise retire it,
      * and publish and give back a new one. UCS_ERR_NO_ELEM for the host.
      * Called for every operation on an address that may be the driver's. */
-    ucs_status_t (*detect)(const void *address, vkrdma_region_t *cached,
-                           vkrdma_region_t **region_p);
+    ucs_status_t (*detect)(const void *address, struct vkrdma_region *cached,
+                           struct vkrdma_region **region_p);
 
     /* Optional: name host memory that the driver has page-locked. */
     vkrdma_kind_t (*host_kind)(const void *address);

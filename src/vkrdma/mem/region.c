@@ -4,6 +4,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "mem/region.h"
+
 #include "mem/driver.h"
 
 #include <stdlib.h>

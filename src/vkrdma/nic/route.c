@@ -10,7 +10,7 @@
 
 #include "base/config.h"
 #include "base/counters.h"
-#include "mem/driver.h"
+#include "mem/region.h"
 #include "nic/probe.h"
 
 #include <ucs/datastruct/string_buffer.h>
