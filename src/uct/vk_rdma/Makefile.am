@@ -35,8 +35,11 @@ libuct_vkrdma_la_SOURCES = \
 	vk_rdma_peers.c \
 	vk_rdma_peers.h \
 	vk_rdma_perf.c \
+	vk_rdma_state.h \
 	vk_rdma_topo.c \
 	vk_rdma_topo.h \
 	vk_rdma_types.c \
 	vk_rdma_types.h \
-	vk_rdma_version.h
+	vk_rdma_version.h \
+	vk_rdma_wakeup.c \
+	vk_rdma_wakeup.h

@@ -323,9 +323,10 @@ uct_vk_rdma_copy_md_open(uct_component_t *component, const char *md_name,
 uct_component_t uct_vk_rdma_copy_component = {
         UCT_VK_RDMA_COMPONENT(uct_vk_rdma_copy_component, "vk_cpy",
                               "VK_RDMA_COPY_"),
-        .md_open      = uct_vk_rdma_copy_md_open,
-        .rkey_unpack  = uct_vk_rdma_copy_rkey_unpack,
-        .rkey_compare = uct_base_rkey_compare,
+        .query_md_resources = uct_vk_rdma_query_md_resources,
+        .md_open            = uct_vk_rdma_copy_md_open,
+        .rkey_unpack        = uct_vk_rdma_copy_rkey_unpack,
+        .rkey_compare       = uct_base_rkey_compare,
         UCT_VK_RDMA_STUB(uct_component_t, rkey_release,
                          ucs_empty_function_return_success),
 };

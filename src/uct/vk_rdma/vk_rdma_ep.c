@@ -11,6 +11,9 @@
 #include "vk_rdma_failure.h"
 #include "vk_rdma_memh.h"
 
+/* The most zero-copy operations in flight; the rest wait as pending. */
+#define UCT_VK_RDMA_MAX_OUTSTANDING 1024
+
 /* Kept in a pending request's private part. */
 typedef struct {
     ucs_list_link_t link;
@@ -30,6 +33,13 @@ uct_vk_rdma_pending_req(uct_vk_rdma_pending_t *pending)
 {
     return (uct_pending_req_t *)((char *)pending -
                                  offsetof(uct_pending_req_t, priv));
+}
+
+/* Whether an operation could start now, were nothing waiting before it. */
+static int uct_vk_rdma_iface_has_room(const uct_vk_rdma_iface_t *iface)
+{
+    return (iface->copier.outstanding < UCT_VK_RDMA_MAX_OUTSTANDING) &&
+           !vkrdma_copier_is_held(&iface->copier);
 }
 
 /* Whether earlier requests of the endpoint wait, and must not be overtaken. */
@@ -185,8 +195,8 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
                                  iov->length * iov->count, remote_addr, rkey,
                                  &params);
-    if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->armed)) {
-        (void)uct_vk_rdma_iface_wake_later(iface);
+    if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->wakeup.is_stopped)) {
+        (void)uct_vk_rdma_wakeup_later(&iface->wakeup);
     }
     return status;
 }
@@ -231,7 +241,10 @@ uct_vk_rdma_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 
 ucs_status_t uct_vk_rdma_ep_fence(uct_ep_h tl_ep, unsigned flags)
 {
-    return uct_vk_rdma_iface_fence(tl_ep->iface, flags);
+    uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
+
+    vkrdma_copier_fence(&uct_vk_rdma_ep_iface(ep)->copier);
+    return UCS_OK;
 }
 
 ucs_status_t uct_vk_rdma_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
@@ -333,10 +346,10 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_ep_t, const uct_ep_params_t *params)
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t,
                               ucs_derived_of(params->iface, uct_base_iface_t));
     memcpy(&self->remote, params->iface_addr, sizeof(self->remote));
-    self->pending   = 0;
-    self->status    = UCS_OK;
-    self->failure   = UCS_OK;
-    self->unflushed = UCS_OK;
+    self->pending      = 0;
+    self->status       = UCS_OK;
+    self->failure      = UCS_OK;
+    self->flush_status = UCS_OK;
     return UCS_OK;
 }
 

@@ -7,22 +7,7 @@
 #ifndef UCT_VK_RDMA_EP_H_
 #define UCT_VK_RDMA_EP_H_
 
-#include "vk_rdma_iface.h"
-
-typedef struct uct_vk_rdma_ep {
-    uct_base_ep_t super;
-    uct_vk_rdma_iface_addr_t remote;
-    unsigned pending;     /* Its requests in the interface's queue */
-    ucs_status_t status;  /* Once it has failed, what each operation returns */
-    ucs_status_t failure; /* What "status" is about to become */
-    ucs_status_t unflushed; /* A copy's failure, for its next flush */
-} uct_vk_rdma_ep_t;
-
-static inline uct_vk_rdma_iface_t *
-uct_vk_rdma_ep_iface(const uct_vk_rdma_ep_t *ep)
-{
-    return ucs_derived_of(ep->super.super.iface, uct_vk_rdma_iface_t);
-}
+#include "vk_rdma_state.h"
 
 UCS_CLASS_DECLARE_NEW_FUNC(uct_vk_rdma_ep_t, uct_ep_t, const uct_ep_params_t *);
 UCS_CLASS_DECLARE_DELETE_FUNC(uct_vk_rdma_ep_t, uct_ep_t);

@@ -39,7 +39,7 @@ uct_vk_rdma_failure_schedule(uct_vk_rdma_ep_t *ep, ucs_status_t status)
         ep->failure = status;
         ucs_callbackq_add_oneshot(&iface->worker->progress_q, ep,
                                   uct_vk_rdma_failure_report, ep);
-        uct_vk_rdma_iface_wake_now(iface);
+        uct_vk_rdma_wakeup_now(&iface->wakeup);
     }
 }
 
@@ -105,11 +105,11 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
 
 ucs_status_t uct_vk_rdma_failure_flush(uct_vk_rdma_ep_t *ep)
 {
-    ucs_status_t status = ep->unflushed;
+    ucs_status_t status = ep->flush_status;
 
     if (ucs_unlikely(status != UCS_OK)) {
-        ep->unflushed                       = UCS_OK;
-        uct_vk_rdma_ep_iface(ep)->unflushed = UCS_OK;
+        ep->flush_status                       = UCS_OK;
+        uct_vk_rdma_ep_iface(ep)->flush_status = UCS_OK;
     }
     return status;
 }
@@ -131,7 +131,7 @@ void uct_vk_rdma_failure_complete(void *cookie, void *owner,
         if ((ep != NULL) && (flags & UCT_VK_RDMA_COOKIE_AWAITED)) {
             uct_vk_rdma_failure_schedule(ep, status);
         } else if (ep != NULL) {
-            ep->unflushed = uct_vk_rdma_ep_iface(ep)->unflushed = status;
+            ep->flush_status = uct_vk_rdma_ep_iface(ep)->flush_status = status;
             ++vkrdma_job_late_failures;
         }
     }

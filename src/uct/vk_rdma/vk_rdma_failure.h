@@ -7,7 +7,7 @@
 #ifndef UCT_VK_RDMA_FAILURE_H_
 #define UCT_VK_RDMA_FAILURE_H_
 
-#include "vk_rdma_ep.h"
+#include "vk_rdma_state.h"
 
 /* Added to a copier's cookie: it is to or from one of UCP's fragments, so UCP
  * may not look at its status. */

@@ -1,11 +1,12 @@
 /*
- * Capabilities, addresses, progress and wake-up.
+ * Capabilities, addresses and progress.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "vk_rdma_iface.h"
 
+#include "vk_rdma_ep.h"
 #include "vk_rdma_failure.h"
 #include "vk_rdma_md.h"
 
@@ -13,11 +14,7 @@
 
 #include <limits.h>
 #include <sys/random.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
-
-#define UCT_VK_RDMA_NAP_MIN 20000
-#define UCT_VK_RDMA_NAP_MAX 1000000
 
 static ucs_status_t
 uct_vk_rdma_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
@@ -122,7 +119,7 @@ static unsigned uct_vk_rdma_iface_progress(uct_iface_h tl_iface)
     count = vkrdma_copier_progress(&iface->copier);
     count += uct_vk_rdma_ep_dispatch_pending(iface);
     if (count != 0) {
-        iface->nap = UCT_VK_RDMA_NAP_MIN;
+        iface->wakeup.interval_ns = UCT_VK_RDMA_WAKEUP_MIN_NS;
     }
     return count;
 }
@@ -135,94 +132,39 @@ static ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface,
     ucs_status_t status = vkrdma_copier_flush(&iface->copier, comp, NULL);
 
     if (status == UCS_OK) {
-        status           = iface->unflushed;
-        iface->unflushed = UCS_OK;
+        status              = iface->flush_status;
+        iface->flush_status = UCS_OK;
     }
     return status;
 }
 
-ucs_status_t uct_vk_rdma_iface_fence(uct_iface_h tl_iface, unsigned flags)
+static ucs_status_t
+uct_vk_rdma_iface_fence(uct_iface_h tl_iface, unsigned flags)
 {
     vkrdma_copier_fence(&ucs_derived_of(tl_iface, uct_vk_rdma_iface_t)->copier);
     return UCS_OK;
 }
 
-/* No engine signals an fd. A timer wakes the sleeper to poll instead, at longer
- * and longer intervals while nothing ends. */
 static ucs_status_t
 uct_vk_rdma_iface_event_fd_get(uct_iface_h tl_iface, int *fd_p)
 {
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
+    ucs_status_t status        = uct_vk_rdma_wakeup_open(&iface->wakeup);
 
-    if (iface->timer_fd < 0) {
-        iface->timer_fd = timerfd_create(CLOCK_MONOTONIC,
-                                         TFD_NONBLOCK | TFD_CLOEXEC);
-        if (iface->timer_fd < 0) {
-            return vkrdma_fail(UCS_ERR_IO_ERROR,
-                               "timerfd_create failed: %m; raise ulimit -n");
-        }
+    if (status == UCS_OK) {
+        *fd_p = iface->wakeup.fd;
     }
-
-    *fd_p = iface->timer_fd;
-    return UCS_OK;
-}
-
-/* Setting the timer also clears its past expirations. */
-static ucs_status_t
-uct_vk_rdma_iface_set_timer(uct_vk_rdma_iface_t *iface, long ns)
-{
-    struct itimerspec timer = {.it_value.tv_nsec = ns};
-
-    if (timerfd_settime(iface->timer_fd, 0, &timer, NULL) != 0) {
-        return vkrdma_fail(UCS_ERR_IO_ERROR, "timerfd_settime failed: %m");
-    }
-
-    iface->armed = (ns == 0);
-    return UCS_OK;
-}
-
-ucs_status_t uct_vk_rdma_iface_wake_later(uct_vk_rdma_iface_t *iface)
-{
-    long nap = iface->nap;
-
-    iface->nap = ucs_min(nap + (nap / 2), UCT_VK_RDMA_NAP_MAX);
-    return uct_vk_rdma_iface_set_timer(iface, nap);
-}
-
-void uct_vk_rdma_iface_wake_now(uct_vk_rdma_iface_t *iface)
-{
-    const struct itimerspec timer = {.it_value.tv_nsec = 1};
-
-    ++iface->alarms;
-    if (iface->timer_fd >= 0) {
-        (void)timerfd_settime(iface->timer_fd, 0, &timer, NULL);
-    }
+    return status;
 }
 
 static ucs_status_t
 uct_vk_rdma_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
-    ucs_status_t status;
-    int fd;
 
-    status = uct_vk_rdma_iface_event_fd_get(tl_iface, &fd);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    if ((iface->copier.outstanding != 0) ||
-        !ucs_list_is_empty(&iface->pending)) {
-        status = uct_vk_rdma_iface_wake_later(iface);
-    } else if (!iface->armed || (iface->alarms != 0)) {
-        status = uct_vk_rdma_iface_set_timer(iface, 0);
-    }
-    /* Setting the timer may have cleared an alarm. */
-    if (iface->alarms_seen != iface->alarms) {
-        ++iface->alarms_seen;
-        return UCS_ERR_BUSY;
-    }
-    return status;
+    return uct_vk_rdma_wakeup_arm(&iface->wakeup,
+                                  (iface->copier.outstanding != 0) ||
+                                          !ucs_list_is_empty(&iface->pending));
 }
 
 static UCS_CLASS_DECLARE_DELETE_FUNC(uct_vk_rdma_iface_t, uct_iface_t);
@@ -289,12 +231,10 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->addr.id      = id;
     self->worker       = worker;
     self->dispatching  = 0;
-    self->unflushed    = UCS_OK;
-    self->timer_fd     = -1;
-    self->alarms       = 0;
-    self->alarms_seen  = 0;
-    self->armed        = 0;
-    self->nap          = UCT_VK_RDMA_NAP_MIN;
+    self->flush_status = UCS_OK;
+    self->wakeup =
+            (uct_vk_rdma_wakeup_t){.fd          = -1,
+                                   .interval_ns = UCT_VK_RDMA_WAKEUP_MIN_NS};
     ucs_list_head_init(&self->pending);
     vkrdma_copier_init(&self->copier, uct_vk_rdma_failure_complete);
     return UCS_OK;
@@ -305,8 +245,8 @@ static UCS_CLASS_CLEANUP_FUNC(uct_vk_rdma_iface_t)
     uct_base_iface_progress_disable(&self->super.super,
                                     UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     vkrdma_copier_cleanup(&self->copier);
-    if (self->timer_fd >= 0) {
-        close(self->timer_fd);
+    if (self->wakeup.fd >= 0) {
+        close(self->wakeup.fd);
     }
 }
 

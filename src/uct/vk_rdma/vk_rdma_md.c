@@ -6,7 +6,6 @@
 
 #include "vk_rdma_md.h"
 
-#include "base/config.h"
 #include "vk_rdma_types.h"
 
 #include <stdlib.h>
@@ -18,10 +17,7 @@ uct_vk_rdma_query_md_resources(uct_component_t *component,
 {
     uct_vk_rdma_types_init();
 
-    /* With no driver the copy domain stays, to rate the copies of its peers. */
-    if ((uct_vk_rdma_types.all == 0) ||
-        ((component == &uct_vk_rdma_peer_component) &&
-         !(vkrdma_config.peer && uct_vk_rdma_types.has_driver))) {
+    if (uct_vk_rdma_types.all == 0) {
         return uct_md_query_empty_md_resource(resources_p, num_resources_p);
     }
 

@@ -18,8 +18,7 @@ extern uct_component_t uct_vk_rdma_peer_component;
 
 /* What the two components have in common. */
 #define UCT_VK_RDMA_COMPONENT(_component, _name, _prefix) \
-    .name = (_name), .query_md_resources = uct_vk_rdma_query_md_resources, \
-    UCT_VK_RDMA_UNSUPPORTED(uct_component_t, cm_open), \
+    .name = (_name), UCT_VK_RDMA_UNSUPPORTED(uct_component_t, cm_open), \
     UCT_VK_RDMA_UNSUPPORTED(uct_component_t, rkey_ptr), \
     UCT_VK_RDMA_STUB(uct_component_t, md_vfs_init, ucs_empty_function), \
     .md_config = {.name   = _name " memory domain", \

@@ -5,6 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "base/config.h"
 #include "share/grant.h"
 #include "share/remote.h"
 #include "vk_rdma_md.h"
@@ -182,6 +183,22 @@ static uct_md_ops_t uct_vk_rdma_peer_md_ops = {
         UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, detect_memory_type),
         UCT_VK_RDMA_MD_EXTRA_OPS};
 
+/* With no driver only the copy domain stays, to rate the copies of its peers.
+ */
+static ucs_status_t
+uct_vk_rdma_peer_query_md_resources(uct_component_t *component,
+                                    uct_md_resource_desc_t **resources_p,
+                                    unsigned *num_resources_p)
+{
+    uct_vk_rdma_types_init();
+    if (!vkrdma_config.peer || !uct_vk_rdma_types.has_driver) {
+        return uct_md_query_empty_md_resource(resources_p, num_resources_p);
+    }
+
+    return uct_vk_rdma_query_md_resources(component, resources_p,
+                                          num_resources_p);
+}
+
 static ucs_status_t
 uct_vk_rdma_peer_md_open(uct_component_t *component, const char *md_name,
                          const uct_md_config_t *config, uct_md_h *md_p)
@@ -192,8 +209,9 @@ uct_vk_rdma_peer_md_open(uct_component_t *component, const char *md_name,
 uct_component_t uct_vk_rdma_peer_component = {
         UCT_VK_RDMA_COMPONENT(uct_vk_rdma_peer_component, "vk_peer",
                               "VK_RDMA_PEER_"),
-        .md_open      = uct_vk_rdma_peer_md_open,
-        .rkey_unpack  = uct_vk_rdma_peer_rkey_unpack,
-        .rkey_release = uct_vk_rdma_peer_rkey_release,
-        .rkey_compare = uct_vk_rdma_peer_rkey_compare,
+        .query_md_resources = uct_vk_rdma_peer_query_md_resources,
+        .md_open            = uct_vk_rdma_peer_md_open,
+        .rkey_unpack        = uct_vk_rdma_peer_rkey_unpack,
+        .rkey_release       = uct_vk_rdma_peer_rkey_release,
+        .rkey_compare       = uct_vk_rdma_peer_rkey_compare,
 };
