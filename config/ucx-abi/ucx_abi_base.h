@@ -13,6 +13,9 @@
 #ifndef UCX_ABI_BASE_H_
 #define UCX_ABI_BASE_H_
 
+/* How UCX was configured, which its installed headers do not tell */
+#include "config.h"
+
 #include <ucm/api/ucm.h>
 #include <ucs/config/parser.h>
 #include <ucs/datastruct/list.h>
@@ -26,11 +29,17 @@
 #include <unistd.h>
 
 #ifdef ENABLE_STATS
-#error "this UCX was built with statistics: use --with-ucx-src"
-#endif
+#include <ucs/stats/libstats.h>
 
-/* An argument that UCX takes only when it keeps statistics */
-#define UCS_STATS_ARG(_ignored)
+#define UCS_STATS_ARG(_argument) , _argument
+#define UCS_STATS_UPDATE_COUNTER(_node, _index, _delta) \
+    if ((_node) != NULL) { \
+        (_node)->counters[_index] += (_delta); \
+    }
+#else
+#define UCS_STATS_ARG(_argument)
+#define UCS_STATS_UPDATE_COUNTER(_node, _index, _delta)
+#endif
 
 /* A slot of an operations table that is only ever given a stub */
 typedef void (*ucx_abi_slot_t)(void);

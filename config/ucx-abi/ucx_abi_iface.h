@@ -55,16 +55,53 @@ typedef struct {
     uct_iface_t super;
     void *other_ops;
     uct_md_h md;
-    uint64_t other_fields[108];
+    uint64_t other_fields[103];
+    struct {
+        unsigned other_methods[6];
+        ucs_log_level_t failure_level;
+        size_t other_limit;
+    } config;
+#ifdef ENABLE_STATS
+    ucs_stats_node_t *stats;
+#endif
 } uct_base_iface_t;
 
 typedef struct {
     uct_ep_t super;
+#ifdef ENABLE_STATS
+    ucs_stats_node_t *stats;
+#endif
 } uct_base_ep_t;
+
+/* The counters of an endpoint, and of an interface */
+enum {
+    UCT_EP_STAT_PUT = 1,
+    UCT_EP_STAT_GET = 2,
+#if IBV_HW_TM
+    UCT_EP_STAT_BYTES_SHORT = 5,
+#else
+    UCT_EP_STAT_BYTES_SHORT = 4,
+#endif
+    UCT_EP_STAT_BYTES_BCOPY,
+    UCT_EP_STAT_BYTES_ZCOPY,
+    UCT_EP_STAT_NO_RES,
+    UCT_EP_STAT_FLUSH,
+    UCT_EP_STAT_FLUSH_WAIT,
+    UCT_EP_STAT_PENDING,
+    UCT_EP_STAT_FENCE
+};
+
+enum {
+    UCT_IFACE_STAT_FLUSH = 3,
+    UCT_IFACE_STAT_FLUSH_WAIT,
+    UCT_IFACE_STAT_FENCE
+};
 
 UCS_CLASS_DECLARE(uct_base_iface_t, uct_iface_ops_t *,
                   uct_iface_internal_ops_t *, uct_md_h, uct_worker_h,
-                  const uct_iface_params_t *, const uct_iface_config_t *);
+                  const uct_iface_params_t *,
+                  const uct_iface_config_t *UCS_STATS_ARG(ucs_stats_node_t *)
+                          UCS_STATS_ARG(const char *));
 UCS_CLASS_DECLARE(uct_base_ep_t, uct_base_iface_t *);
 
 extern ucs_config_field_t uct_iface_config_table[];

@@ -93,6 +93,8 @@ typedef struct {
     uct_completion_t *comp;
 } uct_md_mem_dereg_params_t;
 
+ucs_status_t uct_md_mem_dereg_v2(uct_md_h, const uct_md_mem_dereg_params_t *);
+
 #if UCT_VERNO_MINOR >= 22
 enum {
     UCT_MD_MEM_ATTR_V2_FIELD_MEM_TYPE      = 0x1,

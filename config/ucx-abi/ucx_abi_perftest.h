@@ -22,6 +22,9 @@ typedef struct {
 #else
     char other_state[17372];
 #endif
+#ifdef ENABLE_ASSERT
+    char other_lock_owners[24];
+#endif
     struct {
         uct_md_h md;
         void *other_objects[3];

@@ -26,8 +26,9 @@ probe() {
         "${CC:-cc}" "${flags[@]}" "${@:3}" -o probe probe.c && ./probe >"$2"
 }
 
-# agrees DIR: with a copy of the declarations there.
+# agrees DIR [FLAG...]: with a copy of the declarations there.
 agrees() {
+    local flags=("${flags[@]}" "${@:2}")
     awk '!/^#/ { print "#include <" $2 ">" }' "$abi/headers.txt" |
         "${CC:-cc}" -E "${flags[@]}" -I"$1" - |
         awk -v headers='^ucx_abi' -f "$(dirname "$0")/declarations.awk" >main.c &&
@@ -42,6 +43,8 @@ notices() {
 }
 
 tap_check "layouts, constants and prototypes agree" agrees "$abi"
+tap_check "they agree where UCX has assertions" agrees "$abi" -DENABLE_ASSERT=1
+tap_check "they agree where UCX has statistics" agrees "$abi" -DENABLE_STATS=1
 tap_check "a shifted member would be noticed" notices 's/other_name\[16/&0/'
 tap_check "a wrong constant would be noticed" notices 's/OP_LAST *= /&1/'
 tap_check "a wrong prototype would be noticed" notices 's/^void uct_tl_register/int uct_tl_register/'

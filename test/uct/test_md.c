@@ -28,6 +28,8 @@ static test_node_t no_driver = {.name = "no_driver",
                                 .env  = {"VK_DRIVER_FILES=/dev/null/none.json",
                                          "UCX_VK_RDMA_CUDA=off"}};
 
+static test_node_t limited = {.name = "limited", .env = {"UCX_MAX_NUM_EPS=7"}};
+
 static const test_domain_id_t copy = TEST_DOMAIN_COPY;
 static const test_domain_id_t peer = TEST_DOMAIN_PEER;
 
@@ -211,6 +213,57 @@ static void a_refusal_can_be_hidden(void)
                  UCS_ERR_OUT_OF_RANGE, "past the end");
 }
 
+static uct_md_mem_dereg_params_t invalidation(uct_md_h md)
+{
+    void *address = test_alloc(NULL, &test_memory_vulkan, SIZE)->address;
+    uct_md_mem_dereg_params_t params = {
+            .field_mask = UCT_MD_MEM_DEREG_FIELD_MEMH |
+                          UCT_MD_MEM_DEREG_FIELD_FLAGS,
+            .flags = UCT_MD_MEM_DEREG_FLAG_INVALIDATE};
+
+    test_ok(uct_md_mem_reg(md, address, SIZE, UCT_MD_MEM_ACCESS_RMA,
+                           &params.memh));
+    return params;
+}
+
+static void the_copy_domain_refuses_to_invalidate(void)
+{
+    uct_md_h md                      = test_domain(copy)->md;
+    uct_md_mem_dereg_params_t params = invalidation(md);
+    test_completion_t done           = test_completion();
+
+    params.field_mask |= UCT_MD_MEM_DEREG_FIELD_COMPLETION;
+    params.comp = &done.super;
+    test_status(uct_md_mem_dereg_v2(md, &params), UCS_ERR_UNSUPPORTED);
+    test_compare(done.calls, ==, 0);
+    test_ok(uct_md_mem_dereg(md, params.memh));
+}
+
+static void an_invalidation_needs_a_handle_and_a_completion(void)
+{
+    uct_md_h md                      = test_domain(peer)->md;
+    uct_md_mem_dereg_params_t params = invalidation(md);
+    test_completion_t done           = test_completion();
+
+    test_status(uct_md_mem_dereg_v2(md, &params), UCS_ERR_INVALID_PARAM);
+    params.field_mask |= UCT_MD_MEM_DEREG_FIELD_COMPLETION;
+    test_status(uct_md_mem_dereg_v2(md, &params), UCS_ERR_INVALID_PARAM);
+
+    params.comp = &done.super;
+    params.field_mask &= ~UCT_MD_MEM_DEREG_FIELD_MEMH;
+    test_status(uct_md_mem_dereg_v2(md, &params), UCS_ERR_INVALID_PARAM);
+    test_compare(done.calls, ==, 0);
+
+    params.field_mask |= UCT_MD_MEM_DEREG_FIELD_MEMH;
+    test_ok(uct_md_mem_dereg_v2(md, &params));
+    test_compare(done.calls, ==, 1);
+}
+
+static void a_setting_for_all_transports_applies(void)
+{
+    test_compare(case_domain()->attr.max_num_eps, ==, 7);
+}
+
 static void the_copy_domain_allocates(void)
 {
     test_buffer_t buffer   = {.memory = &test_memory_vulkan, .size = SIZE};
@@ -330,6 +383,12 @@ TEST_MAIN(TEST_CASE_IN(the_memory_type_cache_follows_the_regions, node),
           TEST_CASE_IN(regions_are_detected_to_their_last_byte, node),
           TEST_CASE_IN(the_copy_domain_allocates, node),
           IN_BOTH(a_refusal_can_be_hidden),
+          TEST_CASE_IN(the_copy_domain_refuses_to_invalidate, node),
+          TEST_CASE_IN(an_invalidation_needs_a_handle_and_a_completion, node),
+          TEST_CASE_IN_WITH(a_setting_for_all_transports_applies, limited,
+                            copy),
+          TEST_CASE_IN_WITH(a_setting_for_all_transports_applies, limited,
+                            peer),
           IN_BOTH(every_operation_has_a_plausible_cost),
           TEST_CASE_WITH(the_costs_follow_the_engines, copy),
           TEST_CASE_IN(another_type_can_be_borrowed, rocm),

@@ -18,6 +18,8 @@ static test_node_t user  = {.name = "user"};
 static test_node_t queue = {.name = "queue",
                             .env  = {"UCX_VK_RDMA_ENGINES=queue"}};
 
+static test_node_t wary = {.name = "wary", .env = {"UCX_FAILURE=warn"}};
+
 typedef struct {
     test_domain_id_t domain;
     test_node_t *local, *remote;
@@ -256,15 +258,26 @@ static void keep_a_link(void *ticket)
     test_ok(test_link_open(ticket, &link));
 }
 
-static void an_ended_owner_is_reported_to_the_handler(void)
+static void outlive_the_owner(test_node_t *node)
 {
     test_ticket_t ticket = test_ticket_issue(
             TEST_DOMAIN_PEER,
             test_whole(test_alloc(&owner, &test_memory_vulkan, 8)));
 
-    TEST_CALL(&user, keep_a_link, &ticket);
+    TEST_CALL(node, keep_a_link, &ticket);
     test_node_kill(&owner);
-    test_run(&user, use_until_the_owner_has_ended);
+    test_run(node, use_until_the_owner_has_ended);
+}
+
+static void an_ended_owner_is_reported_to_the_handler(void)
+{
+    outlive_the_owner(&user);
+}
+
+static void a_failed_endpoint_is_logged_at_the_chosen_level(void)
+{
+    outlive_the_owner(&wary);
+    test_expect_output(&wary, "WARN +vk_rdma: endpoint .* has failed");
 }
 
 /* Like test_link_move(), but it tries again while the fence holds it back. */
@@ -339,6 +352,48 @@ LINK_CASE(a_pending_request_runs_once_there_is_room, 1)
     get_back();
     test_compare(purged, ==, 1);
     test_compare(pending_calls, ==, 1);
+}
+
+typedef struct {
+    uct_pending_req_t super;
+    unsigned turns; /* That it still needs */
+    unsigned place; /* Among the requests that have ended, from 1 */
+} slow_request_t;
+
+static ucs_status_t on_slow_pending(uct_pending_req_t *super)
+{
+    slow_request_t *request = (slow_request_t *)super;
+
+    /* The requests that wait behind it do not hold it back */
+    test_ok(test_link_post(&link, TEST_PUT_SHORT, NULL, 0, remote, NULL));
+    if (--request->turns != 0) {
+        return (request->turns % 2) ? UCS_INPROGRESS : UCS_ERR_NO_RESOURCE;
+    }
+
+    request->place = ++pending_calls;
+    return UCS_OK;
+}
+
+LINK_CASE(pending_requests_end_in_order, 1)
+{
+    slow_request_t requests[3];
+    unsigned idle = 0;
+
+    pending_calls = 0;
+    hold_back();
+    for (unsigned i = 0; i < TEST_COUNT(requests); ++i) {
+        requests[i] = (slow_request_t){{.func = on_slow_pending}, 4 - i};
+        test_ok(uct_ep_pending_add(link.ep, &requests[i].super, 0));
+    }
+
+    while (pending_calls < TEST_COUNT(requests)) {
+        test_status(uct_ep_flush(link.ep, 0, NULL), UCS_ERR_NO_RESOURCE);
+        test_relax(uct_worker_progress(link.domain->worker), &idle);
+    }
+
+    for (unsigned i = 0; i < TEST_COUNT(requests); ++i) {
+        test_compare(requests[i].place, ==, i + 1);
+    }
 }
 
 LINK_CASE(a_sleeper_is_woken_by_a_completion, 1)
@@ -421,7 +476,9 @@ TEST_MAIN(TEST_CASE_WITH(every_operation_is_exact, copy),
           ON_BOTH(a_cancelling_flush_ends_the_endpoint),
           TEST_CASE_WITH(a_staging_copy_is_never_put_off, copy_queue),
           TEST_CASE(an_ended_owner_is_reported_to_the_handler),
+          TEST_CASE(a_failed_endpoint_is_logged_at_the_chosen_level),
           ON_BOTH(a_get_after_a_fence_sees_the_puts),
           ON_BOTH(a_pending_request_runs_once_there_is_room),
+          TEST_CASE_WITH(pending_requests_end_in_order, peer_queue),
           ON_BOTH(a_sleeper_is_woken_by_a_completion),
           TEST_CASE(copy_reaches_itself_and_peer_reaches_others))

@@ -137,10 +137,11 @@ uct_vk_rdma_copy_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     if (!(params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ||
         (params->memh == NULL)) {
         return UCS_ERR_INVALID_PARAM;
+    } else if (uct_vk_rdma_md_dereg_invalidates(params)) {
+        return UCS_ERR_UNSUPPORTED;
     }
 
-    uct_vk_rdma_memh_destroy(params->memh);
-    return uct_vk_rdma_md_dereg_done(params);
+    return uct_vk_rdma_copy_mem_free(md, params->memh);
 }
 
 /* "region" is NULL for a range that is not valid. */

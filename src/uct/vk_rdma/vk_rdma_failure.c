@@ -24,6 +24,8 @@ static unsigned uct_vk_rdma_failure_report(void *arg)
     }
 
     ep->status = ep->failure;
+    vkrdma_log(uct_vk_rdma_ep_iface(ep)->super.config.failure_level,
+               "endpoint %p has failed: %s", ep, ucs_status_string(ep->status));
     (void)uct_iface_handle_ep_err(tl_ep->iface, tl_ep, ep->status);
     return 1;
 }

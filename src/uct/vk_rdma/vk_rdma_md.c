@@ -75,15 +75,3 @@ ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
     }
     return status;
 }
-
-ucs_status_t uct_vk_rdma_md_dereg_done(const uct_md_mem_dereg_params_t *params)
-{
-    const uint64_t fields = UCT_MD_MEM_DEREG_FIELD_FLAGS |
-                            UCT_MD_MEM_DEREG_FIELD_COMPLETION;
-
-    if (((params->field_mask & fields) == fields) &&
-        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
-        uct_vk_rdma_complete(params->comp, UCS_OK);
-    }
-    return UCS_OK;
-}

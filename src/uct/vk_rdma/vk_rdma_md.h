@@ -58,7 +58,11 @@ uct_vk_rdma_complete(uct_completion_t *comp, ucs_status_t status)
     }
 }
 
-/* Finish a deregistration, which never has to wait. */
-ucs_status_t uct_vk_rdma_md_dereg_done(const uct_md_mem_dereg_params_t *params);
+static inline int
+uct_vk_rdma_md_dereg_invalidates(const uct_md_mem_dereg_params_t *params)
+{
+    return (params->field_mask & UCT_MD_MEM_DEREG_FIELD_FLAGS) &&
+           (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE);
+}
 
 #endif

@@ -12,6 +12,12 @@
 
 #include <string.h>
 
+/* UCX reads a setting such as UCX_FAILURE, which has no transport's prefix,
+ * only for a table that is nested. */
+static ucs_config_field_t uct_vk_rdma_iface_config_table[] = {
+        {"", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(uct_iface_config_table)},
+        {NULL}};
+
 static ucs_status_t
 uct_vk_rdma_query_devices(uct_md_h md, uct_tl_device_resource_t **devices_p,
                           unsigned *num_devices_p)
@@ -31,7 +37,7 @@ uct_vk_rdma_query_devices(uct_md_h md, uct_tl_device_resource_t **devices_p,
         .iface_open = uct_vk_rdma_iface_open, .config = { \
             .name   = "vk_rdma " _role " transport", \
             .prefix = (_prefix), \
-            .table  = uct_iface_config_table, \
+            .table  = uct_vk_rdma_iface_config_table, \
             .size   = sizeof(uct_iface_config_t) \
         } \
     }

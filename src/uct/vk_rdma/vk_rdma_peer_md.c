@@ -56,21 +56,27 @@ uct_vk_rdma_peer_mem_reg(uct_md_h md, void *address, size_t length,
 static ucs_status_t
 uct_vk_rdma_peer_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
 {
+    int invalidates = uct_vk_rdma_md_dereg_invalidates(params);
+
     if (!(params->field_mask & UCT_MD_MEM_DEREG_FIELD_MEMH) ||
-        (params->memh == NULL)) {
+        (params->memh == NULL) ||
+        (invalidates &&
+         (!(params->field_mask & UCT_MD_MEM_DEREG_FIELD_COMPLETION) ||
+          (params->comp == NULL)))) {
         return UCS_ERR_INVALID_PARAM;
     }
 
     /* UCP cannot wait here, and a GPU's copy cannot be called back. */
-    if (vkrdma_grant_destroy(params->memh) &&
-        (params->field_mask & UCT_MD_MEM_DEREG_FIELD_FLAGS) &&
-        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
+    if (vkrdma_grant_destroy(params->memh) && invalidates) {
         vkrdma_warn("a request was given up during a peer's copy, which may "
                     "still read or write its buffer: free that buffer, and do "
                     "not use it again");
     }
 
-    return uct_vk_rdma_md_dereg_done(params);
+    if (invalidates) {
+        uct_vk_rdma_complete(params->comp, UCS_OK);
+    }
+    return UCS_OK;
 }
 
 static ucs_status_t
