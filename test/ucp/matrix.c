@@ -34,7 +34,8 @@ void matrix_run(const matrix_t *matrix, unsigned ops, const test_memory_t *src,
     test_range_t a, b;
 
     for (test_op_t op = 0; op < TEST_OP_LAST; ++op) {
-        for (size_t i = 0;
+        /* UCP asserts that no message of a stream is empty */
+        for (size_t i = (op == TEST_OP_STREAM);
              (ops & (1u << op)) && (i < TEST_COUNT(matrix_sizes)) &&
              (matrix_sizes[i] <= matrix->limit);
              ++i) {
