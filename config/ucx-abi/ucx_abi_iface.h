@@ -8,6 +8,7 @@
 #ifndef UCX_ABI_IFACE_H_
 #define UCX_ABI_IFACE_H_
 
+#include "ucx_abi_arbiter.h"
 #include "ucx_abi_md.h"
 
 /* Never looked into */

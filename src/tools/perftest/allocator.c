@@ -19,73 +19,36 @@
 #pragma weak ucx_perf_mem_type_allocators
 
 /* The domain under test may be one that does not allocate, so open our own. */
-static uct_md_h vkrdma_perf_md;
-static unsigned vkrdma_perf_md_users;
-
-static ucs_status_t vkrdma_perf_md_open(uct_component_h component)
+static ucs_status_t vkrdma_perf_md_open(uct_md_h *md_p)
 {
-    uct_md_resource_desc_t resource;
-    uct_component_attr_t attr = {
-            .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
-                          UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    uct_component_attr_t attr = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
+    uct_component_h *components, ours = NULL;
     uct_md_config_t *config;
     ucs_status_t status;
+    unsigned count;
 
-    if ((uct_component_query(component, &attr) != UCS_OK) ||
-        (strcmp(attr.name, VKRDMA_PERF_COMPONENT) != 0) ||
-        (attr.md_resource_count != 1)) {
-        return UCS_ERR_NO_DEVICE;
-    }
-
-    attr.field_mask   = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
-    attr.md_resources = &resource;
-    status            = uct_component_query(component, &attr);
+    status = uct_query_components(&components, &count);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_md_config_read(component, NULL, NULL, &config);
+    for (unsigned i = 0; i < count; ++i) {
+        if ((uct_component_query(components[i], &attr) == UCS_OK) &&
+            (strcmp(attr.name, VKRDMA_PERF_COMPONENT) == 0)) {
+            ours = components[i];
+        }
+    }
+
+    uct_release_component_list(components);
+    status = (ours != NULL) ? uct_md_config_read(ours, NULL, NULL, &config) :
+                              UCS_ERR_NO_DEVICE;
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_md_open(component, resource.md_name, config, &vkrdma_perf_md);
+    status = uct_md_open(ours, VKRDMA_PERF_COMPONENT, config, md_p);
     uct_config_release(config);
     return status;
-}
-
-static ucs_status_t vkrdma_perf_md_get(void)
-{
-    uct_component_h *components;
-    ucs_status_t status;
-    unsigned i, count;
-
-    if (vkrdma_perf_md_users == 0) {
-        status = uct_query_components(&components, &count);
-        if (status != UCS_OK) {
-            return status;
-        }
-
-        status = UCS_ERR_NO_DEVICE;
-        for (i = 0; (i < count) && (status == UCS_ERR_NO_DEVICE); ++i) {
-            status = vkrdma_perf_md_open(components[i]);
-        }
-
-        uct_release_component_list(components);
-        if (status != UCS_OK) {
-            return status;
-        }
-    }
-
-    ++vkrdma_perf_md_users;
-    return UCS_OK;
-}
-
-static void vkrdma_perf_md_put(void)
-{
-    if (--vkrdma_perf_md_users == 0) {
-        uct_md_close(vkrdma_perf_md);
-    }
 }
 
 /* What perftest's own records lack: they hold the tested domain's handle. */
@@ -104,6 +67,7 @@ static ucs_status_t vkrdma_perf_alloc(const ucx_perf_context_t *perf,
 {
     uct_allocated_memory_t *backing = vkrdma_perf_backing(perf, memory);
     uct_alloc_method_t method       = UCT_ALLOC_METHOD_MD;
+    uct_md_h md                     = NULL;
     uct_mem_alloc_params_t params   = {
               .field_mask = UCT_MEM_ALLOC_PARAM_FIELD_FLAGS |
                             UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE |
@@ -112,17 +76,17 @@ static ucs_status_t vkrdma_perf_alloc(const ucx_perf_context_t *perf,
               .mem_type = (memory == &perf->uct.send_mem) ?
                                   perf->params.send_mem_type :
                                   perf->params.recv_mem_type,
-              .mds      = {.mds = &vkrdma_perf_md, .count = 1}};
+              .mds      = {.mds = &md, .count = 1}};
     ucs_status_t status;
 
-    status = vkrdma_perf_md_get();
+    status = vkrdma_perf_md_open(&md);
     if (status != UCS_OK) {
         goto err;
     }
 
     status = uct_mem_alloc(length, &method, 1, &params, backing);
     if (status != UCS_OK) {
-        goto err_put;
+        goto err_close;
     }
 
     *memory    = *backing;
@@ -137,8 +101,8 @@ static ucs_status_t vkrdma_perf_alloc(const ucx_perf_context_t *perf,
 
 err_free:
     uct_mem_free(backing);
-err_put:
-    vkrdma_perf_md_put();
+err_close:
+    uct_md_close(md);
 err:
     ucs_error("vk_rdma: cannot provide %zu bytes of %s memory (%s): "
               "'vkrdma-run ucx_info -d' lists the types that %s allocates",
@@ -150,9 +114,11 @@ err:
 static void
 vkrdma_perf_free(const ucx_perf_context_t *perf, uct_allocated_memory_t *memory)
 {
+    uct_allocated_memory_t *backing = vkrdma_perf_backing(perf, memory);
+
     uct_md_mem_dereg(memory->md, memory->memh);
-    uct_mem_free(vkrdma_perf_backing(perf, memory));
-    vkrdma_perf_md_put();
+    uct_mem_free(backing);
+    uct_md_close(backing->md);
 }
 
 static ucs_status_t vkrdma_perf_init(ucx_perf_context_t *perf)

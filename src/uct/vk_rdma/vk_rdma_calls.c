@@ -18,6 +18,7 @@
 
 #include "preload/ucx.h"
 #include "vk_rdma_iface.h"
+#include "vk_rdma_md.h"
 #include "vk_rdma_opaque.h"
 #include "vk_rdma_peers.h"
 #include "vk_rdma_types.h"
@@ -48,8 +49,8 @@ typedef struct {
 
 static vkrdma_ucx_table_t uct_vk_rdma_real;
 
-/* What UCP has compared while this thread made an endpoint */
-static _Thread_local uct_vk_rdma_peer_t uct_vk_rdma_met;
+/* What this thread has seen of a peer's address while it makes an endpoint */
+static _Thread_local uct_vk_rdma_peer_t uct_vk_rdma_new_peer;
 
 /* 0 unless the datatype is contiguous. */
 static UCS_F_ALWAYS_INLINE size_t
@@ -125,6 +126,8 @@ uct_vk_rdma_call_check(const void *address, size_t length)
 static void
 uct_vk_rdma_call_change(uct_vk_rdma_call_t *call, uint32_t clear, uint32_t set)
 {
+    vkrdma_trace_data("UCP's call loses the attributes %#x and gains %#x",
+                      clear, set);
     call->copy              = *call->param;
     call->copy.op_attr_mask = (call->copy.op_attr_mask & ~clear) | set;
     call->param             = &call->copy;
@@ -155,7 +158,7 @@ uct_vk_rdma_call_steer_send(uct_vk_rdma_call_t *call, ucp_ep_h ep,
             /* UCP refuses the two flags together. */
             uct_vk_rdma_call_change(call, UCP_OP_ATTR_FLAG_MULTI_SEND, fast);
         }
-    } else if (!uct_vk_rdma_peers_may_show_to(
+    } else if (!uct_vk_rdma_peers_may_see_type(
                        ep, buffer == UCT_VK_RDMA_BUFFER_ROUTABLE)) {
         uct_vk_rdma_call_hide_type(call, length);
     } else if (length > UCT_VK_RDMA_EAGER_FRAGMENT) {
@@ -164,17 +167,14 @@ uct_vk_rdma_call_steer_send(uct_vk_rdma_call_t *call, ucp_ep_h ep,
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_call_send(
-        uct_vk_rdma_call_t *call, ucp_ep_h ep, const void *address,
-        size_t count, const ucp_request_param_t *param)
+        uct_vk_rdma_call_t *call, ucp_ep_h ep, const void *address)
 {
-    size_t length = uct_vk_rdma_call_length(count, param);
+    size_t length = uct_vk_rdma_call_length(call->count, call->param);
 
-    call->count = count;
-    call->param = param;
     if ((length > uct_vk_rdma_peers_safe_length) ||
         (length >= UCT_VK_RDMA_ALWAYS_RNDV) ||
         ((length > UCT_VK_RDMA_EAGER_FRAGMENT) &&
-         (param->op_attr_mask & UCP_OP_ATTR_FLAG_FAST_CMPL))) {
+         (call->param->op_attr_mask & UCP_OP_ATTR_FLAG_FAST_CMPL))) {
         uct_vk_rdma_call_steer_send(call, ep, address, length);
     }
     return uct_vk_rdma_call_check(address, length);
@@ -188,120 +188,76 @@ static UCS_F_NOINLINE void uct_vk_rdma_call_steer_recv(uct_vk_rdma_call_t *call,
 
     if (((buffer == UCT_VK_RDMA_BUFFER_ROUTABLE) ||
          (buffer == UCT_VK_RDMA_BUFFER_STAGED)) &&
-        !uct_vk_rdma_peers_may_show_to_all(buffer ==
-                                           UCT_VK_RDMA_BUFFER_ROUTABLE)) {
+        !uct_vk_rdma_peers_all_may_see_type(buffer ==
+                                            UCT_VK_RDMA_BUFFER_ROUTABLE)) {
         uct_vk_rdma_call_hide_type(call, length);
     }
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address,
-                      size_t count, const ucp_request_param_t *param)
+uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address)
 {
-    size_t length = uct_vk_rdma_call_length(count, param);
+    size_t length = uct_vk_rdma_call_length(call->count, call->param);
 
-    call->count = count;
-    call->param = param;
     if (ucs_unlikely(uct_vk_rdma_peers_without_plugin != 0) && (length != 0)) {
         uct_vk_rdma_call_steer_recv(call, address, length);
     }
 
     /* A caller that brings its own request may look only at that, as MPI_Recv
      * does, and so would miss a refusal. */
-    return (param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ?
+    return (call->param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ?
                    UCS_OK :
                    uct_vk_rdma_call_check(address, length);
 }
 
-static ucs_status_ptr_t
-uct_vk_rdma_ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
-                             ucp_tag_t tag, const ucp_request_param_t *param)
-{
-    uct_vk_rdma_call_t call;
-    ucs_status_t status = uct_vk_rdma_call_send(&call, ep, buffer, count,
-                                                param);
+/* Wrap a call that has the parameters "buffer" and "count", and "param" last.
+ * _examine refuses it, or may change what "call" has for UCP. */
+#define UCT_VK_RDMA_WRAP(_name, _examine, _params, ...) \
+    static ucs_status_ptr_t uct_vk_rdma_##_name _params \
+    { \
+        uct_vk_rdma_call_t call; \
+        ucs_status_t status; \
+\
+        call.count = count; \
+        call.param = param; \
+        status     = (_examine); \
+        return (status != UCS_OK) ? \
+                       UCS_STATUS_PTR(status) : \
+                       uct_vk_rdma_real._name(__VA_ARGS__, call.param); \
+    }
 
-    return (status != UCS_OK) ?
-                   UCS_STATUS_PTR(status) :
-                   uct_vk_rdma_real.ucp_tag_send_nbx(ep, buffer, call.count,
-                                                     tag, call.param);
-}
+UCT_VK_RDMA_WRAP(ucp_tag_send_nbx, uct_vk_rdma_call_send(&call, ep, buffer),
+                 (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                  const ucp_request_param_t *param),
+                 ep, buffer, call.count, tag)
 
-static ucs_status_ptr_t
-uct_vk_rdma_ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count,
-                                  ucp_tag_t tag,
-                                  const ucp_request_param_t *param)
-{
-    uct_vk_rdma_call_t call;
-    ucs_status_t status = uct_vk_rdma_call_send(&call, ep, buffer, count,
-                                                param);
+UCT_VK_RDMA_WRAP(ucp_tag_send_sync_nbx,
+                 uct_vk_rdma_call_send(&call, ep, buffer),
+                 (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                  const ucp_request_param_t *param),
+                 ep, buffer, call.count, tag)
 
-    return (status != UCS_OK) ?
-                   UCS_STATUS_PTR(status) :
-                   uct_vk_rdma_real.ucp_tag_send_sync_nbx(ep, buffer,
-                                                          call.count, tag,
-                                                          call.param);
-}
+UCT_VK_RDMA_WRAP(ucp_am_send_nbx, uct_vk_rdma_call_send(&call, ep, buffer),
+                 (ucp_ep_h ep, unsigned id, const void *header,
+                  size_t header_length, const void *buffer, size_t count,
+                  const ucp_request_param_t *param),
+                 ep, id, header, header_length, buffer, call.count)
 
-static ucs_status_ptr_t
-uct_vk_rdma_ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header,
-                            size_t header_length, const void *buffer,
-                            size_t count, const ucp_request_param_t *param)
-{
-    uct_vk_rdma_call_t call;
-    ucs_status_t status = uct_vk_rdma_call_send(&call, ep, buffer, count,
-                                                param);
+UCT_VK_RDMA_WRAP(ucp_tag_recv_nbx, uct_vk_rdma_call_recv(&call, buffer),
+                 (ucp_worker_h worker, void *buffer, size_t count,
+                  ucp_tag_t tag, ucp_tag_t tag_mask,
+                  const ucp_request_param_t *param),
+                 worker, buffer, call.count, tag, tag_mask)
 
-    return (status != UCS_OK) ?
-                   UCS_STATUS_PTR(status) :
-                   uct_vk_rdma_real.ucp_am_send_nbx(ep, id, header,
-                                                    header_length, buffer,
-                                                    call.count, call.param);
-}
+UCT_VK_RDMA_WRAP(ucp_tag_msg_recv_nbx, uct_vk_rdma_call_recv(&call, buffer),
+                 (ucp_worker_h worker, void *buffer, size_t count,
+                  ucp_tag_message_h message, const ucp_request_param_t *param),
+                 worker, buffer, call.count, message)
 
-static ucs_status_ptr_t
-uct_vk_rdma_ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count,
-                             ucp_tag_t tag, ucp_tag_t tag_mask,
-                             const ucp_request_param_t *param)
-{
-    uct_vk_rdma_call_t call;
-    ucs_status_t status = uct_vk_rdma_call_recv(&call, buffer, count, param);
-
-    return (status != UCS_OK) ?
-                   UCS_STATUS_PTR(status) :
-                   uct_vk_rdma_real.ucp_tag_recv_nbx(worker, buffer, call.count,
-                                                     tag, tag_mask, call.param);
-}
-
-static ucs_status_ptr_t
-uct_vk_rdma_ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer,
-                                 size_t count, ucp_tag_message_h message,
-                                 const ucp_request_param_t *param)
-{
-    uct_vk_rdma_call_t call;
-    ucs_status_t status = uct_vk_rdma_call_recv(&call, buffer, count, param);
-
-    return (status != UCS_OK) ?
-                   UCS_STATUS_PTR(status) :
-                   uct_vk_rdma_real.ucp_tag_msg_recv_nbx(worker, buffer,
-                                                         call.count, message,
-                                                         call.param);
-}
-
-static ucs_status_ptr_t
-uct_vk_rdma_ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc,
-                                 void *buffer, size_t count,
-                                 const ucp_request_param_t *param)
-{
-    uct_vk_rdma_call_t call;
-    ucs_status_t status = uct_vk_rdma_call_recv(&call, buffer, count, param);
-
-    return (status != UCS_OK) ?
-                   UCS_STATUS_PTR(status) :
-                   uct_vk_rdma_real.ucp_am_recv_data_nbx(worker, data_desc,
-                                                         buffer, call.count,
-                                                         call.param);
-}
+UCT_VK_RDMA_WRAP(ucp_am_recv_data_nbx, uct_vk_rdma_call_recv(&call, buffer),
+                 (ucp_worker_h worker, void *data_desc, void *buffer,
+                  size_t count, const ucp_request_param_t *param),
+                 worker, data_desc, buffer, call.count)
 
 /* To choose lanes, UCP asks each interface about the peer's interfaces of the
  * same name. So it asks ours only if the peer has the plugin. */
@@ -309,9 +265,9 @@ static int
 uct_vk_rdma_uct_iface_is_reachable_v2(uct_iface_h iface, const void *params)
 {
     if (uct_vk_rdma_iface_is_ours(iface)) {
-        uct_vk_rdma_met = UCT_VK_RDMA_PEER_PLUGIN;
-    } else if (uct_vk_rdma_met == UCT_VK_RDMA_PEER_UNKNOWN) {
-        uct_vk_rdma_met = UCT_VK_RDMA_PEER_NO_PLUGIN;
+        uct_vk_rdma_new_peer = UCT_VK_RDMA_PEER_PLUGIN;
+    } else if (uct_vk_rdma_new_peer == UCT_VK_RDMA_PEER_UNKNOWN) {
+        uct_vk_rdma_new_peer = UCT_VK_RDMA_PEER_NO_PLUGIN;
     }
     return uct_vk_rdma_real.uct_iface_is_reachable_v2(iface, params);
 }
@@ -324,13 +280,13 @@ static ucs_status_t uct_vk_rdma_ucp_ep_create(ucp_worker_h worker,
 {
     ucs_status_t status;
 
-    uct_vk_rdma_met = UCT_VK_RDMA_PEER_UNKNOWN;
-    status          = uct_vk_rdma_real.ucp_ep_create(worker, params, ep_p);
+    uct_vk_rdma_new_peer = UCT_VK_RDMA_PEER_UNKNOWN;
+    status               = uct_vk_rdma_real.ucp_ep_create(worker, params, ep_p);
     if (status == UCS_OK) {
         uct_vk_rdma_peers_add(worker, *ep_p,
                               (params->field_mask &
                                UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) ?
-                                      uct_vk_rdma_met :
+                                      uct_vk_rdma_new_peer :
                                       UCT_VK_RDMA_PEER_UNKNOWN);
     }
     return status;

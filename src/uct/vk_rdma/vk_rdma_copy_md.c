@@ -237,6 +237,7 @@ static ucs_status_t uct_vk_rdma_copy_mem_query(uct_md_h md, const void *address,
     ucs_status_t status;
     int is_valid;
 
+    vkrdma_trace_data("looking up %zu bytes at %p", length, address);
     if (ucs_likely(!(attr->field_mask & UCT_VK_RDMA_DMABUF_FIELDS)) &&
         ((region = vkrdma_region_peek(address, length, &shard)) != NULL)) {
         is_valid = UCT_VK_RDMA_REFUSED_SEND_WAITS ||
@@ -299,7 +300,6 @@ uct_vk_rdma_copy_rkey_unpack(uct_component_t *component,
 }
 
 static uct_md_ops_t uct_vk_rdma_copy_md_ops = {
-        .close              = uct_vk_rdma_md_close,
         .query              = uct_vk_rdma_copy_md_query,
         .mem_alloc          = uct_vk_rdma_copy_mem_alloc,
         .mem_free           = uct_vk_rdma_copy_mem_free,
@@ -312,7 +312,21 @@ static uct_md_ops_t uct_vk_rdma_copy_md_ops = {
         UCT_VK_RDMA_STUB(uct_md_ops_t, mem_advise,
                          ucs_empty_function_return_success),
         UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_attach),
+        UCT_VK_RDMA_STUB(uct_md_ops_t, close, free),
         UCT_VK_RDMA_MD_EXTRA_OPS};
+
+/* It stays where there is no driver, to rate the copies of its peers. */
+static ucs_status_t
+uct_vk_rdma_copy_query_md_resources(uct_component_t *component,
+                                    uct_md_resource_desc_t **resources_p,
+                                    unsigned *count_p)
+{
+    uct_vk_rdma_types_init();
+    return (uct_vk_rdma_types.all != 0) ?
+                   uct_md_query_single_md_resource(component, resources_p,
+                                                   count_p) :
+                   uct_md_query_empty_md_resource(resources_p, count_p);
+}
 
 static ucs_status_t
 uct_vk_rdma_copy_md_open(uct_component_t *component, const char *md_name,
@@ -324,7 +338,7 @@ uct_vk_rdma_copy_md_open(uct_component_t *component, const char *md_name,
 uct_component_t uct_vk_rdma_copy_component = {
         UCT_VK_RDMA_COMPONENT(uct_vk_rdma_copy_component, "vk_cpy",
                               "VK_RDMA_COPY_"),
-        .query_md_resources = uct_vk_rdma_query_md_resources,
+        .query_md_resources = uct_vk_rdma_copy_query_md_resources,
         .md_open            = uct_vk_rdma_copy_md_open,
         .rkey_unpack        = uct_vk_rdma_copy_rkey_unpack,
         .rkey_compare       = uct_base_rkey_compare,

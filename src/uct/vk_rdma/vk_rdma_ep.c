@@ -9,30 +9,20 @@
 
 #include "share/remote.h"
 #include "vk_rdma_failure.h"
+#include "vk_rdma_md.h"
 #include "vk_rdma_memh.h"
 
 /* The most zero-copy operations in flight; the rest wait as pending. */
 #define UCT_VK_RDMA_MAX_OUTSTANDING 1024
 
-/* Kept in a pending request's private part. */
 typedef struct {
-    ucs_list_link_t link;
-    uct_vk_rdma_ep_t *ep;
-} uct_vk_rdma_pending_t;
-
-_Static_assert(sizeof(uct_vk_rdma_pending_t) <= UCT_PENDING_REQ_PRIV_LEN,
-               "a pending request has room for our part");
+    uct_pending_purge_callback_t cb;
+    void *arg;
+} uct_vk_rdma_purge_t;
 
 static uct_vk_rdma_ep_t *uct_vk_rdma_ep(uct_ep_h tl_ep)
 {
     return ucs_derived_of(tl_ep, uct_vk_rdma_ep_t);
-}
-
-static uct_pending_req_t *
-uct_vk_rdma_pending_req(uct_vk_rdma_pending_t *pending)
-{
-    return (uct_pending_req_t *)((char *)pending -
-                                 offsetof(uct_pending_req_t, priv));
 }
 
 /* Whether an operation could start now, were nothing waiting before it. */
@@ -43,23 +33,50 @@ static int uct_vk_rdma_iface_has_room(const uct_vk_rdma_iface_t *iface)
 }
 
 /* Whether earlier requests of the endpoint wait, and must not be overtaken. */
-static int uct_vk_rdma_ep_must_queue(const uct_vk_rdma_ep_t *ep)
+static int uct_vk_rdma_ep_must_queue(uct_vk_rdma_ep_t *ep)
 {
-    return (ep->pending != 0) && !uct_vk_rdma_ep_iface(ep)->dispatching;
+    return !ucs_arbiter_group_is_empty(&ep->pending) && !ep->dispatching;
 }
 
-static int uct_vk_rdma_ep_has_room(const uct_vk_rdma_ep_t *ep)
+static int uct_vk_rdma_ep_has_room(uct_vk_rdma_ep_t *ep)
 {
     return uct_vk_rdma_iface_has_room(uct_vk_rdma_ep_iface(ep)) &&
            !uct_vk_rdma_ep_must_queue(ep);
 }
 
 /* UCS_OK if an operation can start now. */
-static ucs_status_t uct_vk_rdma_ep_admit(const uct_vk_rdma_ep_t *ep)
+static ucs_status_t uct_vk_rdma_ep_admit(uct_vk_rdma_ep_t *ep)
 {
-    return ((ep->status != UCS_OK) || uct_vk_rdma_ep_has_room(ep)) ?
-                   ep->status :
-                   UCS_ERR_NO_RESOURCE;
+    if ((ep->status != UCS_OK) || uct_vk_rdma_ep_has_room(ep)) {
+        return ep->status;
+    }
+
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats, UCT_EP_STAT_NO_RES, 1);
+    return UCS_ERR_NO_RESOURCE;
+}
+
+#define UCT_VK_RDMA_EP_TRACE(_ep, _is_put, _format, ...) \
+    vkrdma_trace_data("%s endpoint %p: %s_" _format, \
+                      uct_vk_rdma_ep_iface(_ep)->addr.is_peer ? "peer" : \
+                                                                "copy", \
+                      _ep, (_is_put) ? "put" : "get", __VA_ARGS__)
+
+static UCS_F_ALWAYS_INLINE void uct_vk_rdma_ep_count(uct_vk_rdma_ep_t *ep,
+                                                     int is_put, int is_short,
+                                                     size_t length)
+{
+    uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
+
+    vkrdma_counters_add(&iface->copier.counters,
+                        iface->addr.is_peer ? VKRDMA_COUNTER_PEER :
+                                              VKRDMA_COUNTER_STAGED,
+                        length);
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats,
+                             is_put ? UCT_EP_STAT_PUT : UCT_EP_STAT_GET, 1);
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats,
+                             is_short ? UCT_EP_STAT_BYTES_SHORT :
+                                        UCT_EP_STAT_BYTES_ZCOPY,
+                             length);
 }
 
 /* With no cookie the copy blocks. */
@@ -70,7 +87,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     vkrdma_place_t local       = vkrdma_place_local(buffer);
     vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
-    int is_awaited             = 0;
+    int peer_waits             = 0;
     const vkrdma_remote_t *key;
     vkrdma_place_t dst, src;
     ucs_status_t status;
@@ -85,11 +102,11 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
         key           = (const vkrdma_remote_t *)rkey;
         remote.space  = &key->super;
         params->owner = ep;
-        is_awaited    = !!(key->key.flags & VKRDMA_KEY_AWAITED);
-        if (is_awaited && (params->cookie != NULL) &&
+        peer_waits    = !!(key->key.flags & VKRDMA_KEY_AWAITED);
+        if (peer_waits && (params->cookie != NULL) &&
             (params->cookie != VKRDMA_COPIER_UNREPORTED)) {
             params->cookie = UCS_PTR_BYTE_OFFSET(params->cookie,
-                                                 UCT_VK_RDMA_COOKIE_AWAITED);
+                                                 UCT_VK_RDMA_COOKIE_PEER_WAITS);
         }
     } else if (params->cookie == NULL) {
         /* UCP stages by short operations, whose buffer is its own. */
@@ -103,14 +120,12 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
                                          params) :
                      vkrdma_copier_run(&iface->copier, dst, src, length);
     if (ucs_unlikely(UCS_STATUS_IS_ERR(status))) {
-        return uct_vk_rdma_failure_refuse(ep, is_put, is_awaited,
+        return uct_vk_rdma_failure_refuse(ep, is_put, peer_waits,
                                           params->cookie, status);
     }
 
-    vkrdma_counters_add(&iface->copier.counters,
-                        iface->addr.is_peer ? VKRDMA_COUNTER_PEER :
-                                              VKRDMA_COUNTER_STAGED,
-                        length);
+    vkrdma_assert((status == UCS_OK) || (params->cookie != NULL));
+    uct_vk_rdma_ep_count(ep, is_put, params->cookie == NULL, length);
     return status;
 }
 
@@ -122,6 +137,9 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
     ucs_status_t status;
 
+    UCT_VK_RDMA_EP_TRACE(ep, is_put, "short of %u bytes at %p, remote %p",
+                         length, buffer, (void *)remote_addr);
+
     /* UCP aborts if the copy domain puts one off. */
     if (iface->addr.is_peer) {
         status = uct_vk_rdma_ep_admit(ep);
@@ -131,8 +149,7 @@ uct_vk_rdma_ep_short(uct_ep_h tl_ep, int is_put, const void *buffer,
     } else if (vkrdma_copier_run_small(&iface->copier,
                                        (const void *)remote_addr,
                                        (void *)buffer, length, is_put)) {
-        vkrdma_counters_add(&iface->copier.counters, VKRDMA_COUNTER_STAGED,
-                            length);
+        uct_vk_rdma_ep_count(ep, is_put, 1, length);
         return UCS_OK;
     }
 
@@ -164,6 +181,7 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     vkrdma_copier_params_t params = {.cookie = VKRDMA_COPIER_UNREPORTED};
     ucs_status_t status;
     int is_fragment, is_staging;
+    size_t length;
 
     if (iovcnt == 0) {
         return ep->status;
@@ -173,14 +191,19 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                            "call for each");
     }
 
+    length = iov->length * iov->count;
+    UCT_VK_RDMA_EP_TRACE(ep, is_put,
+                         "zcopy of %zu bytes at %p, remote %p, completion %p",
+                         length, iov->buffer, (void *)remote_addr, comp);
+
     /* A staging copy has no key. Its fragment is our own, or has a handle. UCP
      * would take one that is put off for done. */
     is_fragment = uct_vk_rdma_memh_is_fragment(iov->buffer);
     is_staging  = !iface->addr.is_peer && (rkey == UCT_INVALID_RKEY) &&
                  (is_fragment || (iov->memh != UCT_MEM_HANDLE_NULL));
     if (is_staging) {
-        params.locked = uct_vk_rdma_memh_stage(iov->memh,
-                                               (const void *)remote_addr);
+        params.locked = uct_vk_rdma_memh_page_lock(iov->memh,
+                                                   (const void *)remote_addr);
     } else if ((status = uct_vk_rdma_ep_admit(ep)) != UCS_OK) {
         return status;
     }
@@ -188,13 +211,13 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
     if (comp != NULL) {
         params.cookie =
                 (is_staging || is_fragment) ?
-                        UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_UNHEARD) :
+                        UCS_PTR_BYTE_OFFSET(comp,
+                                            UCT_VK_RDMA_COOKIE_STATUS_IGNORED) :
                         comp;
     }
 
-    status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer,
-                                 iov->length * iov->count, remote_addr, rkey,
-                                 &params);
+    status = uct_vk_rdma_ep_copy(ep, is_put, iov->buffer, length, remote_addr,
+                                 rkey, &params);
     if ((status == UCS_INPROGRESS) && ucs_unlikely(iface->wakeup.is_stopped)) {
         (void)uct_vk_rdma_wakeup_later(&iface->wakeup);
     }
@@ -236,6 +259,11 @@ uct_vk_rdma_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
                     UCS_PTR_BYTE_OFFSET(comp, UCT_VK_RDMA_COOKIE_FLUSH) :
                     NULL,
             ep);
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats,
+                             (status == UCS_INPROGRESS) ?
+                                     UCT_EP_STAT_FLUSH_WAIT :
+                                     UCT_EP_STAT_FLUSH,
+                             1);
     return (status == UCS_OK) ? uct_vk_rdma_failure_flush(ep) : status;
 }
 
@@ -243,6 +271,7 @@ ucs_status_t uct_vk_rdma_ep_fence(uct_ep_h tl_ep, unsigned flags)
 {
     uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
 
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats, UCT_EP_STAT_FENCE, 1);
     vkrdma_copier_fence(&uct_vk_rdma_ep_iface(ep)->copier);
     return UCS_OK;
 }
@@ -250,80 +279,70 @@ ucs_status_t uct_vk_rdma_ep_fence(uct_ep_h tl_ep, unsigned flags)
 ucs_status_t uct_vk_rdma_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
                                         unsigned flags)
 {
-    uct_vk_rdma_pending_t *pending = (uct_vk_rdma_pending_t *)req->priv;
-    uct_vk_rdma_ep_t *ep           = uct_vk_rdma_ep(tl_ep);
+    uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
 
     if (uct_vk_rdma_ep_has_room(ep)) {
         return UCS_ERR_BUSY;
     }
 
-    pending->ep = ep;
-    ++ep->pending;
-    ucs_list_add_tail(&uct_vk_rdma_ep_iface(ep)->pending, &pending->link);
+    vkrdma_trace_data("endpoint %p: request %p waits", ep, req);
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats, UCT_EP_STAT_PENDING, 1);
+    ucs_arbiter_group_push_elem_always(&ep->pending,
+                                       (ucs_arbiter_elem_t *)req->priv);
+    ucs_arbiter_group_schedule(&uct_vk_rdma_ep_iface(ep)->arbiter,
+                               &ep->pending);
     return UCS_OK;
+}
+
+static ucs_arbiter_cb_result_t
+uct_vk_rdma_ep_purge_one(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
+                         ucs_arbiter_elem_t *elem, void *arg)
+{
+    const uct_vk_rdma_purge_t *purge = arg;
+
+    if (purge->cb != NULL) {
+        purge->cb(ucs_container_of(elem, uct_pending_req_t, priv), purge->arg);
+    } else {
+        vkrdma_warn("endpoint %p is destroyed with a pending request: purge "
+                    "it first",
+                    ucs_container_of(group, uct_vk_rdma_ep_t, pending));
+    }
+    return UCS_ARBITER_CB_RESULT_REMOVE_ELEM;
 }
 
 void uct_vk_rdma_ep_pending_purge(uct_ep_h tl_ep,
                                   uct_pending_purge_callback_t cb, void *arg)
 {
     uct_vk_rdma_ep_t *ep = uct_vk_rdma_ep(tl_ep);
-    uct_vk_rdma_pending_t *pending, *next;
-    UCS_LIST_HEAD(purged);
 
-    /* Taken out first, since a callback may queue its request again. */
-    ucs_list_for_each_safe (pending, next, &uct_vk_rdma_ep_iface(ep)->pending,
-                            link) {
-        if (pending->ep == ep) {
-            ucs_list_del(&pending->link);
-            ucs_list_add_tail(&purged, &pending->link);
-            --ep->pending;
-        }
-    }
-
-    ucs_list_for_each_safe (pending, next, &purged, link) {
-        if (cb != NULL) {
-            cb(uct_vk_rdma_pending_req(pending), arg);
-        } else {
-            vkrdma_warn(
-                    "endpoint %p is destroyed with a pending request: purge "
-                    "it first",
-                    ep);
-        }
-    }
+    ucs_arbiter_group_purge(&uct_vk_rdma_ep_iface(ep)->arbiter, &ep->pending,
+                            uct_vk_rdma_ep_purge_one,
+                            &(uct_vk_rdma_purge_t){cb, arg});
 }
 
-unsigned uct_vk_rdma_ep_dispatch_pending(uct_vk_rdma_iface_t *iface)
+ucs_arbiter_cb_result_t
+uct_vk_rdma_ep_dispatch(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
+                        ucs_arbiter_elem_t *elem, void *count)
 {
-    uct_vk_rdma_pending_t *pending;
-    uct_pending_req_t *req;
-    uct_vk_rdma_ep_t *ep;
-    unsigned count = 0;
+    uct_vk_rdma_ep_t *ep   = ucs_container_of(group, uct_vk_rdma_ep_t, pending);
+    uct_pending_req_t *req = ucs_container_of(elem, uct_pending_req_t, priv);
     ucs_status_t status;
 
-    while (!ucs_list_is_empty(&iface->pending) &&
-           uct_vk_rdma_iface_has_room(iface)) {
-        pending = ucs_list_extract_head(&iface->pending, uct_vk_rdma_pending_t,
-                                        link);
-        req     = uct_vk_rdma_pending_req(pending);
-        ep      = pending->ep;
-        --ep->pending;
-
-        iface->dispatching = 1;
-        status             = req->func(req);
-        iface->dispatching = 0;
-        if (status == UCS_OK) {
-            ++count;
-            continue;
-        }
-
-        pending->ep = ep;
-        ++ep->pending;
-        ucs_list_add_head(&iface->pending, &pending->link);
-        if (status != UCS_INPROGRESS) {
-            break;
-        }
+    if (!uct_vk_rdma_iface_has_room(uct_vk_rdma_ep_iface(ep))) {
+        return UCS_ARBITER_CB_RESULT_STOP;
     }
-    return count;
+
+    vkrdma_assert(!ep->dispatching);
+    ep->dispatching = 1;
+    status          = req->func(req);
+    ep->dispatching = 0;
+    if (status == UCS_OK) {
+        ++*(unsigned *)count;
+        return UCS_ARBITER_CB_RESULT_REMOVE_ELEM;
+    }
+
+    return (status == UCS_INPROGRESS) ? UCS_ARBITER_CB_RESULT_NEXT_GROUP :
+                                        UCS_ARBITER_CB_RESULT_STOP;
 }
 
 int uct_vk_rdma_ep_is_connected(uct_ep_h tl_ep,
@@ -346,7 +365,8 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_ep_t, const uct_ep_params_t *params)
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t,
                               ucs_derived_of(params->iface, uct_base_iface_t));
     memcpy(&self->remote, params->iface_addr, sizeof(self->remote));
-    self->pending      = 0;
+    ucs_arbiter_group_init(&self->pending);
+    self->dispatching  = 0;
     self->status       = UCS_OK;
     self->failure      = UCS_OK;
     self->flush_status = UCS_OK;

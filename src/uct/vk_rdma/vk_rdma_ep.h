@@ -39,8 +39,10 @@ ucs_status_t uct_vk_rdma_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
 void uct_vk_rdma_ep_pending_purge(uct_ep_h tl_ep,
                                   uct_pending_purge_callback_t cb, void *arg);
 
-/* Run pending requests while there is room; returns how many ended. */
-unsigned uct_vk_rdma_ep_dispatch_pending(uct_vk_rdma_iface_t *iface);
+/* The arbiter's callback. It adds to an unsigned for each request that ends. */
+ucs_arbiter_cb_result_t
+uct_vk_rdma_ep_dispatch(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
+                        ucs_arbiter_elem_t *elem, void *count);
 
 int uct_vk_rdma_ep_is_connected(uct_ep_h tl_ep,
                                 const uct_ep_is_connected_params_t *params);

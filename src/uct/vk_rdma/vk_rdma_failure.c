@@ -14,6 +14,11 @@
 
 #include <stdlib.h>
 
+static int uct_vk_rdma_cookie_ignores_status(const void *cookie)
+{
+    return ((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_STATUS_IGNORED) != 0;
+}
+
 static unsigned uct_vk_rdma_failure_report(void *arg)
 {
     uct_vk_rdma_ep_t *ep = arg;
@@ -37,6 +42,7 @@ uct_vk_rdma_failure_schedule(uct_vk_rdma_ep_t *ep, ucs_status_t status)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
 
+    vkrdma_assert(UCS_STATUS_IS_ERR(status));
     if (ep->failure == UCS_OK) {
         ep->failure = status;
         ucs_callbackq_add_oneshot(&iface->worker->progress_q, ep,
@@ -63,9 +69,10 @@ void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep)
  * transport can fail that request. So a copy that cannot be made ends the
  * process, as the short one does.
  */
-static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
+static void
+uct_vk_rdma_failure_abort_if_ignored(void *cookie, ucs_status_t status)
 {
-    if (uct_vk_rdma_cookie_is_unheard(cookie)) {
+    if (uct_vk_rdma_cookie_ignores_status(cookie)) {
         vkrdma_error("a staging copy failed (%s), and UCP would deliver wrong "
                      "bytes instead of an error: ending the process",
                      ucs_status_string(status));
@@ -75,18 +82,18 @@ static void uct_vk_rdma_failure_check_heard(void *cookie, ucs_status_t status)
 }
 
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
-                                        int is_awaited, void *cookie,
+                                        int peer_waits, void *cookie,
                                         ucs_status_t status)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
-    int fails_ep               = is_awaited || (iface->addr.is_peer &&
+    int fails_ep               = peer_waits || (iface->addr.is_peer &&
                                   (status == UCS_ERR_CONNECTION_RESET));
 
     /* UCP does hear of a get from a peer that is refused at once. And a peer
      * that has ended, or has given its request up, wants no bytes. */
     if (!iface->addr.is_peer || vkrdma_is_driver_failure(status) ||
         (is_put && !fails_ep)) {
-        uct_vk_rdma_failure_check_heard(cookie, status);
+        uct_vk_rdma_failure_abort_if_ignored(cookie, status);
     }
 
     if (fails_ep) {
@@ -95,7 +102,7 @@ ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
 
     if (UCT_VK_RDMA_REFUSED_GET_ABORTS && !is_put && (cookie != NULL) &&
         (cookie != VKRDMA_COPIER_UNREPORTED) &&
-        !uct_vk_rdma_cookie_is_unheard(cookie)) {
+        !uct_vk_rdma_cookie_ignores_status(cookie)) {
         return vkrdma_copier_mark(&iface->copier, cookie,
                                   (iface->addr.is_peer && !fails_ep) ? ep :
                                                                        NULL,
@@ -124,13 +131,14 @@ void uct_vk_rdma_failure_complete(void *cookie, void *owner,
     uintptr_t flags      = (uintptr_t)cookie & UCT_VK_RDMA_COOKIE_FLAGS;
     uct_vk_rdma_ep_t *ep = owner;
 
+    vkrdma_assert((status != UCS_INPROGRESS) && ((uintptr_t)cookie != flags));
     if (flags & UCT_VK_RDMA_COOKIE_FLUSH) {
         if ((ep != NULL) && (status == UCS_OK)) {
             status = uct_vk_rdma_failure_flush(ep);
         }
     } else if (ucs_unlikely(status != UCS_OK)) {
-        uct_vk_rdma_failure_check_heard(cookie, status);
-        if ((ep != NULL) && (flags & UCT_VK_RDMA_COOKIE_AWAITED)) {
+        uct_vk_rdma_failure_abort_if_ignored(cookie, status);
+        if ((ep != NULL) && (flags & UCT_VK_RDMA_COOKIE_PEER_WAITS)) {
             uct_vk_rdma_failure_schedule(ep, status);
         } else if (ep != NULL) {
             ep->flush_status = uct_vk_rdma_ep_iface(ep)->flush_status = status;

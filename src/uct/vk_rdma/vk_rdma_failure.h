@@ -11,30 +11,25 @@
 
 /* Added to a copier's cookie: it is to or from one of UCP's fragments, so UCP
  * may not look at its status. */
-#define UCT_VK_RDMA_COOKIE_UNHEARD 2
+#define UCT_VK_RDMA_COOKIE_STATUS_IGNORED 2
 
 /* Added likewise: the peer waits to hear that the copy has ended. UCP sends it
  * no word of a failure, but leaves that to the failure of the endpoint. */
-#define UCT_VK_RDMA_COOKIE_AWAITED 4
+#define UCT_VK_RDMA_COOKIE_PEER_WAITS 4
 
 /* And to the cookie of an endpoint's flush. */
 #define UCT_VK_RDMA_COOKIE_FLUSH 1
 
 #define UCT_VK_RDMA_COOKIE_FLAGS \
-    (UCT_VK_RDMA_COOKIE_UNHEARD | UCT_VK_RDMA_COOKIE_AWAITED | \
+    (UCT_VK_RDMA_COOKIE_STATUS_IGNORED | UCT_VK_RDMA_COOKIE_PEER_WAITS | \
      UCT_VK_RDMA_COOKIE_FLUSH)
-
-static inline int uct_vk_rdma_cookie_is_unheard(const void *cookie)
-{
-    return ((uintptr_t)cookie & UCT_VK_RDMA_COOKIE_UNHEARD) != 0;
-}
 
 /* Before an endpoint is destroyed. */
 void uct_vk_rdma_failure_cleanup(uct_vk_rdma_ep_t *ep);
 
 /* What an operation returns that was refused with "status". */
 ucs_status_t uct_vk_rdma_failure_refuse(uct_vk_rdma_ep_t *ep, int is_put,
-                                        int is_awaited, void *cookie,
+                                        int peer_waits, void *cookie,
                                         ucs_status_t status);
 
 /* The status for an endpoint's flush, once its copies have ended. */

@@ -112,12 +112,12 @@ static unsigned uct_vk_rdma_iface_progress(uct_iface_h tl_iface)
     unsigned count;
 
     if (ucs_likely(vkrdma_copier_is_idle(&iface->copier) &&
-                   ucs_list_is_empty(&iface->pending))) {
+                   ucs_arbiter_is_empty(&iface->arbiter))) {
         return 0;
     }
 
     count = vkrdma_copier_progress(&iface->copier);
-    count += uct_vk_rdma_ep_dispatch_pending(iface);
+    ucs_arbiter_dispatch(&iface->arbiter, 1, uct_vk_rdma_ep_dispatch, &count);
     if (count != 0) {
         iface->wakeup.interval_ns = UCT_VK_RDMA_WAKEUP_MIN_NS;
     }
@@ -131,6 +131,11 @@ static ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface,
     uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
     ucs_status_t status = vkrdma_copier_flush(&iface->copier, comp, NULL);
 
+    UCS_STATS_UPDATE_COUNTER(iface->super.stats,
+                             (status == UCS_INPROGRESS) ?
+                                     UCT_IFACE_STAT_FLUSH_WAIT :
+                                     UCT_IFACE_STAT_FLUSH,
+                             1);
     if (status == UCS_OK) {
         status              = iface->flush_status;
         iface->flush_status = UCS_OK;
@@ -141,7 +146,10 @@ static ucs_status_t uct_vk_rdma_iface_flush(uct_iface_h tl_iface,
 static ucs_status_t
 uct_vk_rdma_iface_fence(uct_iface_h tl_iface, unsigned flags)
 {
-    vkrdma_copier_fence(&ucs_derived_of(tl_iface, uct_vk_rdma_iface_t)->copier);
+    uct_vk_rdma_iface_t *iface = ucs_derived_of(tl_iface, uct_vk_rdma_iface_t);
+
+    UCS_STATS_UPDATE_COUNTER(iface->super.stats, UCT_IFACE_STAT_FENCE, 1);
+    vkrdma_copier_fence(&iface->copier);
     return UCS_OK;
 }
 
@@ -164,7 +172,8 @@ uct_vk_rdma_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 
     return uct_vk_rdma_wakeup_arm(&iface->wakeup,
                                   (iface->copier.outstanding != 0) ||
-                                          !ucs_list_is_empty(&iface->pending));
+                                          !ucs_arbiter_is_empty(
+                                                  &iface->arbiter));
 }
 
 static UCS_CLASS_DECLARE_DELETE_FUNC(uct_vk_rdma_iface_t, uct_iface_t);
@@ -230,12 +239,11 @@ static UCS_CLASS_INIT_FUNC(uct_vk_rdma_iface_t, uct_md_h md,
     self->addr.is_peer = (md->component == &uct_vk_rdma_peer_component);
     self->addr.id      = id;
     self->worker       = worker;
-    self->dispatching  = 0;
     self->flush_status = UCS_OK;
     self->wakeup =
             (uct_vk_rdma_wakeup_t){.fd          = -1,
                                    .interval_ns = UCT_VK_RDMA_WAKEUP_MIN_NS};
-    ucs_list_head_init(&self->pending);
+    ucs_arbiter_init(&self->arbiter);
     vkrdma_copier_init(&self->copier, uct_vk_rdma_failure_complete);
     return UCS_OK;
 }

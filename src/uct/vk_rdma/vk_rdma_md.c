@@ -10,21 +10,6 @@
 
 #include <stdlib.h>
 
-ucs_status_t
-uct_vk_rdma_query_md_resources(uct_component_t *component,
-                               uct_md_resource_desc_t **resources_p,
-                               unsigned *num_resources_p)
-{
-    uct_vk_rdma_types_init();
-
-    if (uct_vk_rdma_types.all == 0) {
-        return uct_md_query_empty_md_resource(resources_p, num_resources_p);
-    }
-
-    return uct_md_query_single_md_resource(component, resources_p,
-                                           num_resources_p);
-}
-
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p)
 {
@@ -44,11 +29,6 @@ ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
     md->component = component;
     *md_p         = md;
     return UCS_OK;
-}
-
-void uct_vk_rdma_md_close(uct_md_h md)
-{
-    free(md);
 }
 
 ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,

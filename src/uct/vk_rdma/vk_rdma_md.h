@@ -13,6 +13,17 @@
 #include "base/base.h"
 #include "vk_rdma_version.h"
 
+/* A release build of UCX takes UCX_LOG_LEVEL=data, but drops every line beyond
+ * DEBUG. So the trace is printed as that. */
+#undef vkrdma_trace_data
+#define vkrdma_trace_data(...) \
+    do { \
+        if (ucs_unlikely(ucs_global_opts.log_component.log_level >= \
+                         UCS_LOG_LEVEL_TRACE_DATA)) { \
+            vkrdma_debug(__VA_ARGS__); \
+        } \
+    } while (0)
+
 extern uct_component_t uct_vk_rdma_copy_component;
 extern uct_component_t uct_vk_rdma_peer_component;
 
@@ -28,15 +39,9 @@ extern uct_component_t uct_vk_rdma_peer_component;
     .cm_config = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY, \
     .tl_list   = UCT_COMPONENT_TL_LIST_INITIALIZER(&(_component))
 
-ucs_status_t
-uct_vk_rdma_query_md_resources(uct_component_t *component,
-                               uct_md_resource_desc_t **resources_p,
-                               unsigned *num_resources_p);
-
+/* free() closes it. */
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p);
-
-void uct_vk_rdma_md_close(uct_md_h md);
 
 static inline uint64_t
 uct_vk_rdma_md_reg_flags(const uct_md_mem_reg_params_t *params)
@@ -52,6 +57,7 @@ ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
 static inline void
 uct_vk_rdma_complete(uct_completion_t *comp, ucs_status_t status)
 {
+    vkrdma_trace_data("completion %p: %s", comp, ucs_status_string(status));
     uct_completion_update_status(comp, status);
     if (--comp->count == 0) {
         comp->func(comp);

@@ -37,14 +37,14 @@ ucs_status_t uct_vk_rdma_memh_create(void *address, size_t length,
         vkrdma_shard_lock_write(&uct_vk_rdma_fragments_lock);
         ucs_list_add_tail(&uct_vk_rdma_fragments, &memh->link);
         vkrdma_shard_unlock_write(&uct_vk_rdma_fragments_lock);
-        memh->is_listed = 1;
+        memh->holds_fragments = 1;
     }
     return UCS_OK;
 }
 
 void uct_vk_rdma_memh_destroy(uct_vk_rdma_memh_t *memh)
 {
-    if (memh->is_listed) {
+    if (memh->holds_fragments) {
         vkrdma_shard_lock_write(&uct_vk_rdma_fragments_lock);
         ucs_list_del(&memh->link);
         vkrdma_shard_unlock_write(&uct_vk_rdma_fragments_lock);
@@ -75,7 +75,7 @@ int uct_vk_rdma_memh_is_fragment(const void *address)
 /* The application's pages must stay as they are, but fragments are UCP's alone,
  * and it deregisters them before it unmaps them. */
 vkrdma_block_t *
-uct_vk_rdma_memh_stage(uct_vk_rdma_memh_t *memh, const void *address)
+uct_vk_rdma_memh_page_lock(uct_vk_rdma_memh_t *memh, const void *address)
 {
     vkrdma_region_t *region;
     vkrdma_block_t *locked;
@@ -87,10 +87,10 @@ uct_vk_rdma_memh_stage(uct_vk_rdma_memh_t *memh, const void *address)
         return NULL;
     }
 
-    if (ucs_unlikely(!memh->tried) &&
+    if (ucs_unlikely(!memh->lock_tried) &&
         (vkrdma_region_get(address, &region) == UCS_OK)) {
         if ((region->block->native == VKRDMA_ENGINE_STREAM) &&
-            !atomic_exchange(&memh->tried, 1) &&
+            !atomic_exchange(&memh->lock_tried, 1) &&
             (vkrdma_drivers[VKRDMA_DRIVER_CUDA]->lock_host(
                      region->block->gpu, memh->address, memh->length,
                      &locked) == UCS_OK)) {

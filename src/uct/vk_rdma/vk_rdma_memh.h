@@ -13,10 +13,10 @@
 typedef struct uct_vk_rdma_memh {
     void *address;
     size_t length;
-    vkrdma_region_t *allocated;     /* Or NULL */
-    atomic_int tried;               /* To page-lock it */
+    vkrdma_region_t *allocated; /* Or NULL */
+    atomic_int lock_tried;
     vkrdma_block_t *_Atomic locked; /* Or NULL */
-    int is_listed;
+    int holds_fragments;
     ucs_list_link_t link; /* Among those that hold fragments */
 } uct_vk_rdma_memh_t;
 
@@ -34,6 +34,6 @@ int uct_vk_rdma_memh_is_fragment(const void *address);
 /* Before a staging copy between a fragment in this handle and "address".
  * Returns the handle's memory as a page-locked block, if CUDA wants that. */
 vkrdma_block_t *
-uct_vk_rdma_memh_stage(uct_vk_rdma_memh_t *memh, const void *address);
+uct_vk_rdma_memh_page_lock(uct_vk_rdma_memh_t *memh, const void *address);
 
 #endif

@@ -11,18 +11,11 @@
 #include "vk_rdma_md.h"
 #include "vk_rdma_types.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <ucs/datastruct/mpool.h>
 
-#define UCT_VK_RDMA_POOLED_RKEYS 1024
-
-/* Each rendezvous unpacks a key, so those come from a pool with no lock. */
-typedef struct {
-    _Alignas(VKRDMA_CACHE_LINE) vkrdma_remote_t remote;
-    atomic_int taken;
-} uct_vk_rdma_rkey_t;
-
-static uct_vk_rdma_rkey_t uct_vk_rdma_rkeys[UCT_VK_RDMA_POOLED_RKEYS];
+/* Of unpacked keys, which belong to no domain or worker. */
+static pthread_mutex_t uct_vk_rdma_rkey_lock = PTHREAD_MUTEX_INITIALIZER;
+static ucs_mpool_t uct_vk_rdma_rkey_pool;
 
 static ucs_status_t
 uct_vk_rdma_peer_md_query(uct_md_h md, uct_md_attr_v2_t *md_attr)
@@ -95,34 +88,38 @@ uct_vk_rdma_peer_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
         vkrdma_key_seal(&key);
     }
 
+    vkrdma_trace_data("packed a key to %zu bytes at %p", length, address);
     memcpy(buffer, &key, sizeof(key));
     return UCS_OK;
 }
 
-static uct_vk_rdma_rkey_t *uct_vk_rdma_rkey_take(void)
+static vkrdma_remote_t *uct_vk_rdma_rkey_get(void)
 {
-    static _Thread_local unsigned cursor;
-    uct_vk_rdma_rkey_t *rkey;
-    unsigned i;
+    static ucs_mpool_ops_t ops = {ucs_mpool_chunk_malloc, ucs_mpool_chunk_free};
+    vkrdma_remote_t *remote    = NULL;
+    ucs_mpool_params_t params;
 
-    for (i = 0; i < UCT_VK_RDMA_POOLED_RKEYS; ++i, ++cursor) {
-        rkey = &uct_vk_rdma_rkeys[cursor % UCT_VK_RDMA_POOLED_RKEYS];
-        if (!rkey->taken && !atomic_exchange(&rkey->taken, 1)) {
-            return rkey;
-        }
+    pthread_mutex_lock(&uct_vk_rdma_rkey_lock);
+    if (uct_vk_rdma_rkey_pool.data == NULL) {
+        ucs_mpool_params_reset(&params);
+        params.elem_size = sizeof(*remote);
+        params.ops       = &ops;
+        params.name      = "vk_rdma_rkeys";
+        (void)ucs_mpool_init(&params, &uct_vk_rdma_rkey_pool);
     }
-    return aligned_alloc(VKRDMA_CACHE_LINE, sizeof(*rkey));
+
+    if (uct_vk_rdma_rkey_pool.data != NULL) {
+        remote = ucs_mpool_get(&uct_vk_rdma_rkey_pool);
+    }
+    pthread_mutex_unlock(&uct_vk_rdma_rkey_lock);
+    return remote;
 }
 
-static void uct_vk_rdma_rkey_give(uct_vk_rdma_rkey_t *rkey)
+static void uct_vk_rdma_rkey_put(vkrdma_remote_t *remote)
 {
-    if (((uintptr_t)rkey - (uintptr_t)uct_vk_rdma_rkeys) <
-        sizeof(uct_vk_rdma_rkeys)) {
-        rkey->taken = 0;
-    } else {
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it is not in the pool */
-        free(rkey);
-    }
+    pthread_mutex_lock(&uct_vk_rdma_rkey_lock);
+    ucs_mpool_put(remote);
+    pthread_mutex_unlock(&uct_vk_rdma_rkey_lock);
 }
 
 static ucs_status_t
@@ -131,31 +128,32 @@ uct_vk_rdma_peer_rkey_unpack(uct_component_t *component,
                              UCT_VK_RDMA_UNPACK_PARAMS uct_rkey_t *rkey_p,
                              void **handle_p)
 {
-    uct_vk_rdma_rkey_t *rkey;
+    vkrdma_remote_t *remote;
     ucs_status_t status;
 
     uct_vk_rdma_types_init();
-    rkey = (uct_vk_rdma_types.all != 0) ? uct_vk_rdma_rkey_take() : NULL;
-    if (rkey == NULL) {
+    remote = (uct_vk_rdma_types.all != 0) ? uct_vk_rdma_rkey_get() : NULL;
+    if (remote == NULL) {
         return UCS_ERR_UNREACHABLE;
     }
 
-    status = vkrdma_remote_open(rkey_buffer, &rkey->remote);
+    status = vkrdma_remote_open(rkey_buffer, remote);
+    vkrdma_trace_data("unpacked key %p: %s", remote, ucs_status_string(status));
     if (status != UCS_OK) {
-        uct_vk_rdma_rkey_give(rkey);
+        uct_vk_rdma_rkey_put(remote);
         return status;
     }
 
-    *rkey_p   = (uintptr_t)&rkey->remote;
-    *handle_p = rkey;
+    *rkey_p   = (uintptr_t)remote;
+    *handle_p = remote;
     return UCS_OK;
 }
 
 static ucs_status_t uct_vk_rdma_peer_rkey_release(uct_component_t *component,
                                                   uct_rkey_t rkey, void *handle)
 {
-    vkrdma_remote_close((vkrdma_remote_t *)rkey);
-    uct_vk_rdma_rkey_give(handle);
+    vkrdma_remote_close(handle);
+    uct_vk_rdma_rkey_put(handle);
     return UCS_OK;
 }
 
@@ -176,7 +174,6 @@ uct_vk_rdma_peer_rkey_compare(uct_component_t *component, uct_rkey_t rkey1,
 }
 
 static uct_md_ops_t uct_vk_rdma_peer_md_ops = {
-        .close     = uct_vk_rdma_md_close,
         .query     = uct_vk_rdma_peer_md_query,
         .mem_reg   = uct_vk_rdma_peer_mem_reg,
         .mem_dereg = uct_vk_rdma_peer_mem_dereg,
@@ -187,22 +184,20 @@ static uct_md_ops_t uct_vk_rdma_peer_md_ops = {
         UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_query),
         UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_attach),
         UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, detect_memory_type),
+        UCT_VK_RDMA_STUB(uct_md_ops_t, close, free),
         UCT_VK_RDMA_MD_EXTRA_OPS};
 
-/* With no driver only the copy domain stays, to rate the copies of its peers.
- */
 static ucs_status_t
 uct_vk_rdma_peer_query_md_resources(uct_component_t *component,
                                     uct_md_resource_desc_t **resources_p,
-                                    unsigned *num_resources_p)
+                                    unsigned *count_p)
 {
     uct_vk_rdma_types_init();
-    if (!vkrdma_config.peer || !uct_vk_rdma_types.has_driver) {
-        return uct_md_query_empty_md_resource(resources_p, num_resources_p);
-    }
-
-    return uct_vk_rdma_query_md_resources(component, resources_p,
-                                          num_resources_p);
+    return ((uct_vk_rdma_types.all != 0) && uct_vk_rdma_types.has_driver &&
+            vkrdma_config.peer) ?
+                   uct_md_query_single_md_resource(component, resources_p,
+                                                   count_p) :
+                   uct_md_query_empty_md_resource(resources_p, count_p);
 }
 
 static ucs_status_t

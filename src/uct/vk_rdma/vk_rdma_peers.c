@@ -21,26 +21,26 @@ enum {
     UCT_VK_RDMA_LANE_NIC  = UCS_BIT(1)
 };
 
-/* What is known of an endpoint whose peer may have no plugin */
+/* What is known of a suspect: an endpoint whose peer may have no plugin */
 enum {
-    UCT_VK_RDMA_DOUBT_CERTAIN = UCS_BIT(0),
-    UCT_VK_RDMA_DOUBT_NO_NIC  = UCS_BIT(1),
-    UCT_VK_RDMA_DOUBT_LAST    = UCS_BIT(2)
+    UCT_VK_RDMA_SUSPECT_NO_PLUGIN = UCS_BIT(0),
+    UCT_VK_RDMA_SUSPECT_NO_NIC    = UCS_BIT(1),
+    UCT_VK_RDMA_SUSPECT_LAST      = UCS_BIT(2)
 };
 
 typedef struct {
     ucp_worker_h worker;
-    unsigned doubt;
-} uct_vk_rdma_doubt_t;
+    unsigned flags;
+} uct_vk_rdma_suspect_t;
 
-KHASH_MAP_INIT_INT64(uct_vk_rdma_doubts, uct_vk_rdma_doubt_t)
+KHASH_MAP_INIT_INT64(uct_vk_rdma_suspects, uct_vk_rdma_suspect_t)
 
 atomic_size_t uct_vk_rdma_peers_safe_length = SIZE_MAX;
 atomic_uint uct_vk_rdma_peers_without_plugin;
 
 static pthread_rwlock_t uct_vk_rdma_peers_lock = PTHREAD_RWLOCK_INITIALIZER;
-static khash_t(uct_vk_rdma_doubts) uct_vk_rdma_doubts;
-static atomic_uint uct_vk_rdma_doubt_counts[UCT_VK_RDMA_DOUBT_LAST];
+static khash_t(uct_vk_rdma_suspects) uct_vk_rdma_suspects;
+static atomic_uint uct_vk_rdma_suspect_counts[UCT_VK_RDMA_SUSPECT_LAST];
 
 static unsigned uct_vk_rdma_peers_lanes(ucp_ep_h ep)
 {
@@ -80,19 +80,21 @@ int uct_vk_rdma_peers_has_nic(ucp_ep_h ep)
 
 /* After the table has changed, with its lock held. Endpoints through a NIC are
  * often in doubt and seldom a danger, so their short sends are not slowed. */
-static void uct_vk_rdma_peers_count(unsigned doubt, int change)
+static void uct_vk_rdma_peers_count(unsigned flags, int change)
 {
-    unsigned count = kh_size(&uct_vk_rdma_doubts);
+    unsigned count = kh_size(&uct_vk_rdma_suspects);
 
-    uct_vk_rdma_doubt_counts[doubt] += change;
-    if (doubt & UCT_VK_RDMA_DOUBT_CERTAIN) {
+    vkrdma_assert((change > 0) || (uct_vk_rdma_suspect_counts[flags] > 0));
+    uct_vk_rdma_suspect_counts[flags] += change;
+    if (flags & UCT_VK_RDMA_SUSPECT_NO_PLUGIN) {
         uct_vk_rdma_peers_without_plugin += change;
     }
 
     if (count == 0) {
         uct_vk_rdma_peers_safe_length = SIZE_MAX;
     } else {
-        uct_vk_rdma_peers_safe_length = (count == uct_vk_rdma_doubt_counts[0]) ?
+        uct_vk_rdma_peers_safe_length = (count ==
+                                         uct_vk_rdma_suspect_counts[0]) ?
                                                 UCT_VK_RDMA_SHORT_SEND :
                                                 0;
     }
@@ -100,10 +102,10 @@ static void uct_vk_rdma_peers_count(unsigned doubt, int change)
 
 static void uct_vk_rdma_peers_delete(khiter_t iter)
 {
-    unsigned doubt = kh_value(&uct_vk_rdma_doubts, iter).doubt;
+    unsigned flags = kh_value(&uct_vk_rdma_suspects, iter).flags;
 
-    kh_del(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, iter);
-    uct_vk_rdma_peers_count(doubt, -1);
+    kh_del(uct_vk_rdma_suspects, &uct_vk_rdma_suspects, iter);
+    uct_vk_rdma_peers_count(flags, -1);
 }
 
 void uct_vk_rdma_peers_remove(ucp_ep_h ep)
@@ -111,8 +113,8 @@ void uct_vk_rdma_peers_remove(ucp_ep_h ep)
     khiter_t iter;
 
     pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
-    iter = kh_get(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep);
-    if (iter != kh_end(&uct_vk_rdma_doubts)) {
+    iter = kh_get(uct_vk_rdma_suspects, &uct_vk_rdma_suspects, (uintptr_t)ep);
+    if (iter != kh_end(&uct_vk_rdma_suspects)) {
         uct_vk_rdma_peers_delete(iter);
     }
     pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
@@ -123,9 +125,9 @@ void uct_vk_rdma_peers_remove_all(ucp_worker_h worker)
     khiter_t iter;
 
     pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
-    for (iter = 0; iter != kh_end(&uct_vk_rdma_doubts); ++iter) {
-        if (kh_exist(&uct_vk_rdma_doubts, iter) &&
-            (kh_value(&uct_vk_rdma_doubts, iter).worker == worker)) {
+    for (iter = 0; iter != kh_end(&uct_vk_rdma_suspects); ++iter) {
+        if (kh_exist(&uct_vk_rdma_suspects, iter) &&
+            (kh_value(&uct_vk_rdma_suspects, iter).worker == worker)) {
             uct_vk_rdma_peers_delete(iter);
         }
     }
@@ -135,7 +137,7 @@ void uct_vk_rdma_peers_remove_all(ucp_worker_h worker)
 void uct_vk_rdma_peers_add(ucp_worker_h worker, ucp_ep_h ep,
                            uct_vk_rdma_peer_t peer)
 {
-    unsigned lanes, doubt;
+    unsigned lanes, flags;
     khiter_t iter;
     int result;
 
@@ -151,19 +153,20 @@ void uct_vk_rdma_peers_add(ucp_worker_h worker, ucp_ep_h ep,
                     ep);
     }
 
-    doubt = ((peer == UCT_VK_RDMA_PEER_NO_PLUGIN) ? UCT_VK_RDMA_DOUBT_CERTAIN :
-                                                    0) |
-            ((lanes & UCT_VK_RDMA_LANE_NIC) ? 0 : UCT_VK_RDMA_DOUBT_NO_NIC);
+    flags = ((peer == UCT_VK_RDMA_PEER_NO_PLUGIN) ?
+                     UCT_VK_RDMA_SUSPECT_NO_PLUGIN :
+                     0) |
+            ((lanes & UCT_VK_RDMA_LANE_NIC) ? 0 : UCT_VK_RDMA_SUSPECT_NO_NIC);
 
     pthread_rwlock_wrlock(&uct_vk_rdma_peers_lock);
-    iter = kh_put(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep,
+    iter = kh_put(uct_vk_rdma_suspects, &uct_vk_rdma_suspects, (uintptr_t)ep,
                   &result);
     if (result == UCS_KH_PUT_FAILED) {
         vkrdma_error("no host memory to note a peer without the plugin");
     } else {
-        kh_value(&uct_vk_rdma_doubts, iter) = (uct_vk_rdma_doubt_t){worker,
-                                                                    doubt};
-        uct_vk_rdma_peers_count(doubt, 1);
+        kh_value(&uct_vk_rdma_suspects, iter) = (uct_vk_rdma_suspect_t){worker,
+                                                                        flags};
+        uct_vk_rdma_peers_count(flags, 1);
     }
     pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
 }
@@ -185,9 +188,9 @@ static void uct_vk_rdma_peers_warn(void)
     }
 }
 
-int uct_vk_rdma_peers_may_show_to(ucp_ep_h ep, int is_routable)
+int uct_vk_rdma_peers_may_see_type(ucp_ep_h ep, int is_routable)
 {
-    unsigned doubt = UCT_VK_RDMA_DOUBT_LAST;
+    unsigned flags = UCT_VK_RDMA_SUSPECT_LAST;
     khiter_t iter;
 
     if (uct_vk_rdma_peers_safe_length == SIZE_MAX) {
@@ -195,18 +198,18 @@ int uct_vk_rdma_peers_may_show_to(ucp_ep_h ep, int is_routable)
     }
 
     pthread_rwlock_rdlock(&uct_vk_rdma_peers_lock);
-    iter = kh_get(uct_vk_rdma_doubts, &uct_vk_rdma_doubts, (uintptr_t)ep);
-    if (iter != kh_end(&uct_vk_rdma_doubts)) {
-        doubt = kh_value(&uct_vk_rdma_doubts, iter).doubt;
+    iter = kh_get(uct_vk_rdma_suspects, &uct_vk_rdma_suspects, (uintptr_t)ep);
+    if (iter != kh_end(&uct_vk_rdma_suspects)) {
+        flags = kh_value(&uct_vk_rdma_suspects, iter).flags;
     }
     pthread_rwlock_unlock(&uct_vk_rdma_peers_lock);
 
     /* An endpoint that connects by a socket address gains its lanes late. */
-    if ((doubt == UCT_VK_RDMA_DOUBT_LAST) ||
+    if ((flags == UCT_VK_RDMA_SUSPECT_LAST) ||
         (uct_vk_rdma_peers_lanes(ep) &
          (UCT_VK_RDMA_LANE_PEER | (is_routable ? UCT_VK_RDMA_LANE_NIC : 0)))) {
         return 1;
-    } else if (doubt & UCT_VK_RDMA_DOUBT_CERTAIN) {
+    } else if (flags & UCT_VK_RDMA_SUSPECT_NO_PLUGIN) {
         uct_vk_rdma_peers_warn();
     }
     return 0;
@@ -214,12 +217,12 @@ int uct_vk_rdma_peers_may_show_to(ucp_ep_h ep, int is_routable)
 
 /* A mere doubt must not take zero-copy from every receive. If it is borne out,
  * the sender's own request fails. */
-int uct_vk_rdma_peers_may_show_to_all(int is_routable)
+int uct_vk_rdma_peers_all_may_see_type(int is_routable)
 {
-    const unsigned no_way = UCT_VK_RDMA_DOUBT_CERTAIN |
-                            UCT_VK_RDMA_DOUBT_NO_NIC;
+    const unsigned no_way = UCT_VK_RDMA_SUSPECT_NO_PLUGIN |
+                            UCT_VK_RDMA_SUSPECT_NO_NIC;
 
-    if ((is_routable ? uct_vk_rdma_doubt_counts[no_way] :
+    if ((is_routable ? uct_vk_rdma_suspect_counts[no_way] :
                        uct_vk_rdma_peers_without_plugin) == 0) {
         return 1;
     }

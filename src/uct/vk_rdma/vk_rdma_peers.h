@@ -36,9 +36,9 @@ void uct_vk_rdma_peers_remove_all(ucp_worker_h worker);
 int uct_vk_rdma_peers_has_nic(ucp_ep_h ep);
 
 /* Whether a send to this endpoint may show our memory type. */
-int uct_vk_rdma_peers_may_show_to(ucp_ep_h ep, int is_routable);
+int uct_vk_rdma_peers_may_see_type(ucp_ep_h ep, int is_routable);
 
 /* Whether a receive may, whose sender is not known in advance. */
-int uct_vk_rdma_peers_may_show_to_all(int is_routable);
+int uct_vk_rdma_peers_all_may_see_type(int is_routable);
 
 #endif

@@ -22,8 +22,7 @@ typedef struct uct_vk_rdma_iface {
     uct_worker_h worker;
     uct_vk_rdma_iface_addr_t addr;
     vkrdma_copier_t copier;
-    ucs_list_link_t pending;
-    int dispatching;           /* A pending request is being run */
+    ucs_arbiter_t arbiter;     /* Of the endpoints that have pending requests */
     ucs_status_t flush_status; /* The latest of its endpoints' */
     uct_vk_rdma_wakeup_t wakeup;
 } uct_vk_rdma_iface_t;
@@ -31,7 +30,8 @@ typedef struct uct_vk_rdma_iface {
 typedef struct uct_vk_rdma_ep {
     uct_base_ep_t super;
     uct_vk_rdma_iface_addr_t remote;
-    unsigned pending;     /* Its requests in the interface's queue */
+    ucs_arbiter_group_t pending;
+    int dispatching;      /* The first of those requests is being run */
     ucs_status_t status;  /* Once it has failed, what each operation returns */
     ucs_status_t failure; /* What "status" is about to become */
     ucs_status_t flush_status; /* A copy's failure, for its next flush */

@@ -27,6 +27,7 @@ uct_vk_rdma_wakeup_set(uct_vk_rdma_wakeup_t *wakeup, long ns)
 {
     struct itimerspec timer = {.it_value.tv_nsec = ns};
 
+    vkrdma_assert(wakeup->fd >= 0);
     if (timerfd_settime(wakeup->fd, 0, &timer, NULL) != 0) {
         return vkrdma_fail(UCS_ERR_IO_ERROR, "timerfd_settime failed: %m");
     }
