@@ -34,7 +34,6 @@ mca_accelerator_vkrdma_la_SOURCES = \
 	hooks.h \
 	job.c job.h \
 	layout.c layout.h \
-	mend.c mend.h \
 	orphan.c orphan.h \
 	pending.c pending.h \
 	request.c \
@@ -42,6 +41,7 @@ mca_accelerator_vkrdma_la_SOURCES = \
 	stage.c stage.h \
 	startup.c \
 	window.c \
+	workaround.c workaround.h \
 	wrappers.c
 mca_accelerator_vkrdma_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete \
                                     $(MODULE_RPATH) $(BASE_LDFLAGS)

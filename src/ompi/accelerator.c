@@ -9,8 +9,14 @@
 #include "stage.h"
 
 #include <opal/constants.h>
+#include <ucs/sys/stubs.h>
 
 #include <stdlib.h>
+
+/* Fill a slot with a function that returns OPAL_SUCCESS, which is 0. */
+#define VKRDMA_ACCEL_SUCCEEDS(_slot) \
+    ._slot = (__typeof__(vkrdma_accel_module._slot))(void (*)( \
+            void))ucs_empty_function_return_zero
 
 static int vkrdma_accel_result(ucs_status_t status)
 {
@@ -41,18 +47,6 @@ vkrdma_accel_create_event(int dev_id, opal_accelerator_event_t **event_p)
 {
     *event_p = OBJ_NEW(opal_accelerator_event_t);
     return (*event_p != NULL) ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
-}
-
-static int vkrdma_accel_record_event(int dev_id,
-                                     opal_accelerator_event_t *event,
-                                     opal_accelerator_stream_t *stream)
-{
-    return OPAL_SUCCESS;
-}
-
-static int vkrdma_accel_query_event(int dev_id, opal_accelerator_event_t *event)
-{
-    return OPAL_SUCCESS;
 }
 
 /* Open MPI copies a buffer onto itself in some in-place collectives. */
@@ -122,17 +116,6 @@ static int vkrdma_accel_address_range(int dev_id, const void *address,
     return OPAL_SUCCESS;
 }
 
-/* Registration is a hint; the library pins what it finds worth pinning. */
-static int vkrdma_accel_host_register(int dev_id, void *address, size_t length)
-{
-    return OPAL_SUCCESS;
-}
-
-static int vkrdma_accel_host_unregister(int dev_id, void *address)
-{
-    return OPAL_SUCCESS;
-}
-
 static int vkrdma_accel_get_device(int *dev_id)
 {
     *dev_id = 0;
@@ -162,17 +145,18 @@ opal_accelerator_base_module_t vkrdma_accel_module = {
         .check_addr             = vkrdma_accel_check_addr,
         .create_stream          = vkrdma_accel_create_stream,
         .create_event           = vkrdma_accel_create_event,
-        .record_event           = vkrdma_accel_record_event,
-        .query_event            = vkrdma_accel_query_event,
         .mem_copy_async         = vkrdma_accel_copy_async,
         .mem_copy               = vkrdma_accel_copy,
         .mem_move               = vkrdma_accel_move,
         .mem_alloc              = vkrdma_accel_alloc,
         .mem_release            = vkrdma_accel_release,
         .get_address_range      = vkrdma_accel_address_range,
-        .host_register          = vkrdma_accel_host_register,
-        .host_unregister        = vkrdma_accel_host_unregister,
         .get_device             = vkrdma_accel_get_device,
         .get_device_pci_attr    = vkrdma_accel_pci_attr,
         .device_can_access_peer = vkrdma_accel_can_access_peer,
-        .get_buffer_id          = vkrdma_accel_buffer_id};
+        .get_buffer_id          = vkrdma_accel_buffer_id,
+        VKRDMA_ACCEL_SUCCEEDS(record_event),
+        VKRDMA_ACCEL_SUCCEEDS(query_event),
+        /* It is a hint; the library pins what it finds worth pinning. */
+        VKRDMA_ACCEL_SUCCEEDS(host_register),
+        VKRDMA_ACCEL_SUCCEEDS(host_unregister)};

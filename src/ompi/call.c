@@ -47,6 +47,7 @@ void *vkrdma_mpi_examine(vkrdma_mpi_call_t *call, const void *base,
             vkrdma_mpi_stage_cleanup(&stage);
             return NULL;
         }
+        vkrdma_assert(call->work->count < VKRDMA_MPI_STAGES_MAX);
         call->work->stages[call->work->count++] = stage;
     }
 

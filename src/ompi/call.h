@@ -37,8 +37,8 @@ typedef struct vkrdma_mpi_call {
     vkrdma_mpi_work_t *work; /* NULL while no buffer has a stand-in */
 } vkrdma_mpi_call_t;
 
-/* MPI's own functions, some of them behind those of mend.c. The PMPI names of
- * these lead back to the wrappers. */
+/* MPI's own functions, some of them behind those of workaround.c. The PMPI
+ * names of these lead back to the wrappers. */
 extern vkrdma_mpi_table_t vkrdma_mpi_real;
 extern const vkrdma_mpi_table_t vkrdma_mpi_wrappers;
 
@@ -70,9 +70,6 @@ int vkrdma_mpi_call_begin(vkrdma_mpi_call_t *call, int load);
 /* End a blocking call, for which MPI has returned "result". */
 int vkrdma_mpi_call_end(vkrdma_mpi_call_t *call, int result,
                         const MPI_Status *status);
-
-/* After such a call: raise a failed put or get that UCP has not reported. */
-int vkrdma_mpi_close_check(const vkrdma_mpi_site_t *site, int result);
 
 /* Leave a call that MPI has begun to a call that closes its object. */
 int vkrdma_mpi_call_hold(vkrdma_mpi_call_t *call, int result, int target);

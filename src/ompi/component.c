@@ -8,7 +8,7 @@
 #include "accelerator.h"
 #include "handles.h"
 #include "job.h"
-#include "mend.h"
+#include "workaround.h"
 #include "orphan.h"
 #include "pending.h"
 
@@ -110,7 +110,7 @@ static opal_accelerator_base_module_t *vkrdma_accel_init(void)
 
     vkrdma_accel_attach(&vkrdma_mpi_wrappers);
     if (vkrdma_mpi_real.Send != NULL) {
-        vkrdma_mpi_mend_install();
+        vkrdma_mpi_workaround_install();
     }
     return &vkrdma_accel_module;
 }

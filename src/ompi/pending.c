@@ -1,99 +1,76 @@
 /*
- * The table of pending work. It chains the work itself, because adding comes
- * after MPI has begun the operation and so must not fail. It grows when it can.
+ * The table of pending work. Each key has a chain, with its newest work first.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "pending.h"
 
-#include <stdlib.h>
+#include <ucs/datastruct/khash.h>
 
-#define VKRDMA_MPI_BUCKET_BITS_MIN 8
+/* Keys are evenly spaced addresses, which the golden ratio spreads. */
+#define VKRDMA_MPI_HASH(_key) (((uintptr_t)(_key)*0x9e3779b97f4a7c15ull) >> 32)
+
+KHASH_INIT(vkrdma_mpi_chains, const void *, vkrdma_mpi_work_t *, 1,
+           VKRDMA_MPI_HASH, kh_int64_hash_equal)
 
 atomic_size_t vkrdma_mpi_pending_count;
 
 static pthread_mutex_t vkrdma_mpi_pending_lock = PTHREAD_MUTEX_INITIALIZER;
-static vkrdma_mpi_work_t
-        *vkrdma_mpi_first_buckets[UCS_BIT(VKRDMA_MPI_BUCKET_BITS_MIN)];
-static vkrdma_mpi_work_t **vkrdma_mpi_buckets = vkrdma_mpi_first_buckets;
-static unsigned vkrdma_mpi_bucket_bits        = VKRDMA_MPI_BUCKET_BITS_MIN;
+static khash_t(vkrdma_mpi_chains) vkrdma_mpi_chains;
 
-/* Keys are evenly spaced addresses, which the golden ratio spreads. Each chain
- * has its newest work first. The caller holds the lock. */
-static vkrdma_mpi_work_t **vkrdma_mpi_bucket(const void *key)
-{
-    return &vkrdma_mpi_buckets[((uintptr_t)key * 0x9e3779b97f4a7c15ull) >>
-                               (64 - vkrdma_mpi_bucket_bits)];
-}
-
-/* One more bit of the hash splits each chain into two, in the same order. */
-static void vkrdma_mpi_pending_grow(void)
-{
-    size_t count            = UCS_BIT(vkrdma_mpi_bucket_bits);
-    vkrdma_mpi_work_t **old = vkrdma_mpi_buckets;
-    vkrdma_mpi_work_t **new = calloc(2 * count, sizeof(vkrdma_mpi_work_t *));
-    vkrdma_mpi_work_t **ends[2], *work;
-    size_t half;
-
-    if (new == NULL) {
-        return;
-    }
-
-    vkrdma_mpi_buckets = new;
-    vkrdma_mpi_bucket_bits++;
-    for (size_t i = 0; i < count; i++) {
-        ends[0] = &new[2 * i];
-        ends[1] = &new[(2 * i) + 1];
-        while ((work = old[i]) != NULL) {
-            old[i]      = work->next;
-            half        = (vkrdma_mpi_bucket(work->key) - new) % 2;
-            work->next  = NULL;
-            *ends[half] = work;
-            ends[half]  = &work->next;
-        }
-    }
-
-    if (old != vkrdma_mpi_first_buckets) {
-        free(old);
-    }
-}
+/* Adding comes after MPI has begun the operation, and so must not fail. Work
+ * for which the table has no memory goes here, as does all that is newer. */
+static vkrdma_mpi_work_t *vkrdma_mpi_overflow;
 
 void vkrdma_mpi_pending_add(vkrdma_mpi_work_t *work)
 {
-    vkrdma_mpi_work_t **bucket;
+    vkrdma_mpi_work_t **chain = &vkrdma_mpi_overflow;
+    khiter_t iter;
+    int result;
 
     pthread_mutex_lock(&vkrdma_mpi_pending_lock);
-    if (++vkrdma_mpi_pending_count > UCS_BIT(vkrdma_mpi_bucket_bits)) {
-        vkrdma_mpi_pending_grow();
+    if (vkrdma_mpi_overflow == NULL) {
+        iter = kh_put(vkrdma_mpi_chains, &vkrdma_mpi_chains, work->key,
+                      &result);
+        if (result != UCS_KH_PUT_FAILED) {
+            chain  = &kh_value(&vkrdma_mpi_chains, iter);
+            *chain = (result == UCS_KH_PUT_KEY_PRESENT) ? *chain : NULL;
+        }
     }
 
-    bucket     = vkrdma_mpi_bucket(work->key);
-    work->next = *bucket;
-    *bucket    = work;
+    work->next = *chain;
+    *chain     = work;
+    vkrdma_mpi_pending_count++;
     pthread_mutex_unlock(&vkrdma_mpi_pending_lock);
 }
 
 vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key)
 {
     vkrdma_mpi_work_t *work;
+    khiter_t iter;
 
     pthread_mutex_lock(&vkrdma_mpi_pending_lock);
-    work = *vkrdma_mpi_bucket(key);
+    work = vkrdma_mpi_overflow;
     while ((work != NULL) && (work->key != key)) {
         work = work->next;
+    }
+
+    iter = kh_get(vkrdma_mpi_chains, &vkrdma_mpi_chains, key);
+    if ((work == NULL) && (iter != kh_end(&vkrdma_mpi_chains))) {
+        work = kh_value(&vkrdma_mpi_chains, iter);
     }
     pthread_mutex_unlock(&vkrdma_mpi_pending_lock);
     return work;
 }
 
-vkrdma_mpi_work_t *
-vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial)
+/* Move the work that matches from a chain to the front of a list. */
+static void vkrdma_mpi_pending_move(vkrdma_mpi_work_t **link, const void *key,
+                                    int target, uint64_t serial,
+                                    vkrdma_mpi_work_t **list)
 {
-    vkrdma_mpi_work_t **link, *work, *list = NULL;
+    vkrdma_mpi_work_t *work;
 
-    pthread_mutex_lock(&vkrdma_mpi_pending_lock);
-    link = vkrdma_mpi_bucket(key);
     while ((work = *link) != NULL) {
         if ((work->key != key) || (work->serial > serial) ||
             ((target != MPI_ANY_SOURCE) && (work->target != target))) {
@@ -102,23 +79,48 @@ vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial)
         }
 
         *link      = work->next;
-        work->next = list;
-        list       = work;
+        work->next = *list;
+        *list      = work;
         vkrdma_mpi_pending_count--;
+    }
+}
+
+vkrdma_mpi_work_t *
+vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial)
+{
+    vkrdma_mpi_work_t **chain, *list = NULL;
+    khiter_t iter;
+
+    pthread_mutex_lock(&vkrdma_mpi_pending_lock);
+    vkrdma_mpi_pending_move(&vkrdma_mpi_overflow, key, target, serial, &list);
+    iter = kh_get(vkrdma_mpi_chains, &vkrdma_mpi_chains, key);
+    if (iter != kh_end(&vkrdma_mpi_chains)) {
+        chain = &kh_value(&vkrdma_mpi_chains, iter);
+        vkrdma_mpi_pending_move(chain, key, target, serial, &list);
+        if (*chain == NULL) {
+            kh_del(vkrdma_mpi_chains, &vkrdma_mpi_chains, iter);
+        }
     }
     pthread_mutex_unlock(&vkrdma_mpi_pending_lock);
     return list;
 }
 
+static void vkrdma_mpi_pending_free(vkrdma_mpi_work_t *work)
+{
+    for (vkrdma_mpi_work_t *next; work != NULL; work = next) {
+        next = work->next;
+        vkrdma_mpi_work_free(work);
+    }
+}
+
 void vkrdma_mpi_pending_cleanup(void)
 {
-    vkrdma_mpi_work_t *work;
+    vkrdma_mpi_work_t *chain;
 
-    for (size_t i = 0; i < UCS_BIT(vkrdma_mpi_bucket_bits); i++) {
-        while ((work = vkrdma_mpi_buckets[i]) != NULL) {
-            vkrdma_mpi_buckets[i] = work->next;
-            vkrdma_mpi_work_free(work);
-        }
-    }
+    kh_foreach_value (&vkrdma_mpi_chains, chain, vkrdma_mpi_pending_free(chain))
+        ;
+    kh_clear(vkrdma_mpi_chains, &vkrdma_mpi_chains);
+    vkrdma_mpi_pending_free(vkrdma_mpi_overflow);
+    vkrdma_mpi_overflow      = NULL;
     vkrdma_mpi_pending_count = 0;
 }

@@ -11,12 +11,6 @@
 
 extern atomic_size_t vkrdma_mpi_pending_count;
 
-static inline int vkrdma_mpi_pending_is_empty(void)
-{
-    return atomic_load_explicit(&vkrdma_mpi_pending_count,
-                                memory_order_relaxed) == 0;
-}
-
 void vkrdma_mpi_pending_add(vkrdma_mpi_work_t *work);
 
 /* The work of a request, or NULL. */

@@ -58,11 +58,18 @@ int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
     return MPI_SUCCESS;
 }
 
+static int vkrdma_mpi_may_have_work(const MPI_Request *requests)
+{
+    return (atomic_load_explicit(&vkrdma_mpi_pending_count,
+                                 memory_order_relaxed) != 0) &&
+           (requests != NULL);
+}
+
 static vkrdma_mpi_work_t *vkrdma_mpi_request_work(const MPI_Request *request)
 {
-    return (vkrdma_mpi_pending_is_empty() || (request == NULL)) ?
-                   NULL :
-                   vkrdma_mpi_pending_find(*request);
+    return vkrdma_mpi_may_have_work(request) ?
+                   vkrdma_mpi_pending_find(*request) :
+                   NULL;
 }
 
 static void vkrdma_mpi_untrack(const vkrdma_mpi_work_t *work)
@@ -72,7 +79,7 @@ static void vkrdma_mpi_untrack(const vkrdma_mpi_work_t *work)
 
 /* Store a request's stand-ins if MPI has completed it. *busy_p tells whether
  * that is still to come. */
-static int vkrdma_mpi_settle(const MPI_Request *request, int *busy_p)
+static int vkrdma_mpi_store_if_done(const MPI_Request *request, int *busy_p)
 {
     vkrdma_mpi_work_t *work = vkrdma_mpi_request_work(request);
     MPI_Status status;
@@ -134,12 +141,12 @@ vkrdma_mpi_mask(vkrdma_mpi_mask_t *mask, int count, MPI_Request *requests)
     int busy;
 
     *mask = (vkrdma_mpi_mask_t){requests, NULL};
-    if (vkrdma_mpi_pending_is_empty() || (requests == NULL)) {
+    if (!vkrdma_mpi_may_have_work(requests)) {
         return MPI_SUCCESS;
     }
 
     for (int i = 0; (i < count) && (result == MPI_SUCCESS); i++) {
-        result = vkrdma_mpi_settle(&requests[i], &busy);
+        result = vkrdma_mpi_store_if_done(&requests[i], &busy);
         if ((result == MPI_SUCCESS) && busy && (mask->copy == NULL)) {
             result = vkrdma_mpi_mask_init(mask, count);
         }
@@ -172,11 +179,7 @@ static int vkrdma_mpi_any_active(int count, const MPI_Request *requests)
 {
     const vkrdma_mpi_work_t *work;
 
-    if (vkrdma_mpi_pending_is_empty() || (requests == NULL)) {
-        return 0;
-    }
-
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; vkrdma_mpi_may_have_work(requests) && (i < count); i++) {
         work = vkrdma_mpi_pending_find(requests[i]);
         if ((work != NULL) && work->active) {
             return 1;
@@ -228,7 +231,7 @@ int vkrdma_mpi_Wait(MPI_Request *request, MPI_Status *status)
     int busy, result;
 
     do {
-        result = vkrdma_mpi_settle(request, &busy);
+        result = vkrdma_mpi_store_if_done(request, &busy);
     } while ((result == MPI_SUCCESS) && busy);
 
     return (result == MPI_SUCCESS) ? vkrdma_mpi_real.Wait(request, status) :
@@ -241,7 +244,7 @@ int vkrdma_mpi_Waitall(int count, MPI_Request *requests, MPI_Status *statuses)
 
     while (vkrdma_mpi_any_active(count, requests)) {
         for (int i = 0; i < count; i++) {
-            result = vkrdma_mpi_settle(&requests[i], &busy);
+            result = vkrdma_mpi_store_if_done(&requests[i], &busy);
             if (result != MPI_SUCCESS) {
                 return result;
             }
@@ -284,11 +287,7 @@ static int vkrdma_mpi_prepare_start(int count, const MPI_Request *requests)
     vkrdma_mpi_work_t *work;
     int result;
 
-    if (vkrdma_mpi_pending_is_empty() || (requests == NULL)) {
-        return MPI_SUCCESS;
-    }
-
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; vkrdma_mpi_may_have_work(requests) && (i < count); i++) {
         work = vkrdma_mpi_pending_find(requests[i]);
         if ((work != NULL) && !work->active) {
             result = vkrdma_mpi_raise_status(&work->site,
@@ -341,7 +340,7 @@ int vkrdma_mpi_Request_free(MPI_Request *request)
     vkrdma_mpi_site_t site;
     int busy, result;
 
-    result = vkrdma_mpi_settle(request, &busy);
+    result = vkrdma_mpi_store_if_done(request, &busy);
     if (result != MPI_SUCCESS) {
         return result;
     }

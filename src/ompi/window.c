@@ -8,9 +8,10 @@
  */
 
 #include "job.h"
-#include "mend.h"
+#include "workaround.h"
 
 #include <ompi/op/op.h>
+#include <ucs/datastruct/khash.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,15 +33,11 @@ typedef enum {
     VKRDMA_MPI_WINDOW_REFUSED
 } vkrdma_mpi_window_kind_t;
 
-/* Only a window of another kind than HOST has one. */
-typedef struct vkrdma_mpi_window {
-    MPI_Win win;
-    vkrdma_mpi_window_kind_t kind;
-    ucs_list_link_t link;
-} vkrdma_mpi_window_t;
+/* It holds only the windows of another kind than HOST. */
+KHASH_MAP_INIT_INT64(vkrdma_mpi_windows, vkrdma_mpi_window_kind_t)
 
 static pthread_mutex_t vkrdma_mpi_window_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(vkrdma_mpi_windows);
+static khash_t(vkrdma_mpi_windows) vkrdma_mpi_windows;
 static atomic_uint vkrdma_mpi_window_count;
 
 static int vkrdma_mpi_wants_intrinsic(MPI_Info info)
@@ -109,23 +106,20 @@ static int vkrdma_mpi_creates_with_ucx(void)
 static vkrdma_mpi_window_kind_t vkrdma_mpi_window_kind(MPI_Win win, int forget)
 {
     vkrdma_mpi_window_kind_t kind = VKRDMA_MPI_WINDOW_HOST;
-    vkrdma_mpi_window_t *entry;
+    khiter_t iter;
 
     if (vkrdma_mpi_window_count == 0) {
         return kind;
     }
 
     pthread_mutex_lock(&vkrdma_mpi_window_lock);
-    ucs_list_for_each (entry, &vkrdma_mpi_windows, link) {
-        if (entry->win == win) {
-            kind = entry->kind;
-            break;
+    iter = kh_get(vkrdma_mpi_windows, &vkrdma_mpi_windows, (uintptr_t)win);
+    if (iter != kh_end(&vkrdma_mpi_windows)) {
+        kind = kh_value(&vkrdma_mpi_windows, iter);
+        if (forget) {
+            kh_del(vkrdma_mpi_windows, &vkrdma_mpi_windows, iter);
+            vkrdma_mpi_window_count--;
         }
-    }
-    if ((kind != VKRDMA_MPI_WINDOW_HOST) && forget) {
-        ucs_list_del(&entry->link);
-        free(entry);
-        vkrdma_mpi_window_count--;
     }
     pthread_mutex_unlock(&vkrdma_mpi_window_lock);
     return kind;
@@ -147,7 +141,8 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
                               vkrdma_mpi_window_kind_t kind,
                               const MPI_Win *win_p)
 {
-    vkrdma_mpi_window_t *entry;
+    khiter_t iter;
+    int put;
 
     if ((result == MPI_SUCCESS) && !vkrdma_mpi_new_window_is_ucx(*win_p)) {
         kind = VKRDMA_MPI_WINDOW_FOREIGN;
@@ -155,17 +150,17 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
         return result;
     }
 
-    entry = malloc(sizeof(*entry));
-    if (entry == NULL) {
-        return vkrdma_mpi_raise(site, MPI_ERR_NO_MEM, "out of memory");
-    }
-
-    *entry = (vkrdma_mpi_window_t){*win_p, kind};
     pthread_mutex_lock(&vkrdma_mpi_window_lock);
-    ucs_list_add_head(&vkrdma_mpi_windows, &entry->link);
-    vkrdma_mpi_window_count++;
+    iter = kh_put(vkrdma_mpi_windows, &vkrdma_mpi_windows, (uintptr_t)*win_p,
+                  &put);
+    if (put != UCS_KH_PUT_FAILED) {
+        kh_value(&vkrdma_mpi_windows, iter) = kind;
+        vkrdma_mpi_window_count             = kh_size(&vkrdma_mpi_windows);
+    }
     pthread_mutex_unlock(&vkrdma_mpi_window_lock);
-    return MPI_SUCCESS;
+    return (put == UCS_KH_PUT_FAILED) ?
+                   vkrdma_mpi_raise(site, MPI_ERR_NO_MEM, "out of memory") :
+                   MPI_SUCCESS;
 }
 
 /* Check GPU memory that is about to be exposed in a window of some kind. */
@@ -325,7 +320,7 @@ int vkrdma_mpi_Fetch_and_op(const void *buf, void *rbuf, MPI_Datatype type,
     }
 
     result = (vkrdma_mpi_may_hold_gpu_memory(win, type) ||
-              vkrdma_mpi_mend_is_missummed(type, op)) ?
+              vkrdma_mpi_atomic_sum_is_wrong(type, op)) ?
                      vkrdma_mpi_real.Get_accumulate(buf, 1, type, rbuf, 1, type,
                                                     rank, displ, 1, type, op,
                                                     win) :
@@ -402,11 +397,6 @@ int vkrdma_mpi_Compare_and_swap(const void *buf, const void *compare,
 
 void vkrdma_mpi_window_cleanup(void)
 {
-    vkrdma_mpi_window_t *entry, *next;
-
-    ucs_list_for_each_safe (entry, next, &vkrdma_mpi_windows, link) {
-        free(entry);
-    }
-    ucs_list_head_init(&vkrdma_mpi_windows);
+    kh_clear(vkrdma_mpi_windows, &vkrdma_mpi_windows);
     vkrdma_mpi_window_count = 0;
 }

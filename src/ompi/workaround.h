@@ -5,16 +5,16 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#ifndef VKRDMA_MPI_MEND_H_
-#define VKRDMA_MPI_MEND_H_
+#ifndef VKRDMA_MPI_WORKAROUND_H_
+#define VKRDMA_MPI_WORKAROUND_H_
 
 #include "call.h"
 
-/* Put the mended calls in the place of MPI's own in vkrdma_mpi_real. They are
+/* Put the workarounds in the place of MPI's own in vkrdma_mpi_real. They are
  * below the wrappers, and so see a stand-in as they see any host buffer. */
-void vkrdma_mpi_mend_install(void);
+void vkrdma_mpi_workaround_install(void);
 
 /* Whether osc/ucx would add two values of this type as integers, wrongly. */
-int vkrdma_mpi_mend_is_missummed(MPI_Datatype type, MPI_Op op);
+int vkrdma_mpi_atomic_sum_is_wrong(MPI_Datatype type, MPI_Op op);
 
 #endif

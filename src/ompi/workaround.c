@@ -1,11 +1,11 @@
 /*
- * The mended calls. Each says which fault of Open MPI 5.0.8 it avoids, and is
- * also right with a release that does not have it.
+ * Each workaround says which fault of Open MPI 5.0.8 it avoids, and is also
+ * right with a release that does not have it.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "mend.h"
+#include "workaround.h"
 
 #include "handles.h"
 
@@ -43,17 +43,17 @@ typedef struct vkrdma_mpi_cursor {
     size_t used; /* Of the block at the index */
 } vkrdma_mpi_cursor_t;
 
-static vkrdma_mpi_table_t vkrdma_mpi_unmended;
+static vkrdma_mpi_table_t vkrdma_mpi_original;
 
 /* pml/ucx leaves the request's communicator unset. The calls on several
  * requests follow that pointer, and so does the report of an error. */
-static int vkrdma_mpi_mended_imrecv(void *buf, int count, MPI_Datatype type,
-                                    MPI_Message *message, MPI_Request *request)
+static int vkrdma_mpi_fixed_imrecv(void *buf, int count, MPI_Datatype type,
+                                   MPI_Message *message, MPI_Request *request)
 {
     MPI_Comm comm = ((message != NULL) && (*message != NULL)) ?
                             (*message)->comm :
                             NULL;
-    int result = vkrdma_mpi_unmended.Imrecv(buf, count, type, message, request);
+    int result = vkrdma_mpi_original.Imrecv(buf, count, type, message, request);
 
     if ((result == MPI_SUCCESS) && ((*request)->req_type == OMPI_REQUEST_PML)) {
         (*request)->req_mpi_object.comm = comm;
@@ -76,7 +76,7 @@ int vkrdma_mpi_Type_commit(MPI_Datatype *type_p)
 }
 
 /* It knows only C's real types as ones that UCX's atomics cannot add. */
-int vkrdma_mpi_mend_is_missummed(MPI_Datatype type, MPI_Op op)
+int vkrdma_mpi_atomic_sum_is_wrong(MPI_Datatype type, MPI_Op op)
 {
     int kind;
 
@@ -103,15 +103,15 @@ static int vkrdma_mpi_issue(const vkrdma_mpi_accumulate_t *call)
 
     if (call->side_count == 2) {
         return call->has_request ?
-                       vkrdma_mpi_unmended.Raccumulate(SIDE(origin), TARGET,
+                       vkrdma_mpi_original.Raccumulate(SIDE(origin), TARGET,
                                                        call->request) :
-                       vkrdma_mpi_unmended.Accumulate(SIDE(origin), TARGET);
+                       vkrdma_mpi_original.Accumulate(SIDE(origin), TARGET);
     }
     return call->has_request ?
-                   vkrdma_mpi_unmended.Rget_accumulate(SIDE(origin),
+                   vkrdma_mpi_original.Rget_accumulate(SIDE(origin),
                                                        SIDE(result), TARGET,
                                                        call->request) :
-                   vkrdma_mpi_unmended.Get_accumulate(SIDE(origin),
+                   vkrdma_mpi_original.Get_accumulate(SIDE(origin),
                                                       SIDE(result), TARGET);
 #undef SIDE
 #undef TARGET
@@ -279,7 +279,7 @@ static int vkrdma_mpi_accumulate(vkrdma_mpi_accumulate_t *call)
     }
     vkrdma_mpi_side_shift(&call->sides[VKRDMA_MPI_RESULT]);
     return ((target->count == 1) &&
-            vkrdma_mpi_mend_is_missummed(target->type, call->op)) ?
+            vkrdma_mpi_atomic_sum_is_wrong(target->type, call->op)) ?
                    vkrdma_mpi_issue_at(*call, 0) :
                    vkrdma_mpi_issue(call);
 }
@@ -300,36 +300,35 @@ static int vkrdma_mpi_accumulate(vkrdma_mpi_accumulate_t *call)
             _has_request, \
             _request})
 
-static int vkrdma_mpi_mended_accumulate(ORIGIN_PARAMS, TARGET_PARAMS)
+static int vkrdma_mpi_fixed_accumulate(ORIGIN_PARAMS, TARGET_PARAMS)
 {
     return ACCUMULATE(2, 0, NULL, NULL);
 }
 
-static int vkrdma_mpi_mended_raccumulate(ORIGIN_PARAMS, TARGET_PARAMS,
-                                         MPI_Request *request)
+static int
+vkrdma_mpi_fixed_raccumulate(ORIGIN_PARAMS, TARGET_PARAMS, MPI_Request *request)
 {
     return ACCUMULATE(2, 1, request, NULL);
 }
 
 static int
-vkrdma_mpi_mended_get_accumulate(ORIGIN_PARAMS, RESULT_PARAMS, TARGET_PARAMS)
+vkrdma_mpi_fixed_get_accumulate(ORIGIN_PARAMS, RESULT_PARAMS, TARGET_PARAMS)
 {
     return ACCUMULATE(3, 0, NULL, rbuf, rcount, rtype);
 }
 
-static int vkrdma_mpi_mended_rget_accumulate(ORIGIN_PARAMS, RESULT_PARAMS,
-                                             TARGET_PARAMS,
-                                             MPI_Request *request)
+static int vkrdma_mpi_fixed_rget_accumulate(ORIGIN_PARAMS, RESULT_PARAMS,
+                                            TARGET_PARAMS, MPI_Request *request)
 {
     return ACCUMULATE(3, 1, request, rbuf, rcount, rtype);
 }
 
-void vkrdma_mpi_mend_install(void)
+void vkrdma_mpi_workaround_install(void)
 {
-    vkrdma_mpi_unmended             = vkrdma_mpi_real;
-    vkrdma_mpi_real.Imrecv          = vkrdma_mpi_mended_imrecv;
-    vkrdma_mpi_real.Accumulate      = vkrdma_mpi_mended_accumulate;
-    vkrdma_mpi_real.Raccumulate     = vkrdma_mpi_mended_raccumulate;
-    vkrdma_mpi_real.Get_accumulate  = vkrdma_mpi_mended_get_accumulate;
-    vkrdma_mpi_real.Rget_accumulate = vkrdma_mpi_mended_rget_accumulate;
+    vkrdma_mpi_original             = vkrdma_mpi_real;
+    vkrdma_mpi_real.Imrecv          = vkrdma_mpi_fixed_imrecv;
+    vkrdma_mpi_real.Accumulate      = vkrdma_mpi_fixed_accumulate;
+    vkrdma_mpi_real.Raccumulate     = vkrdma_mpi_fixed_raccumulate;
+    vkrdma_mpi_real.Get_accumulate  = vkrdma_mpi_fixed_get_accumulate;
+    vkrdma_mpi_real.Rget_accumulate = vkrdma_mpi_fixed_rget_accumulate;
 }
