@@ -4,7 +4,7 @@
 if HAVE_MPI
 include $(top_srcdir)/test/common/fixture.am
 
-AM_CPPFLAGS += $(MPI_CPPFLAGS)
+AM_CPPFLAGS += $(MPI_CPPFLAGS) -I$(top_builddir)/src/ompi
 LDADD       += $(MPI_LIBS)
 
 scripts    = survey test_algorithms.sh test_coverage.sh test_loading.sh \
@@ -16,7 +16,7 @@ dist_suite_SCRIPTS = with-ranks
 suite_PROGRAMS = test_send
 if HAVE_OMPI_ACCEL
 suite_PROGRAMS += test_calls test_edges test_requests test_setups \
-                  test_threads test_types halo
+                  test_threads test_types halo spied_calls spied_edges
 suite_SCRIPTS     = $(scripts)
 suite_LTLIBRARIES = other_mpi.la
 endif
@@ -39,6 +39,9 @@ test_requests_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 test_requests_LDADD   = $(LDADD) -ldl
 test_setups_SOURCES  = test_setups.c objects.c objects.h $(job_sources)
 test_types_SOURCES   = test_types.c $(job_sources)
+spied_calls_SOURCES  = $(test_calls_SOURCES) spy.c
+spied_edges_SOURCES  = $(test_edges_SOURCES) spy.c
+spied_edges_LDADD    = $(test_edges_LDADD)
 other_mpi_la_SOURCES = other_mpi.c
 other_mpi_la_LDFLAGS = -module -avoid-version
 endif

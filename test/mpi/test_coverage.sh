@@ -1,6 +1,6 @@
 #!/bin/sh
-# No call of mpi.h that takes a buffer is missing from the wrappers, and no
-# wrapper from the tests.
+# No call of mpi.h that takes a buffer is missing from the wrappers, and the
+# tests run every wrapper on GPU memory.
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck source=test/tap.sh
 . "$VKRDMA_TESTDIR/tap.sh"
@@ -20,6 +20,27 @@ all_in() {
     [ "$(wc -l <"$1")" -gt 100 ] && ! comm -23 "$1" "$2" | grep .
 }
 
+# spy PROGRAM ARGUMENT...: adds to "ran" what it runs on GPU memory (spy.c).
+spy() {
+    with-ranks 2 "$@" >log 2>&1 || { cat log && return 1; }
+    touch spy.0 && cat spy.* >>ran && rm spy.*
+}
+
+all_run() {
+    spy spied_calls --brief --types=3 &&
+        spy spied_edges --only='unsupported_buffers*' || return
+    # MPI_Buffer_attach is wrapped to refuse GPU memory. The calls that spawn
+    # are not of calls.def, and tools/mistakes sums GPU buffers with a child.
+    sed 's/^refused \(MPI_Buffer_attach\)$/\1/' ran | sort -u >covered
+    grep -v '^MPI_Comm_spawn' wrapped >wanted
+    all_in wanted covered
+}
+
+host_runs_do_not_count() {
+    rm -f ran
+    spy spied_calls --host --types=1 --only='@(Send|Put)/*' && ! grep . ran
+}
+
 symbols --defined-only "$VKRDMA_LIBDIR/libvkrdma_mpi.so.0" >wrapped
 symbols --undefined-only "$VKRDMA_TESTDIR/mpi/test_calls" \
     "$VKRDMA_TESTDIR/mpi/test_edges" "$VKRDMA_TESTDIR/tools/unlinked" >tested
@@ -30,4 +51,6 @@ mpicc -E header.c | tr '\n' ' ' |
 
 tap_check 'every call that takes a buffer is wrapped' all_in declared wrapped
 tap_check 'every wrapped call is tested' all_in wrapped tested
+tap_check 'every wrapped call runs on GPU memory' all_run
+tap_check 'a run on host memory would not count' host_runs_do_not_count
 tap_done

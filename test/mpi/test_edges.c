@@ -404,6 +404,10 @@ static void run_cases(void)
 
     the_first_gpu_buffer_is_noticed();
     for (size_t i = 0; i < TEST_COUNT(cases); i++) {
+        if (!job_wants(cases[i].name)) {
+            continue;
+        }
+
         job_fill(device, SIZE, 10 + job_rank);
         cases[i].run();
         job_report("%s", cases[i].name);
