@@ -168,6 +168,9 @@ typedef struct {
     uint64_t other_fields[5];
 } uct_iface_is_reachable_params_t;
 
+int uct_iface_is_reachable_v2(uct_iface_h,
+                              const uct_iface_is_reachable_params_t *);
+
 typedef struct {
     uint64_t field_mask;
     const uct_device_addr_t *device_addr;

@@ -13,10 +13,8 @@
 
 #define VKRDMA_UCX_EXPORT __attribute__((visibility("default")))
 
-/* Its header is not installed, and nothing here looks into the parameters. */
-int uct_iface_is_reachable_v2(uct_iface_h iface, const void *params);
-
-/* UCP's older calls, such as ucp_tag_send_nb(), end in these. */
+/* UCP's older calls, such as ucp_tag_send_nb(), end in these. The header of the
+ * last is not installed, and nothing here looks into its parameters. */
 /* clang-format off */
 #define VKRDMA_UCX_CALLS(_each) \
     _each(ucs_status_ptr_t, ucp_tag_send_nbx, \
