@@ -7,22 +7,7 @@
 #ifndef UCT_VK_RDMA_EP_H_
 #define UCT_VK_RDMA_EP_H_
 
-#include "vk_rdma_iface.h"
-
-typedef struct uct_vk_rdma_ep {
-    uct_base_ep_t super;
-    uct_vk_rdma_iface_addr_t remote;
-    unsigned pending;     /* Its requests in the interface's queue */
-    ucs_status_t status;  /* Once it has failed, what each operation returns */
-    ucs_status_t failure; /* What "status" is about to become */
-    ucs_status_t unflushed; /* A copy's failure, for its next flush */
-} uct_vk_rdma_ep_t;
-
-static inline uct_vk_rdma_iface_t *
-uct_vk_rdma_ep_iface(const uct_vk_rdma_ep_t *ep)
-{
-    return ucs_derived_of(ep->super.super.iface, uct_vk_rdma_iface_t);
-}
+#include "vk_rdma_state.h"
 
 UCS_CLASS_DECLARE_NEW_FUNC(uct_vk_rdma_ep_t, uct_ep_t, const uct_ep_params_t *);
 UCS_CLASS_DECLARE_DELETE_FUNC(uct_vk_rdma_ep_t, uct_ep_t);
@@ -54,8 +39,10 @@ ucs_status_t uct_vk_rdma_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
 void uct_vk_rdma_ep_pending_purge(uct_ep_h tl_ep,
                                   uct_pending_purge_callback_t cb, void *arg);
 
-/* Run pending requests while there is room; returns how many ended. */
-unsigned uct_vk_rdma_ep_dispatch_pending(uct_vk_rdma_iface_t *iface);
+/* The arbiter's callback. It adds to an unsigned for each request that ends. */
+ucs_arbiter_cb_result_t
+uct_vk_rdma_ep_dispatch(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
+                        ucs_arbiter_elem_t *elem, void *count);
 
 int uct_vk_rdma_ep_is_connected(uct_ep_h tl_ep,
                                 const uct_ep_is_connected_params_t *params);

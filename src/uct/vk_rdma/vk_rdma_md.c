@@ -6,28 +6,9 @@
 
 #include "vk_rdma_md.h"
 
-#include "base/config.h"
 #include "vk_rdma_types.h"
 
 #include <stdlib.h>
-
-ucs_status_t
-uct_vk_rdma_query_md_resources(uct_component_t *component,
-                               uct_md_resource_desc_t **resources_p,
-                               unsigned *num_resources_p)
-{
-    uct_vk_rdma_types_init();
-
-    /* With no driver the copy domain stays, to rate the copies of its peers. */
-    if ((uct_vk_rdma_types.all == 0) ||
-        ((component == &uct_vk_rdma_peer_component) &&
-         !(vkrdma_config.peer && uct_vk_rdma_types.has_driver))) {
-        return uct_md_query_empty_md_resource(resources_p, num_resources_p);
-    }
-
-    return uct_md_query_single_md_resource(component, resources_p,
-                                           num_resources_p);
-}
 
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p)
@@ -48,11 +29,6 @@ ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
     md->component = component;
     *md_p         = md;
     return UCS_OK;
-}
-
-void uct_vk_rdma_md_close(uct_md_h md)
-{
-    free(md);
 }
 
 ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
@@ -78,16 +54,4 @@ ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,
         vkrdma_region_put(region);
     }
     return status;
-}
-
-ucs_status_t uct_vk_rdma_md_dereg_done(const uct_md_mem_dereg_params_t *params)
-{
-    const uint64_t fields = UCT_MD_MEM_DEREG_FIELD_FLAGS |
-                            UCT_MD_MEM_DEREG_FIELD_COMPLETION;
-
-    if (((params->field_mask & fields) == fields) &&
-        (params->flags & UCT_MD_MEM_DEREG_FLAG_INVALIDATE)) {
-        uct_vk_rdma_complete(params->comp, UCS_OK);
-    }
-    return UCS_OK;
 }
