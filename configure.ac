@@ -43,6 +43,7 @@ AC_CONFIG_FILES([
     test/Makefile
     test/abi/Makefile
     test/common/Makefile
+    test/copy/Makefile
     test/cuda/Makefile
     test/docs/Makefile
     test/doubles/Makefile
@@ -50,15 +51,17 @@ AC_CONFIG_FILES([
     test/doubles/faults/Makefile
     test/doubles/rdma/Makefile
     test/fault/Makefile
+    test/fixture/Makefile
     test/fuzz/Makefile
     test/install/Makefile
+    test/mem/Makefile
     test/mpi/Makefile
     test/python/Makefile
     test/rdma/Makefile
     test/tools/Makefile
     test/ucp/Makefile
     test/uct/Makefile
-    test/unit/Makefile
+    test/vulkan/Makefile
 ])
 AC_OUTPUT
 VKRDMA_PRINT_SUMMARY
