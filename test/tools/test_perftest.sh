@@ -11,7 +11,8 @@ export UCX_TLS=sm,self,vk_rdma${VKRDMA_TEST_STOCK+,cuda_copy,cuda_ipc}
 export UCX_PROTO_INFO=y
 # UCX's own allocator needs the CUDA runtime, which the double cannot serve
 [ -z "${CUDA_DOUBLE:-}" ] || export UCX_MODULES=^cuda
-port=$((20000 + $$ % 100 * 100))
+# Ten ports of its own, beside its neighbours in tests.list and other runs
+port=$((20000 + $$ % 100 * 100 + ${VKRDMA_TEST_INDEX:-0} % 10 * 10))
 
 is_listening() {
     grep -Eqs ":$(printf %04X "$port") 0+:0000 0A" /proc/net/tcp /proc/net/tcp6
