@@ -5,8 +5,8 @@ include $(top_srcdir)/test/common/fixture.am
 
 suitedir = $(testdir)/rdma
 
-dist_suite_SCRIPTS = in-guest mpi-routes side-by-side test_guest.sh \
-                     test_info.sh test_programs.sh test_routes.sh
+dist_suite_SCRIPTS = in-guest mpi-routes test_guest.sh test_info.sh \
+                     test_programs.sh test_routes.sh
 suite_PROGRAMS     = test_address test_address_only test_cards test_dmabuf \
                      test_drivers test_export test_fabric test_plain
 

@@ -10,10 +10,9 @@ cuda='"$VKRDMA_TESTDIR/doubles/with-cuda" --double mpi-routes --cuda'
     cuda='echo "1..0 # SKIP this build has no CUDA"'
 
 if [ "${1:-}" = --brief ]; then
-    exec side-by-side "in-guest address '$fast mpi-routes --brief'" \
-        "in-guest dmabuf 'mpi-routes --brief' '$cuda --brief'"
+    exec in-guest address "$fast mpi-routes --brief" \
+        dmabuf 'mpi-routes --brief' "$cuda --brief"
 fi
 
-exec side-by-side \
-    "in-guest address mpi-routes '$fast mpi-routes' '$cuda'" \
-    "in-guest dmabuf mpi-routes '$fast mpi-routes' '$fast $cuda'"
+exec in-guest address mpi-routes "$fast mpi-routes" "$cuda" \
+    dmabuf mpi-routes "$fast mpi-routes" "$fast $cuda"
