@@ -52,8 +52,25 @@ make_in_build() {
         -C "$variant/obj" -j"$(nproc)" "$@"
 }
 
+# Print the top Makefile's directories, but for those under VKRDMA_OMIT's.
+directories_to_build() {
+    # shellcheck disable=SC2016  # make expands it
+    make -s --no-print-directory -C "$variant/obj" list \
+        --eval='list: ; @echo $(filter-out $(VKRDMA_OMIT:=%),$(SUBDIRS))'
+}
+
 build_product() {
-    make_in_build "building" all && make_in_build "installing" install
+    local dirs dir
+    if [ -z "${VKRDMA_OMIT:-}" ]; then
+        make_in_build "building" all && make_in_build "installing" install
+        return
+    fi
+    make_in_build "updating the Makefiles" Makefile vkrdma_config.h &&
+        dirs=$(directories_to_build) || return
+    for dir in $dirs; do
+        make_in_build "building $dir" -C "$dir" all &&
+            make_in_build "installing $dir" -C "$dir" install || return
+    done
 }
 
 # build_tests [SUITE...]: all suites unless some are named.
@@ -68,7 +85,7 @@ setup() {
     export_environment
     config_key="$(autoconf_key) $root $ucx_src $OMPI_SRC ${CC:-}"
     config_key+=" $(digest <"$runtime.stamp")"
-    build_key="$config_key $(sources_key)"
+    build_key="$config_key ${VKRDMA_OMIT:-} $(sources_key)"
     once "$build/source.stamp" "$root ${build_key##* }" link_sources &&
         once "$build/autogen.stamp" "$(autoconf_key)" generate &&
         once "$variant/configure.stamp" "$config_key" configure &&
