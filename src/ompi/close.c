@@ -9,7 +9,7 @@
 #include "base/job.h"
 #include "pending.h"
 
-static pthread_mutex_t vkrdma_mpi_close_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_mpi_close_lock = VKRDMA_LOCK(MPI_FLUSH);
 static _Atomic(uint64_t) vkrdma_mpi_held_serial;
 static int vkrdma_mpi_close_keyval; /* The failures that a window knows of */
 static atomic_size_t vkrdma_mpi_held_count; /* Until it has been stored */
@@ -44,7 +44,7 @@ int vkrdma_mpi_close_end(const void *object, int target, uint64_t serial,
         return result;
     }
 
-    pthread_mutex_lock(&vkrdma_mpi_close_lock);
+    vkrdma_lock(&vkrdma_mpi_close_lock);
     for (work = vkrdma_mpi_pending_take(object, target, serial); work != NULL;
          work = next) {
         status = vkrdma_mpi_work_store(work, NULL);
@@ -57,7 +57,7 @@ int vkrdma_mpi_close_end(const void *object, int target, uint64_t serial,
         vkrdma_mpi_work_free(work);
         vkrdma_mpi_held_count--;
     }
-    pthread_mutex_unlock(&vkrdma_mpi_close_lock);
+    vkrdma_unlock(&vkrdma_mpi_close_lock);
 
     /* Without the lock, since an error handler may call MPI */
     return vkrdma_mpi_raise_status(&site, failure);

@@ -7,6 +7,8 @@
 
 #include "error.h"
 
+#include "base/lock.h"
+
 #include <stdio.h>
 
 #define VKRDMA_MPI_CODES_MAX 512
@@ -17,7 +19,7 @@ typedef struct vkrdma_mpi_code {
     int code;
 } vkrdma_mpi_code_t;
 
-static pthread_mutex_t vkrdma_mpi_code_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_mpi_code_lock = VKRDMA_LOCK(LEAF);
 static vkrdma_mpi_code_t vkrdma_mpi_codes[VKRDMA_MPI_CODES_MAX];
 static unsigned vkrdma_mpi_code_count;
 
@@ -51,9 +53,9 @@ int vkrdma_mpi_raise(const vkrdma_mpi_site_t *site, int error_class,
 {
     int code;
 
-    pthread_mutex_lock(&vkrdma_mpi_code_lock);
+    vkrdma_lock(&vkrdma_mpi_code_lock);
     code = vkrdma_mpi_code(site->name, error_class, cause);
-    pthread_mutex_unlock(&vkrdma_mpi_code_lock);
+    vkrdma_unlock(&vkrdma_mpi_code_lock);
 
     if (site->kind == VKRDMA_MPI_ON_WIN) {
         PMPI_Win_call_errhandler(site->object, code);

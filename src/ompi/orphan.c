@@ -17,7 +17,7 @@
 #define VKRDMA_MPI_ORPHAN_LOOKS 2
 
 /* A callback takes it under UCX's lock, so MPI is never called with it held. */
-static pthread_mutex_t vkrdma_mpi_orphan_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_mpi_orphan_lock = VKRDMA_LOCK(MPI_ORPHANS);
 static UCS_LIST_HEAD(vkrdma_mpi_orphans);
 
 static MPI_Request vkrdma_mpi_orphan_request(const vkrdma_mpi_work_t *work)
@@ -34,7 +34,7 @@ int vkrdma_mpi_orphan_can_store(MPI_Request request)
 /* MPI makes the error of a freed request fatal, as no call can return it. */
 static void vkrdma_mpi_orphan_finish(vkrdma_mpi_work_t *work)
 {
-    pthread_mutex_lock(&vkrdma_mpi_orphan_lock);
+    vkrdma_lock(&vkrdma_mpi_orphan_lock);
     if (vkrdma_mpi_work_store(work,
                               &vkrdma_mpi_orphan_request(work)->req_status) !=
         UCS_OK) {
@@ -45,7 +45,7 @@ static void vkrdma_mpi_orphan_finish(vkrdma_mpi_work_t *work)
         abort();
     }
     vkrdma_mpi_work_empty(work);
-    pthread_mutex_unlock(&vkrdma_mpi_orphan_lock);
+    vkrdma_unlock(&vkrdma_mpi_orphan_lock);
 }
 
 static int vkrdma_mpi_orphan_completed(MPI_Request request)
@@ -75,7 +75,7 @@ static vkrdma_mpi_work_t *vkrdma_mpi_orphan_take(void)
 {
     vkrdma_mpi_work_t *work = NULL;
 
-    pthread_mutex_lock(&vkrdma_mpi_orphan_lock);
+    vkrdma_lock(&vkrdma_mpi_orphan_lock);
     for (int i = 0; (i < VKRDMA_MPI_ORPHAN_LOOKS) && (work == NULL) &&
                     !ucs_list_is_empty(&vkrdma_mpi_orphans);
          i++) {
@@ -86,7 +86,7 @@ static vkrdma_mpi_work_t *vkrdma_mpi_orphan_take(void)
             work = NULL;
         }
     }
-    pthread_mutex_unlock(&vkrdma_mpi_orphan_lock);
+    vkrdma_unlock(&vkrdma_mpi_orphan_lock);
     return work;
 }
 
@@ -95,13 +95,13 @@ void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work)
     MPI_Request request = vkrdma_mpi_orphan_request(work);
     int done;
 
-    pthread_mutex_lock(&vkrdma_mpi_orphan_lock);
+    vkrdma_lock(&vkrdma_mpi_orphan_lock);
     if (vkrdma_mpi_orphan_can_store(request)) {
         request->req_complete_cb_data = work;
         __atomic_store_n(&request->req_complete_cb, vkrdma_mpi_orphan_completed,
                          __ATOMIC_SEQ_CST);
     }
-    pthread_mutex_unlock(&vkrdma_mpi_orphan_lock);
+    vkrdma_unlock(&vkrdma_mpi_orphan_lock);
 
     /* Another thread may be completing it, and have found no callback. This
      * waits for that thread to leave UCX. */
@@ -110,9 +110,9 @@ void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work)
         vkrdma_mpi_orphan_finish(work);
     }
 
-    pthread_mutex_lock(&vkrdma_mpi_orphan_lock);
+    vkrdma_lock(&vkrdma_mpi_orphan_lock);
     ucs_list_add_tail(&vkrdma_mpi_orphans, &work->link);
-    pthread_mutex_unlock(&vkrdma_mpi_orphan_lock);
+    vkrdma_unlock(&vkrdma_mpi_orphan_lock);
 
     while ((work = vkrdma_mpi_orphan_take()) != NULL) {
         vkrdma_mpi_orphan_release(work);

@@ -16,7 +16,7 @@ KHASH_INIT(vkrdma_mpi_chains, const void *, vkrdma_mpi_work_t *, 1,
 
 atomic_size_t vkrdma_mpi_pending_count;
 
-static pthread_mutex_t vkrdma_mpi_pending_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_mpi_pending_lock = VKRDMA_LOCK(LEAF);
 static khash_t(vkrdma_mpi_chains) vkrdma_mpi_chains;
 
 /* Adding comes after MPI has begun the operation, and so must not fail. Work
@@ -29,7 +29,7 @@ void vkrdma_mpi_pending_add(vkrdma_mpi_work_t *work)
     khiter_t iter;
     int result;
 
-    pthread_mutex_lock(&vkrdma_mpi_pending_lock);
+    vkrdma_lock(&vkrdma_mpi_pending_lock);
     if (vkrdma_mpi_overflow == NULL) {
         iter = kh_put(vkrdma_mpi_chains, &vkrdma_mpi_chains, work->key,
                       &result);
@@ -42,7 +42,7 @@ void vkrdma_mpi_pending_add(vkrdma_mpi_work_t *work)
     work->next = *chain;
     *chain     = work;
     vkrdma_mpi_pending_count++;
-    pthread_mutex_unlock(&vkrdma_mpi_pending_lock);
+    vkrdma_unlock(&vkrdma_mpi_pending_lock);
 }
 
 vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key)
@@ -50,7 +50,7 @@ vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key)
     vkrdma_mpi_work_t *work;
     khiter_t iter;
 
-    pthread_mutex_lock(&vkrdma_mpi_pending_lock);
+    vkrdma_lock(&vkrdma_mpi_pending_lock);
     work = vkrdma_mpi_overflow;
     while ((work != NULL) && (work->key != key)) {
         work = work->next;
@@ -60,7 +60,7 @@ vkrdma_mpi_work_t *vkrdma_mpi_pending_find(const void *key)
     if ((work == NULL) && (iter != kh_end(&vkrdma_mpi_chains))) {
         work = kh_value(&vkrdma_mpi_chains, iter);
     }
-    pthread_mutex_unlock(&vkrdma_mpi_pending_lock);
+    vkrdma_unlock(&vkrdma_mpi_pending_lock);
     return work;
 }
 
@@ -91,7 +91,7 @@ vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial)
     vkrdma_mpi_work_t **chain, *list = NULL;
     khiter_t iter;
 
-    pthread_mutex_lock(&vkrdma_mpi_pending_lock);
+    vkrdma_lock(&vkrdma_mpi_pending_lock);
     vkrdma_mpi_pending_move(&vkrdma_mpi_overflow, key, target, serial, &list);
     iter = kh_get(vkrdma_mpi_chains, &vkrdma_mpi_chains, key);
     if (iter != kh_end(&vkrdma_mpi_chains)) {
@@ -101,7 +101,7 @@ vkrdma_mpi_pending_take(const void *key, int target, uint64_t serial)
             kh_del(vkrdma_mpi_chains, &vkrdma_mpi_chains, iter);
         }
     }
-    pthread_mutex_unlock(&vkrdma_mpi_pending_lock);
+    vkrdma_unlock(&vkrdma_mpi_pending_lock);
     return list;
 }
 

@@ -7,6 +7,8 @@
 
 #include "scratch.h"
 
+#include "base/lock.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,7 +18,7 @@
 #define VKRDMA_MPI_SCRATCH_MAX   (128 * UCS_MBYTE)
 #define VKRDMA_MPI_SCRATCH_TOTAL (2 * VKRDMA_MPI_SCRATCH_MAX)
 
-static pthread_mutex_t vkrdma_mpi_scratch_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_mpi_scratch_lock = VKRDMA_LOCK(MPI_SCRATCH);
 static UCS_LIST_HEAD(vkrdma_mpi_scratch_idle);
 static size_t vkrdma_mpi_scratch_idle_size;
 static size_t vkrdma_mpi_scratch_busy_size;
@@ -48,9 +50,9 @@ static int vkrdma_mpi_scratch_reserve(const uint8_t *uuid, size_t length,
 {
     vkrdma_mpi_scratch_t *scratch;
 
-    pthread_mutex_lock(&vkrdma_mpi_scratch_lock);
+    vkrdma_lock(&vkrdma_mpi_scratch_lock);
     if (vkrdma_mpi_scratch_busy_size > VKRDMA_MPI_SCRATCH_MAX) {
-        pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
+        vkrdma_unlock(&vkrdma_mpi_scratch_lock);
         return 0;
     }
 
@@ -67,7 +69,7 @@ static int vkrdma_mpi_scratch_reserve(const uint8_t *uuid, size_t length,
     vkrdma_mpi_scratch_busy_size += length;
     vkrdma_mpi_scratch_trim(VKRDMA_MPI_SCRATCH_TOTAL -
                             vkrdma_mpi_scratch_busy_size);
-    pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
+    vkrdma_unlock(&vkrdma_mpi_scratch_lock);
     return 1;
 }
 
@@ -127,26 +129,26 @@ vkrdma_mpi_scratch_t *vkrdma_mpi_scratch_get(const void *near, size_t length)
         scratch = vkrdma_mpi_scratch_create(attr.gpu_uuid, length);
     }
     if (scratch == NULL) {
-        pthread_mutex_lock(&vkrdma_mpi_scratch_lock);
+        vkrdma_lock(&vkrdma_mpi_scratch_lock);
         vkrdma_mpi_scratch_busy_size -= length;
-        pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
+        vkrdma_unlock(&vkrdma_mpi_scratch_lock);
     }
     return scratch;
 }
 
 void vkrdma_mpi_scratch_put(vkrdma_mpi_scratch_t *scratch)
 {
-    pthread_mutex_lock(&vkrdma_mpi_scratch_lock);
+    vkrdma_lock(&vkrdma_mpi_scratch_lock);
     vkrdma_mpi_scratch_trim(VKRDMA_MPI_SCRATCH_MAX - scratch->length);
     ucs_list_add_head(&vkrdma_mpi_scratch_idle, &scratch->link);
     vkrdma_mpi_scratch_idle_size += scratch->length;
     vkrdma_mpi_scratch_busy_size -= scratch->length;
-    pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
+    vkrdma_unlock(&vkrdma_mpi_scratch_lock);
 }
 
 void vkrdma_mpi_scratch_cleanup(void)
 {
-    pthread_mutex_lock(&vkrdma_mpi_scratch_lock);
+    vkrdma_lock(&vkrdma_mpi_scratch_lock);
     vkrdma_mpi_scratch_trim(0);
-    pthread_mutex_unlock(&vkrdma_mpi_scratch_lock);
+    vkrdma_unlock(&vkrdma_mpi_scratch_lock);
 }

@@ -36,7 +36,7 @@ typedef enum {
 /* It holds only the windows of another kind than HOST. */
 KHASH_MAP_INIT_INT64(vkrdma_mpi_windows, vkrdma_mpi_window_kind_t)
 
-static pthread_mutex_t vkrdma_mpi_window_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t vkrdma_mpi_window_lock = VKRDMA_LOCK(LEAF);
 static khash_t(vkrdma_mpi_windows) vkrdma_mpi_windows;
 static atomic_uint vkrdma_mpi_window_count;
 
@@ -93,13 +93,13 @@ static int vkrdma_mpi_trial_window_is_ucx(void)
  * the others then wait for them. */
 static int vkrdma_mpi_creates_with_ucx(void)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static vkrdma_lock_t lock = VKRDMA_LOCK(MPI_TRIAL_WINDOW);
     static int with_ucx;
     int result;
 
-    pthread_mutex_lock(&lock);
+    vkrdma_lock(&lock);
     result = with_ucx = with_ucx || vkrdma_mpi_trial_window_is_ucx();
-    pthread_mutex_unlock(&lock);
+    vkrdma_unlock(&lock);
     return result;
 }
 
@@ -112,7 +112,7 @@ static vkrdma_mpi_window_kind_t vkrdma_mpi_window_kind(MPI_Win win, int forget)
         return kind;
     }
 
-    pthread_mutex_lock(&vkrdma_mpi_window_lock);
+    vkrdma_lock(&vkrdma_mpi_window_lock);
     iter = kh_get(vkrdma_mpi_windows, &vkrdma_mpi_windows, (uintptr_t)win);
     if (iter != kh_end(&vkrdma_mpi_windows)) {
         kind = kh_value(&vkrdma_mpi_windows, iter);
@@ -121,7 +121,7 @@ static vkrdma_mpi_window_kind_t vkrdma_mpi_window_kind(MPI_Win win, int forget)
             vkrdma_mpi_window_count--;
         }
     }
-    pthread_mutex_unlock(&vkrdma_mpi_window_lock);
+    vkrdma_unlock(&vkrdma_mpi_window_lock);
     return kind;
 }
 
@@ -150,14 +150,14 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
         return result;
     }
 
-    pthread_mutex_lock(&vkrdma_mpi_window_lock);
+    vkrdma_lock(&vkrdma_mpi_window_lock);
     iter = kh_put(vkrdma_mpi_windows, &vkrdma_mpi_windows, (uintptr_t)*win_p,
                   &put);
     if (put != UCS_KH_PUT_FAILED) {
         kh_value(&vkrdma_mpi_windows, iter) = kind;
         vkrdma_mpi_window_count             = kh_size(&vkrdma_mpi_windows);
     }
-    pthread_mutex_unlock(&vkrdma_mpi_window_lock);
+    vkrdma_unlock(&vkrdma_mpi_window_lock);
     return (put == UCS_KH_PUT_FAILED) ?
                    vkrdma_mpi_raise(site, MPI_ERR_NO_MEM, "out of memory") :
                    MPI_SUCCESS;

@@ -16,7 +16,7 @@
 /* UCP's older calls, such as ucp_tag_send_nb(), end in these. The header of the
  * last is not installed, and nothing here looks into its parameters. */
 /* clang-format off */
-#define VKRDMA_UCX_CALLS(_each) \
+#define VKRDMA_UCX_SENDS(_each) \
     _each(ucs_status_ptr_t, ucp_tag_send_nbx, \
           (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag, \
            const ucp_request_param_t *param), \
@@ -28,7 +28,8 @@
     _each(ucs_status_ptr_t, ucp_am_send_nbx, \
           (ucp_ep_h ep, unsigned id, const void *header, size_t header_length, \
            const void *buffer, size_t count, const ucp_request_param_t *param), \
-          (ep, id, header, header_length, buffer, count, param)) \
+          (ep, id, header, header_length, buffer, count, param))
+#define VKRDMA_UCX_RECEIVES(_each) \
     _each(ucs_status_ptr_t, ucp_tag_recv_nbx, \
           (ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag, \
            ucp_tag_t tag_mask, const ucp_request_param_t *param), \
@@ -40,7 +41,10 @@
     _each(ucs_status_ptr_t, ucp_am_recv_data_nbx, \
           (ucp_worker_h worker, void *data_desc, void *buffer, size_t count, \
            const ucp_request_param_t *param), \
-          (worker, data_desc, buffer, count, param)) \
+          (worker, data_desc, buffer, count, param))
+#define VKRDMA_UCX_CALLS(_each) \
+    VKRDMA_UCX_SENDS(_each) \
+    VKRDMA_UCX_RECEIVES(_each) \
     _each(ucs_status_t, ucp_ep_create, \
           (ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p), \
           (worker, params, ep_p)) \

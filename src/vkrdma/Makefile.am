@@ -115,6 +115,6 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/order.c cuda/order.h \
 	cuda/pointer.c cuda/pointer.h \
 	cuda/selftest.c cuda/selftest.h \
-	cuda/stream.c cuda/stream.h \
+	cuda/stream.c \
 	cuda/view.c cuda/view.h
 endif

@@ -210,10 +210,10 @@ uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address)
                    uct_vk_rdma_call_check(address, length);
 }
 
-/* Wrap a call that has the parameters "buffer" and "count", and "param" last.
- * _examine refuses it, or may change what "call" has for UCP. */
-#define UCT_VK_RDMA_WRAP(_name, _examine, _params, ...) \
-    static ucs_status_ptr_t uct_vk_rdma_##_name _params \
+/* Wrap a call that has the parameters "buffer", "count" and "param". _examine
+ * refuses it, or may change what "call" has for UCP. */
+#define UCT_VK_RDMA_WRAP(_type, _name, _params, _args, _examine) \
+    static _type uct_vk_rdma_##_name _params \
     { \
         uct_vk_rdma_call_t call; \
         ucs_status_t status; \
@@ -221,43 +221,18 @@ uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address)
         call.count = count; \
         call.param = param; \
         status     = (_examine); \
-        return (status != UCS_OK) ? \
-                       UCS_STATUS_PTR(status) : \
-                       uct_vk_rdma_real._name(__VA_ARGS__, call.param); \
+        count      = call.count; \
+        param      = call.param; \
+        return (status != UCS_OK) ? UCS_STATUS_PTR(status) : \
+                                    uct_vk_rdma_real._name _args; \
     }
+#define UCT_VK_RDMA_SEND(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, uct_vk_rdma_call_send(&call, ep, buffer))
+#define UCT_VK_RDMA_RECEIVE(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, uct_vk_rdma_call_recv(&call, buffer))
 
-UCT_VK_RDMA_WRAP(ucp_tag_send_nbx, uct_vk_rdma_call_send(&call, ep, buffer),
-                 (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
-                  const ucp_request_param_t *param),
-                 ep, buffer, call.count, tag)
-
-UCT_VK_RDMA_WRAP(ucp_tag_send_sync_nbx,
-                 uct_vk_rdma_call_send(&call, ep, buffer),
-                 (ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
-                  const ucp_request_param_t *param),
-                 ep, buffer, call.count, tag)
-
-UCT_VK_RDMA_WRAP(ucp_am_send_nbx, uct_vk_rdma_call_send(&call, ep, buffer),
-                 (ucp_ep_h ep, unsigned id, const void *header,
-                  size_t header_length, const void *buffer, size_t count,
-                  const ucp_request_param_t *param),
-                 ep, id, header, header_length, buffer, call.count)
-
-UCT_VK_RDMA_WRAP(ucp_tag_recv_nbx, uct_vk_rdma_call_recv(&call, buffer),
-                 (ucp_worker_h worker, void *buffer, size_t count,
-                  ucp_tag_t tag, ucp_tag_t tag_mask,
-                  const ucp_request_param_t *param),
-                 worker, buffer, call.count, tag, tag_mask)
-
-UCT_VK_RDMA_WRAP(ucp_tag_msg_recv_nbx, uct_vk_rdma_call_recv(&call, buffer),
-                 (ucp_worker_h worker, void *buffer, size_t count,
-                  ucp_tag_message_h message, const ucp_request_param_t *param),
-                 worker, buffer, call.count, message)
-
-UCT_VK_RDMA_WRAP(ucp_am_recv_data_nbx, uct_vk_rdma_call_recv(&call, buffer),
-                 (ucp_worker_h worker, void *data_desc, void *buffer,
-                  size_t count, const ucp_request_param_t *param),
-                 worker, data_desc, buffer, call.count)
+VKRDMA_UCX_SENDS(UCT_VK_RDMA_SEND)
+VKRDMA_UCX_RECEIVES(UCT_VK_RDMA_RECEIVE)
 
 /* To choose lanes, UCP asks each interface about the peer's interfaces of the
  * same name. So it asks ours only if the peer has the plugin. */

@@ -329,8 +329,7 @@ uct_vk_rdma_copy_query_md_resources(uct_component_t *component,
                                     uct_md_resource_desc_t **resources_p,
                                     unsigned *count_p)
 {
-    uct_vk_rdma_types_init();
-    return (uct_vk_rdma_types.all != 0) ?
+    return uct_vk_rdma_md_start() ?
                    uct_md_query_single_md_resource(component, resources_p,
                                                    count_p) :
                    uct_md_query_empty_md_resource(resources_p, count_p);

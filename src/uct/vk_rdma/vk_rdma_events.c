@@ -25,10 +25,10 @@ static atomic_uint uct_vk_rdma_segments_announced;
 
 /* Addresses that cover the frees which UCX has yet to hear of */
 static struct {
-    pthread_mutex_t lock;
+    vkrdma_lock_t lock;
     uintptr_t start, end;
     unsigned count;
-} uct_vk_rdma_freed = {PTHREAD_MUTEX_INITIALIZER, UINTPTR_MAX};
+} uct_vk_rdma_freed = {VKRDMA_LOCK(LEAF), UINTPTR_MAX};
 
 /* To one handler, or to all if that is NULL. */
 static void uct_vk_rdma_event(ucm_event_handler_t *handler,
@@ -111,23 +111,23 @@ static void uct_vk_rdma_events_published(vkrdma_region_t *region)
             uct_vk_rdma_segments_announced, NULL);
 
     /* An address that comes round again must not find its old registration. */
-    pthread_mutex_lock(&uct_vk_rdma_freed.lock);
+    vkrdma_lock(&uct_vk_rdma_freed.lock);
     if ((region->range.start < uct_vk_rdma_freed.end) &&
         (region->range.end > uct_vk_rdma_freed.start)) {
         uct_vk_rdma_events_report_freed();
     }
-    pthread_mutex_unlock(&uct_vk_rdma_freed.lock);
+    vkrdma_unlock(&uct_vk_rdma_freed.lock);
 }
 
 static void uct_vk_rdma_events_note_freed(const vkrdma_arena_range_t *range)
 {
-    pthread_mutex_lock(&uct_vk_rdma_freed.lock);
+    vkrdma_lock(&uct_vk_rdma_freed.lock);
     uct_vk_rdma_freed.start = ucs_min(uct_vk_rdma_freed.start, range->start);
     uct_vk_rdma_freed.end   = ucs_max(uct_vk_rdma_freed.end, range->end);
     if (++uct_vk_rdma_freed.count == UCT_VK_RDMA_FREES_PER_EVENT) {
         uct_vk_rdma_events_report_freed();
     }
-    pthread_mutex_unlock(&uct_vk_rdma_freed.lock);
+    vkrdma_unlock(&uct_vk_rdma_freed.lock);
 }
 
 static void uct_vk_rdma_events_retired(vkrdma_region_t *region)

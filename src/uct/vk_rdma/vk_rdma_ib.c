@@ -14,7 +14,7 @@
 #include "mem/driver.h"
 #include "nic/nic.h"
 #include "nic/route.h"
-#include "vk_rdma_md.h"
+#include "vk_rdma_memh.h"
 #include "vk_rdma_topo.h"
 #include "vk_rdma_types.h"
 
@@ -38,7 +38,7 @@ static ucs_status_t (*uct_vk_rdma_ib_own_open)(uct_component_t *, const char *,
                                                uct_md_h *);
 
 /* The regions that registrations hold, by their handles */
-static pthread_mutex_t uct_vk_rdma_ib_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t uct_vk_rdma_ib_lock = VKRDMA_LOCK(LEAF);
 static khash_t(uct_vk_rdma_ib_held) uct_vk_rdma_ib_held;
 
 static uct_vk_rdma_ib_t *uct_vk_rdma_ib_of(uct_md_h md)
@@ -192,13 +192,13 @@ static void uct_vk_rdma_ib_hold(uct_mem_h memh, vkrdma_region_t *region)
     khiter_t iter;
     int result;
 
-    pthread_mutex_lock(&uct_vk_rdma_ib_lock);
+    vkrdma_lock(&uct_vk_rdma_ib_lock);
     iter = kh_put(uct_vk_rdma_ib_held, &uct_vk_rdma_ib_held, (uintptr_t)memh,
                   &result);
     if (result != UCS_KH_PUT_FAILED) {
         kh_value(&uct_vk_rdma_ib_held, iter) = region;
     }
-    pthread_mutex_unlock(&uct_vk_rdma_ib_lock);
+    vkrdma_unlock(&uct_vk_rdma_ib_lock);
 }
 
 static ucs_status_t
@@ -209,14 +209,14 @@ uct_vk_rdma_ib_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params)
     khiter_t iter;
 
     /* First, since the handle's address is free for reuse afterwards */
-    pthread_mutex_lock(&uct_vk_rdma_ib_lock);
+    vkrdma_lock(&uct_vk_rdma_ib_lock);
     iter = kh_get(uct_vk_rdma_ib_held, &uct_vk_rdma_ib_held,
                   (uintptr_t)params->memh);
     if (iter != kh_end(&uct_vk_rdma_ib_held)) {
         region = kh_value(&uct_vk_rdma_ib_held, iter);
         kh_del(uct_vk_rdma_ib_held, &uct_vk_rdma_ib_held, iter);
     }
-    pthread_mutex_unlock(&uct_vk_rdma_ib_lock);
+    vkrdma_unlock(&uct_vk_rdma_ib_lock);
 
     status = uct_vk_rdma_ib_of(md)->own->mem_dereg(md, params);
     if (region != NULL) {

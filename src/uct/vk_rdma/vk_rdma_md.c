@@ -6,17 +6,43 @@
 
 #include "vk_rdma_md.h"
 
+#include "vk_rdma_events.h"
+#include "vk_rdma_ib.h"
+#include "vk_rdma_memh.h"
+#include "vk_rdma_topo.h"
 #include "vk_rdma_types.h"
 
 #include <stdlib.h>
+
+static void uct_vk_rdma_md_start_once(void)
+{
+    uct_vk_rdma_types_decide();
+    if (uct_vk_rdma_types.all == 0) {
+        return;
+    }
+
+    uct_vk_rdma_events_start();
+    uct_vk_rdma_ib_adapt();
+    /* cuda_copy enters the GPUs too, and must be the first to. */
+    if (!uct_vk_rdma_types.stock_cuda) {
+        uct_vk_rdma_topo_init();
+    }
+}
+
+int uct_vk_rdma_md_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, uct_vk_rdma_md_start_once);
+    return uct_vk_rdma_types.all != 0;
+}
 
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p)
 {
     uct_md_t *md;
 
-    uct_vk_rdma_types_init();
-    if (uct_vk_rdma_types.all == 0) {
+    if (!uct_vk_rdma_md_start()) {
         return UCS_ERR_NO_DEVICE;
     }
 

@@ -13,17 +13,6 @@
 #include "base/base.h"
 #include "vk_rdma_version.h"
 
-/* A release build of UCX takes UCX_LOG_LEVEL=data, but drops every line beyond
- * DEBUG. So the trace is printed as that. */
-#undef vkrdma_trace_data
-#define vkrdma_trace_data(...) \
-    do { \
-        if (ucs_unlikely(ucs_global_opts.log_component.log_level >= \
-                         UCS_LOG_LEVEL_TRACE_DATA)) { \
-            vkrdma_debug(__VA_ARGS__); \
-        } \
-    } while (0)
-
 extern uct_component_t uct_vk_rdma_copy_component;
 extern uct_component_t uct_vk_rdma_peer_component;
 
@@ -39,16 +28,13 @@ extern uct_component_t uct_vk_rdma_peer_component;
     .cm_config = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY, \
     .tl_list   = UCT_COMPONENT_TL_LIST_INITIALIZER(&(_component))
 
+/* Decide on the memory types and join UCX's caches and domains, once. Returns
+ * whether the module has any type to serve. */
+int uct_vk_rdma_md_start(void);
+
 /* free() closes it. */
 ucs_status_t uct_vk_rdma_md_open(uct_component_t *component, uct_md_ops_t *ops,
                                  uct_md_h *md_p);
-
-static inline uint64_t
-uct_vk_rdma_md_reg_flags(const uct_md_mem_reg_params_t *params)
-{
-    return (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) ? params->flags :
-                                                               0;
-}
 
 /* Refuse to register a range that starts in a region and ends outside. */
 ucs_status_t uct_vk_rdma_md_check_range(const void *address, size_t length,

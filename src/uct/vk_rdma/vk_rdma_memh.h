@@ -9,6 +9,7 @@
 #define UCT_VK_RDMA_MEMH_H_
 
 #include "mem/region.h"
+#include "vk_rdma_version.h"
 
 typedef struct uct_vk_rdma_memh {
     void *address;
@@ -35,5 +36,12 @@ int uct_vk_rdma_memh_is_fragment(const void *address);
  * Returns the handle's memory as a page-locked block, if CUDA wants that. */
 vkrdma_block_t *
 uct_vk_rdma_memh_page_lock(uct_vk_rdma_memh_t *memh, const void *address);
+
+static inline uint64_t
+uct_vk_rdma_md_reg_flags(const uct_md_mem_reg_params_t *params)
+{
+    return (params->field_mask & UCT_MD_MEM_REG_FIELD_FLAGS) ? params->flags :
+                                                               0;
+}
 
 #endif

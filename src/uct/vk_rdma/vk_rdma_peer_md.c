@@ -14,7 +14,7 @@
 #include <ucs/datastruct/mpool.h>
 
 /* Of unpacked keys, which belong to no domain or worker. */
-static pthread_mutex_t uct_vk_rdma_rkey_lock = PTHREAD_MUTEX_INITIALIZER;
+static vkrdma_lock_t uct_vk_rdma_rkey_lock = VKRDMA_LOCK(LEAF);
 static ucs_mpool_t uct_vk_rdma_rkey_pool;
 
 static ucs_status_t
@@ -99,7 +99,7 @@ static vkrdma_remote_t *uct_vk_rdma_rkey_get(void)
     vkrdma_remote_t *remote    = NULL;
     ucs_mpool_params_t params;
 
-    pthread_mutex_lock(&uct_vk_rdma_rkey_lock);
+    vkrdma_lock(&uct_vk_rdma_rkey_lock);
     if (uct_vk_rdma_rkey_pool.data == NULL) {
         ucs_mpool_params_reset(&params);
         params.elem_size = sizeof(*remote);
@@ -111,15 +111,15 @@ static vkrdma_remote_t *uct_vk_rdma_rkey_get(void)
     if (uct_vk_rdma_rkey_pool.data != NULL) {
         remote = ucs_mpool_get(&uct_vk_rdma_rkey_pool);
     }
-    pthread_mutex_unlock(&uct_vk_rdma_rkey_lock);
+    vkrdma_unlock(&uct_vk_rdma_rkey_lock);
     return remote;
 }
 
 static void uct_vk_rdma_rkey_put(vkrdma_remote_t *remote)
 {
-    pthread_mutex_lock(&uct_vk_rdma_rkey_lock);
+    vkrdma_lock(&uct_vk_rdma_rkey_lock);
     ucs_mpool_put(remote);
-    pthread_mutex_unlock(&uct_vk_rdma_rkey_lock);
+    vkrdma_unlock(&uct_vk_rdma_rkey_lock);
 }
 
 static ucs_status_t
@@ -131,8 +131,7 @@ uct_vk_rdma_peer_rkey_unpack(uct_component_t *component,
     vkrdma_remote_t *remote;
     ucs_status_t status;
 
-    uct_vk_rdma_types_init();
-    remote = (uct_vk_rdma_types.all != 0) ? uct_vk_rdma_rkey_get() : NULL;
+    remote = uct_vk_rdma_md_start() ? uct_vk_rdma_rkey_get() : NULL;
     if (remote == NULL) {
         return UCS_ERR_UNREACHABLE;
     }
@@ -192,8 +191,7 @@ uct_vk_rdma_peer_query_md_resources(uct_component_t *component,
                                     uct_md_resource_desc_t **resources_p,
                                     unsigned *count_p)
 {
-    uct_vk_rdma_types_init();
-    return ((uct_vk_rdma_types.all != 0) && uct_vk_rdma_types.has_driver &&
+    return (uct_vk_rdma_md_start() && uct_vk_rdma_types.has_driver &&
             vkrdma_config.peer) ?
                    uct_md_query_single_md_resource(component, resources_p,
                                                    count_p) :

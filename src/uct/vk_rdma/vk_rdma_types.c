@@ -11,9 +11,6 @@
 #include "base/tls.h"
 #include "mem/driver.h"
 #include "nic/route.h"
-#include "vk_rdma_events.h"
-#include "vk_rdma_ib.h"
-#include "vk_rdma_topo.h"
 
 #include <ucs/debug/memtrack_int.h>
 #include <uct/base/uct_component.h>
@@ -95,20 +92,20 @@ static void uct_vk_rdma_types_find_invalid(uct_vk_rdma_types_t *types)
     }
 }
 
-static void uct_vk_rdma_types_decide(void)
+void uct_vk_rdma_types_decide(void)
 {
     const uint64_t cuda_types = UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
                                 UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
     uct_vk_rdma_types_t *types = &uct_vk_rdma_types;
-    int stock_cuda;
 
     if (vkrdma_config_load() != UCS_OK) {
         return;
     }
 
-    stock_cuda  = uct_vk_rdma_stock_in_use("cuda");
-    types->cuda = (vkrdma_config.cuda != UCS_CONFIG_OFF) &&
-                  ((vkrdma_config.cuda == UCS_CONFIG_ON) || !stock_cuda) &&
+    types->stock_cuda = uct_vk_rdma_stock_in_use("cuda");
+    types->cuda       = (vkrdma_config.cuda != UCS_CONFIG_OFF) &&
+                  ((vkrdma_config.cuda == UCS_CONFIG_ON) ||
+                   !types->stock_cuda) &&
                   uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_CUDA);
     types->has_driver = types->cuda ||
                         uct_vk_rdma_driver_is_present(VKRDMA_DRIVER_VULKAN);
@@ -122,28 +119,17 @@ static void uct_vk_rdma_types_decide(void)
     types->routable = UCS_BIT(vkrdma_config.mem_type);
     types->all      = types->routable | UCS_BIT(vkrdma_config.staged_mem_type);
     if (types->cuda) {
-        types->cuda_alone = !stock_cuda;
+        types->cuda_alone = !types->stock_cuda;
         types->routable |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
         types->all |= cuda_types;
-    } else if (!stock_cuda) {
+    } else if (!types->stock_cuda) {
         types->foreign = cuda_types;
     }
 
-    types->beside_stock = stock_cuda || uct_vk_rdma_stock_in_use("rocm") ||
+    types->beside_stock = types->stock_cuda ||
+                          uct_vk_rdma_stock_in_use("rocm") ||
                           uct_vk_rdma_stock_in_use("ze");
     uct_vk_rdma_types_find_invalid(types);
-    uct_vk_rdma_events_start();
-    uct_vk_rdma_ib_adapt();
-    if (!stock_cuda) { /* cuda_copy enters them, and must be the first to */
-        uct_vk_rdma_topo_init();
-    }
-}
-
-void uct_vk_rdma_types_init(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, uct_vk_rdma_types_decide);
 }
 
 ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region)

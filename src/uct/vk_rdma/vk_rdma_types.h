@@ -18,6 +18,7 @@ typedef struct uct_vk_rdma_types {
     int has_driver;    /* Without one, this process has only host memory */
     int cuda;          /* CUDA pointers are ours to handle */
     int cuda_alone;    /* And no stock transport sees them */
+    int stock_cuda;    /* UCX's own CUDA transport is in use */
     int beside_stock;  /* One of UCX's own GPU transports is in use */
 
     /* For a range that is partly or no longer a region. No protocol serves the
@@ -26,11 +27,11 @@ typedef struct uct_vk_rdma_types {
     uint64_t invalid_bit; /* 0 if no type is left for that */
 } uct_vk_rdma_types_t;
 
-/* Constant once uct_vk_rdma_types_init() has returned. */
+/* Constant once uct_vk_rdma_md_start() has returned. */
 extern uct_vk_rdma_types_t uct_vk_rdma_types;
 
-/* Decide, once, from the settings, the drivers and the other components. */
-void uct_vk_rdma_types_init(void);
+/* Decide from the settings, the drivers and the other components. */
+void uct_vk_rdma_types_decide(void);
 
 ucs_memory_type_t uct_vk_rdma_region_type(const vkrdma_region_t *region);
 

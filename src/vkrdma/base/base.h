@@ -9,6 +9,7 @@
 
 #include "vkrdma.h"
 
+#include <ucs/config/global_opts.h>
 #include <ucs/datastruct/list.h>
 #include <ucs/debug/log_def.h>
 #include <ucs/sys/compiler_def.h>
@@ -38,10 +39,19 @@ VKRDMA_PRIVATE extern _Thread_local int vkrdma_hide_errors;
 #define vkrdma_error(...) \
     vkrdma_log(vkrdma_hide_errors ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR, \
                __VA_ARGS__)
-#define vkrdma_warn(...)       vkrdma_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
-#define vkrdma_diag(...)       vkrdma_log(UCS_LOG_LEVEL_DIAG, __VA_ARGS__)
-#define vkrdma_debug(...)      vkrdma_log(UCS_LOG_LEVEL_DEBUG, __VA_ARGS__)
-#define vkrdma_trace_data(...) vkrdma_log(UCS_LOG_LEVEL_TRACE_DATA, __VA_ARGS__)
+#define vkrdma_warn(...)  vkrdma_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
+#define vkrdma_diag(...)  vkrdma_log(UCS_LOG_LEVEL_DIAG, __VA_ARGS__)
+#define vkrdma_debug(...) vkrdma_log(UCS_LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* A release build of UCX takes UCX_LOG_LEVEL=data, but drops every line beyond
+ * DEBUG. So the trace is printed as that. */
+#define vkrdma_trace_data(...) \
+    do { \
+        if (ucs_unlikely(ucs_global_opts.log_component.log_level >= \
+                         UCS_LOG_LEVEL_TRACE_DATA)) { \
+            vkrdma_debug(__VA_ARGS__); \
+        } \
+    } while (0)
 
 /* For the library's own invariants, never for a caller's input. */
 #define vkrdma_assert(_condition) \

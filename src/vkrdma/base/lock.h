@@ -9,11 +9,12 @@
 
 #include "base/base.h"
 
-/* A thread that holds a lock may wait only for one that comes later here. Any
- * of them may be tried. The shard locks come last, and the locks of UCX and of
- * Open MPI first, since both call us with theirs held. */
+/* A thread that holds a lock may wait only for one that comes later here. It
+ * may try any. UCX and Open MPI call us with their own locks held, so only the
+ * holder of the first may enter their progress. Shard locks come last. */
 typedef enum {
-    VKRDMA_LOCK_MPI_WINDOWS,
+    VKRDMA_LOCK_MPI_TRIAL_WINDOW,
+    VKRDMA_LOCK_MPI_FLUSH,
     VKRDMA_LOCK_MPI_ORPHANS,
     VKRDMA_LOCK_MPI_SCRATCH,
     VKRDMA_LOCK_VK_APP_DEVICE,

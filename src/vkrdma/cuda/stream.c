@@ -1,16 +1,15 @@
 /*
- * The stream engine's channel: moves start in batches, each followed by an
+ * The stream engine. A channel's moves start in batches, each followed by an
  * event, and are counted in order as the events pass.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "cuda/stream.h"
-
 #include "cuda/array.h"
 #include "cuda/copy.h"
 #include "cuda/detour.h"
 #include "cuda/host.h"
+#include "cuda/selftest.h"
 
 #include <stdlib.h>
 
@@ -69,7 +68,7 @@ static int vkrdma_cuda_is_at_home(const vkrdma_block_t *block)
            ((block->native == VKRDMA_ENGINE_STREAM) && !block->imported);
 }
 
-double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+static double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
     const vkrdma_cuda_channel_t *channel = load->channel;
     const int on_gpu    = (load->dst != NULL) && (load->src != NULL);
@@ -164,7 +163,8 @@ static ucs_status_t vkrdma_cuda_channel_enter(vkrdma_cuda_channel_t *channel,
     return status;
 }
 
-ucs_status_t vkrdma_cuda_channel_open(vkrdma_gpu_t *gpu, void **channel_p)
+static ucs_status_t
+vkrdma_cuda_channel_open(vkrdma_gpu_t *gpu, void **channel_p)
 {
     vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
     vkrdma_cuda_channel_t *channel;
@@ -194,7 +194,7 @@ ucs_status_t vkrdma_cuda_channel_open(vkrdma_gpu_t *gpu, void **channel_p)
     return UCS_OK;
 }
 
-void vkrdma_cuda_channel_close(void *arg)
+static void vkrdma_cuda_channel_close(void *arg)
 {
     vkrdma_cuda_channel_t *channel = arg;
     vkrdma_cuda_scope_t scope;
@@ -220,7 +220,7 @@ vkrdma_cuda_batch_at(vkrdma_cuda_channel_t *channel, unsigned index)
     return &channel->batches[index % VKRDMA_CUDA_BATCHES];
 }
 
-ucs_status_t vkrdma_cuda_enqueue(void *arg, const vkrdma_move_t *move)
+static ucs_status_t vkrdma_cuda_enqueue(void *arg, const vkrdma_move_t *move)
 {
     vkrdma_cuda_channel_t *channel = arg;
 
@@ -473,7 +473,7 @@ static unsigned vkrdma_cuda_abandon(vkrdma_cuda_channel_t *channel)
     return count;
 }
 
-ucs_status_t vkrdma_cuda_progress(void *arg, unsigned *count_p)
+static ucs_status_t vkrdma_cuda_progress(void *arg, unsigned *count_p)
 {
     vkrdma_cuda_channel_t *channel = arg;
     vkrdma_cuda_scope_t scope;
@@ -501,3 +501,18 @@ ucs_status_t vkrdma_cuda_progress(void *arg, unsigned *count_p)
     vkrdma_cuda_leave(&scope);
     return status;
 }
+
+static const vkrdma_engine_ops_t vkrdma_cuda_engine = {
+        .counter       = VKRDMA_COUNTER_STREAM,
+        .cost          = vkrdma_cuda_cost,
+        .attach        = vkrdma_cuda_attach,
+        .detach        = vkrdma_cuda_detach,
+        .can_cross     = vkrdma_cuda_can_cross,
+        .alloc_bounce  = vkrdma_cuda_alloc_bounce,
+        .pin           = vkrdma_cuda_pin,
+        .channel_open  = vkrdma_cuda_channel_open,
+        .channel_close = vkrdma_cuda_channel_close,
+        .enqueue       = vkrdma_cuda_enqueue,
+        .progress      = vkrdma_cuda_progress};
+
+VKRDMA_ENGINE_REGISTER(VKRDMA_ENGINE_STREAM, &vkrdma_cuda_engine)
