@@ -54,6 +54,7 @@ AC_CONFIG_FILES([
     test/fixture/Makefile
     test/fuzz/Makefile
     test/install/Makefile
+    test/base/Makefile
     test/mem/Makefile
     test/mpi/Makefile
     test/python/Makefile

@@ -1,7 +1,7 @@
 # The test runner and the order in which the suites are built.
 # SPDX-License-Identifier: BSD-3-Clause
 
-all_suites = abi fixture mem copy vulkan uct ucp cuda mpi python tools fault \
+all_suites = abi fixture base mem copy vulkan uct ucp cuda mpi python tools fault \
              fuzz rdma docs install
 SUITES     = $(all_suites)
 

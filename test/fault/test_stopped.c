@@ -47,7 +47,56 @@ static void a_stopped_owner_is_declined_and_holds_up_nobody(void)
     test_ticket_withdraw(&ticket);
 }
 
-TEST_MAIN(TEST_CASE(a_stopped_peer_is_waited_for),
+/* In the node that imports */
+static test_ticket_t slow_ticket;
+static pthread_t importer;
+
+static void *import_slowly(void *arg)
+{
+    uct_component_h component = test_component(TEST_DOMAIN_PEER);
+    uct_rkey_bundle_t key;
+
+    test_ok(uct_rkey_unpack(component, slow_ticket.key, &key));
+    test_ok(uct_rkey_release(component, &key));
+    return NULL;
+}
+
+static void start_importer(void *ticket)
+{
+    slow_ticket = *(test_ticket_t *)ticket;
+    test_check(!pthread_create(&importer, NULL, import_slowly, NULL));
+    test_sleep(0.3);
+}
+
+static void join_importer(void)
+{
+    pthread_join(importer, NULL);
+}
+
+static void an_import_does_not_hold_up_the_owners_other_blocks(void)
+{
+    static test_node_t user = {.name = "user",
+                               .env  = {"UCX_VK_RDMA_PEER_TIMEOUT=inf"}};
+    test_range_t mine       = filled(&user, 1);
+    test_ticket_t known     = test_ticket_issue(TEST_DOMAIN_PEER,
+                                                filled(&victim, 2));
+    test_ticket_t new = test_ticket_issue(TEST_DOMAIN_PEER, filled(&victim, 3));
+
+    test_ok(test_ticket_use(&known, TEST_GET_ZCOPY, mine));
+    test_fill(mine, 1);
+    test_node_suspend(&victim);
+    TEST_CALL(&user, start_importer, &new);
+    test_ok(test_ticket_use(&known, TEST_GET_ZCOPY, mine));
+    test_verify(mine, 2);
+
+    test_node_resume(&victim);
+    test_run(&user, join_importer);
+    test_ticket_withdraw(&known);
+    test_ticket_withdraw(&new);
+}
+
+TEST_MAIN(TEST_CASE(an_import_does_not_hold_up_the_owners_other_blocks),
+          TEST_CASE(a_stopped_peer_is_waited_for),
           TEST_CASE(it_is_waited_for_under_error_handling_too),
           TEST_CASE(a_receive_outlasts_its_senders_stop),
           TEST_CASE(a_second_import_waits_for_a_stopped_owner),
