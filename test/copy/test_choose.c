@@ -71,7 +71,7 @@ static void the_window_takes_copies_up_to_its_limits(void **state)
     size_t read  = vkrdma_tune_guess()->window_read_max;
     size_t write = vkrdma_tune_guess()->window_write_max;
 
-    assert_in_range(read, 1, write - 1);
+    assert_true((read > 0) && (read < write));
     assert_int_equal(among(ALL, copy(HOST, &vulkan, read)), WINDOW);
     assert_int_equal(among(ALL, copy(HOST, &vulkan, read + 1)), QUEUE);
     assert_int_equal(among(ALL, copy(&vulkan, HOST, write)), WINDOW);
