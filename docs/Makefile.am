@@ -6,6 +6,7 @@ SUBDIRS = man
 dist_doc_DATA = \
 	architecture.md \
 	cluster.md \
+	concepts.md \
 	configuration.md \
 	cuda.md \
 	guarantees.md \
@@ -15,8 +16,11 @@ dist_doc_DATA = \
 	python.md \
 	render.png \
 	routes.md \
+	support.md \
 	testing.md \
 	troubleshooting.md \
+	tutorial.md \
+	ucp.md \
 	vulkan.md
 
 resultsdir = $(docdir)/results
