@@ -4,8 +4,8 @@
 include $(top_srcdir)/test/suite.am
 
 suitedir           = $(testdir)/docs
-dist_suite_SCRIPTS = test_docs.sh
-dist_suite_DATA   += blocks.awk blocks.h
+dist_suite_SCRIPTS = test_docs.sh test_follow.sh
+dist_suite_DATA   += blocks.awk blocks.h steps.awk
 suite_DATA         = cppflags
 
 EXTRA_DIST = fragments.awk

@@ -12,17 +12,16 @@ man=$VKRDMA_PREFIX/share/man
 read -ra flags <"$here/cppflags"
 flags+=(-I"$here" -I"$VKRDMA_PREFIX/include")
 
-# compiles PAGE: a fragment's variables need be neither set nor used.
+# compiles PAGE: as C and as C++. A fragment's variables need be neither set
+# nor used.
 compiles() {
-    local block status=0
+    local blocks options=(-fsyntax-only -Wall -Wextra -Werror -Wno-uninitialized
+        -Wno-unused-variable -Wno-unused-but-set-variable "${flags[@]}")
     rm -f block-*.c
     awk -f "$here/blocks.awk" "$1" || return
-    for block in block-*.c; do
-        "${CC:-cc}" -std=gnu11 -fsyntax-only -Wall -Werror -Wno-uninitialized \
-            -Wno-unused-variable -Wno-unused-but-set-variable \
-            "${flags[@]}" "$block" || status=1
-    done
-    return "$status"
+    blocks=(block-*.c)
+    "${CC:-cc}" -std=gnu11 "${options[@]}" "${blocks[@]}" &&
+        "${CXX:-c++}" -std=c++17 -DOMPI_SKIP_MPICXX -x c++ "${options[@]}" "${blocks[@]}"
 }
 
 # check_code NAME COMMAND...: the code uses every optional part.
@@ -42,6 +41,19 @@ rejects_wrong_code() {
     printf '```c\nvkrdma_free(0, 1);\n```\n' >wrong.md
     compiles wrong.md >errors 2>&1 && return 1
     grep -q '^wrong.md:2:.*too many arguments' errors
+}
+
+rejects_code_that_is_only_c() {
+    # shellcheck disable=SC2016  # they are Markdown's backticks
+    printf '```c\nVkSubmitInfo submit = {0};\n```\n' >partial.md
+    compiles partial.md >errors 2>&1 && return 1
+    grep -q '^partial.md:2:' errors
+}
+
+# is_offered PAGE: it is installed, and the README links to it.
+is_offered() {
+    cmp "$1" "$VKRDMA_PREFIX"/share/doc/*/"${1##*/}" </dev/null &&
+        grep -qF "](docs/${1##*/})" "$VKRDMA_SRCDIR/README.md"
 }
 
 # UCX gives every transport three settings of its own, and prints times in us.
@@ -106,11 +118,14 @@ pages_format() {
 for page in "${pages[@]}"; do
     name=${page#"$VKRDMA_SRCDIR"/}
     tap_check "the links of $name lead somewhere" links_lead_somewhere "$page"
+    [ "$name" = README.md ] ||
+        tap_check "$name is installed and in the README" is_offered "$page"
     if grep -q '^ *```c$' "$page"; then
-        check_code "the code of $name compiles" compiles "$page"
+        check_code "the code of $name compiles as C and C++" compiles "$page"
     fi
 done
 check_code "wrong code is noticed, at its line" rejects_wrong_code
+check_code "code that is valid only as C is noticed" rejects_code_that_is_only_c
 tap_check "the table of settings is that of ucx_info -f" settings_match
 tap_check "every call has a man page" calls_have_pages
 for tool in vkrdma-run vkrdma-info vkrdma-bench; do

@@ -12,6 +12,7 @@
 
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <vk_mem_alloc.h>
 
@@ -50,8 +51,11 @@ static void serve(void)
     }
 }
 
-static int a_device_is_attached(void)
+static int a_device_is_attached_and_keeps_its_own_extensions(void)
 {
+    const char *push                   = VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME;
+    VkPhysicalDeviceFeatures2 features = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
     const float priority          = 1;
     VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                      .apiVersion = VK_API_VERSION_1_1};
@@ -61,8 +65,11 @@ static int a_device_is_attached(void)
                                      .queueCount       = 1,
                                      .pQueuePriorities = &priority};
     VkDeviceCreateInfo info       = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                     .queueCreateInfoCount = 1,
-                                     .pQueueCreateInfos    = &queue};
+                                     .pNext                   = &features,
+                                     .queueCreateInfoCount    = 1,
+                                     .pQueueCreateInfos       = &queue,
+                                     .enabledExtensionCount   = 1,
+                                     .ppEnabledExtensionNames = &push};
     VkCommandPoolCreateInfo commands = {
             VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
             .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT};
@@ -74,8 +81,10 @@ static int a_device_is_attached(void)
     gpu = (gpu_t){instance, params.physical_device, .device = params.device,
                   .rdma = rdma};
     vkGetDeviceQueue(gpu.device, 0, 0, &gpu.main.queue);
-    return vkCreateCommandPool(gpu.device, &commands, NULL, &gpu.main.pool) ==
-           VK_SUCCESS;
+    GPU_CHECK(vkCreateCommandPool(gpu.device, &commands, NULL, &gpu.main.pool));
+    return (info.pNext == &features) &&
+           (vkGetDeviceProcAddr(gpu.device, "vkCmdPushDescriptorSetKHR") !=
+            NULL);
 }
 
 static int a_created_buffer_is_sent(void)
@@ -186,7 +195,7 @@ int main(int argc, char **argv)
         serve();
     } else {
         printf("1..%d\n", FRAGMENTS);
-        CHECK(1, a_device_is_attached);
+        CHECK(1, a_device_is_attached_and_keeps_its_own_extensions);
         CHECK(2, a_created_buffer_is_sent);
         CHECK(3, a_shader_works_between_two_messages);
         CHECK(4, a_pool_gives_a_buffer);
