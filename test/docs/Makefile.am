@@ -5,10 +5,10 @@ include $(top_srcdir)/test/suite.am
 
 suitedir           = $(testdir)/docs
 dist_suite_SCRIPTS = test_docs.sh test_follow.sh
-dist_suite_DATA   += blocks.awk blocks.h steps.awk
+dist_suite_DATA   += blocks.awk blocks.h fragments.awk put.c steps.awk
 suite_DATA         = cppflags
 
-EXTRA_DIST = fragments.awk
+EXTRA_DIST =
 shaders    = double.comp
 include $(top_srcdir)/config/shader.am
 CLEANFILES += cppflags fragment*.h

@@ -8,10 +8,11 @@
 . "$VKRDMA_SRCDIR/test/install/installed.sh"
 
 page=$1
+here=$VKRDMA_TESTDIR/docs
 
 # read_page PAGE
 read_page() {
-    awk -f "$VKRDMA_TESTDIR/docs/steps.awk" "$VKRDMA_SRCDIR/docs/$1"
+    awk -f "$here/steps.awk" "$VKRDMA_SRCDIR/docs/$1"
 }
 
 # The app.c of a page that prints none: it calls MPI, Vulkan and UCP.
@@ -44,14 +45,25 @@ follow() {
         ! grep -qE 'UCX +(ERROR|WARN)|warning:' <<<"$output"
 }
 
+# run_ucp_program SOURCE
+run_ucp_program() {
+    local flags
+    read -ra flags < <(pkg-config --cflags --libs vkrdma ucx)
+    cc -I. "$1" -o program "${flags[@]}" && vkrdma-run ./program | grep ', 0 wrong'
+}
+
 # The page allows this one memory type in place of none.
 an_unknown_type_works() {
-    local flags type='param.memory_type = UCS_MEMORY_TYPE_UNKNOWN;'
+    local type='param.memory_type = UCS_MEMORY_TYPE_UNKNOWN;'
     type+=' param.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;'
-    read -ra flags < <(pkg-config --cflags --libs vkrdma ucx)
     sed "s/ucp_request_param_t param = {};/& $type/" pair.c >unknown.c &&
-        ! cmp -s pair.c unknown.c && cc unknown.c -o unknown "${flags[@]}" &&
-        vkrdma-run ./unknown | grep ', 0 wrong'
+        ! cmp -s pair.c unknown.c && run_ucp_program unknown.c
+}
+
+the_key_serves_a_put() {
+    awk -f "$here/fragments.awk" "$VKRDMA_SRCDIR/docs/ucp.md" >/dev/null &&
+        sed 's/UCP_FEATURE_TAG/& | UCP_FEATURE_RMA/; /^int main/,$d' pair.c >pair.h &&
+        run_ucp_program "$here/put.c"
 }
 
 [ "$page" = ucp.md ] || type -P mpicc vkrdma-heat >/dev/null ||
@@ -66,6 +78,8 @@ for step in step-*.sh; do
     line=${step//[^0-9]/}
     tap_check "the commands at $page:$((10#${line:-0})) work" follow "${step%.sh}"
 done
-[ "$page" != ucp.md ] ||
+if [ "$page" = ucp.md ]; then
     tap_check "UCS_MEMORY_TYPE_UNKNOWN is as good as no type" an_unknown_type_works
+    tap_check "a key that is packed as printed serves a put" the_key_serves_a_put
+fi
 tap_done
