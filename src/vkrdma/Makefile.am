@@ -10,17 +10,17 @@ EXTRA_DIST         = libvkrdma.map
 libvkrdma_la_SOURCES =
 libvkrdma_la_LIBADD  = libvkrdma_internal.la
 libvkrdma_la_LDFLAGS = -Wl,-rpath,'$$ORIGIN' $(BASE_LDFLAGS) \
-	-version-info 0:0:0 -Wl,-z,nodelete \
+	-version-info 1:0:1 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/libvkrdma.map
 EXTRA_libvkrdma_la_DEPENDENCIES = libvkrdma.map
 
 libvkrdma_internal_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) \
 	$(CUDA_CPPFLAGS) $(VERBS_CPPFLAGS)
 libvkrdma_internal_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden \
-	-fno-semantic-interposition
+	-fno-semantic-interposition -ffp-contract=off -ftree-vectorize
 libvkrdma_internal_la_LDFLAGS  = $(BASE_LDFLAGS)
 libvkrdma_internal_la_LIBADD   = $(top_builddir)/src/preload/libvkrdma_ucx.la \
-	$(UCS_LIBS) $(UCM_LIBS) -ldl -lpthread
+	$(UCS_LIBS) $(UCM_LIBS) -ldl -lm -lpthread
 
 libvkrdma_internal_la_SOURCES = \
 	alloc.c alloc.h \
@@ -44,6 +44,7 @@ libvkrdma_internal_la_SOURCES = \
 	mem/heap.c mem/heap.h \
 	mem/region.c mem/region.h \
 	mem/space.c mem/space.h \
+	copy/arith.c copy/arith.h \
 	copy/choose.c copy/choose.h \
 	copy/copier.c copy/copier.h \
 	copy/cpu_window.c copy/cpu_window.h \
@@ -52,6 +53,7 @@ libvkrdma_internal_la_SOURCES = \
 	copy/feed.c copy/feed.h \
 	copy/memcpy.c copy/memcpy.h \
 	copy/pin.c copy/pin.h \
+	copy/reduce.c copy/reduce.h \
 	copy/selftest.c copy/selftest.h \
 	copy/tune.c copy/tune.h \
 	copy/view.c copy/view.h \

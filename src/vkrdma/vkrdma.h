@@ -56,28 +56,69 @@ typedef enum vkrdma_peer_route {
     VKRDMA_PEER_ROUTE_CUDA_POOL /**< cuMemPoolImportPointer */
 } vkrdma_peer_route_t;
 
-/** What moves the bytes when the library copies. */
+/** What moves the bytes when the library copies or reduces. */
 typedef enum vkrdma_engine {
     VKRDMA_ENGINE_WINDOW, /**< The CPU, through a mapping of video memory */
     VKRDMA_ENGINE_QUEUE,  /**< A Vulkan transfer queue */
     VKRDMA_ENGINE_STREAM, /**< A CUDA stream */
-    VKRDMA_ENGINE_NIC     /**< An RDMA NIC, in loopback */
+    VKRDMA_ENGINE_NIC,    /**< An RDMA NIC, in loopback */
+    VKRDMA_ENGINE_SHADER  /**< A Vulkan compute shader, for reductions */
 } vkrdma_engine_t;
 
 /** Totals of this process; see vkrdma_counter_read(). */
 typedef enum vkrdma_counter {
-    VKRDMA_COUNTER_WINDOW,        /**< Copied by VKRDMA_ENGINE_WINDOW */
-    VKRDMA_COUNTER_QUEUE,         /**< Copied by VKRDMA_ENGINE_QUEUE */
-    VKRDMA_COUNTER_STREAM,        /**< Copied by VKRDMA_ENGINE_STREAM */
-    VKRDMA_COUNTER_NIC,           /**< Copied by VKRDMA_ENGINE_NIC */
+    VKRDMA_COUNTER_WINDOW,        /**< Written by VKRDMA_ENGINE_WINDOW */
+    VKRDMA_COUNTER_QUEUE,         /**< Written by VKRDMA_ENGINE_QUEUE */
+    VKRDMA_COUNTER_STREAM,        /**< Written by VKRDMA_ENGINE_STREAM */
+    VKRDMA_COUNTER_NIC,           /**< Written by VKRDMA_ENGINE_NIC */
     VKRDMA_COUNTER_BOUNCE,        /**< Of those, through a bounce buffer */
     VKRDMA_COUNTER_STAGED,        /**< Copied for UCX by the copy domain */
     VKRDMA_COUNTER_PEER,          /**< Put or got by the peer domain */
     VKRDMA_COUNTER_IMPORT,        /**< Allocations imported from peers */
     VKRDMA_COUNTER_CUDA_DMABUF,   /**< Offered to a NIC by that route */
     VKRDMA_COUNTER_VULKAN_DMABUF, /**< Offered to a NIC by that route */
-    VKRDMA_COUNTER_RDMA_ADDRESS   /**< Offered to a NIC by that route */
+    VKRDMA_COUNTER_RDMA_ADDRESS,  /**< Offered to a NIC by that route */
+    VKRDMA_COUNTER_SHADER,        /**< Written by VKRDMA_ENGINE_SHADER */
+    VKRDMA_COUNTER_REDUCE,        /**< Results of reductions on GPU memory */
+    VKRDMA_COUNTER_HOST_REDUCE    /**< Of those, computed in host memory */
 } vkrdma_counter_t;
+
+/** The elements of a reduction. A pair is a value and then its index. */
+typedef enum vkrdma_type {
+    VKRDMA_TYPE_INT8,
+    VKRDMA_TYPE_UINT8,
+    VKRDMA_TYPE_INT16,
+    VKRDMA_TYPE_UINT16,
+    VKRDMA_TYPE_INT32,
+    VKRDMA_TYPE_UINT32,
+    VKRDMA_TYPE_INT64,
+    VKRDMA_TYPE_UINT64,
+    VKRDMA_TYPE_FLOAT,
+    VKRDMA_TYPE_DOUBLE,
+    VKRDMA_TYPE_FLOAT_COMPLEX,
+    VKRDMA_TYPE_DOUBLE_COMPLEX,
+    VKRDMA_TYPE_INT32_INT32, /**< A pair, as are the rest */
+    VKRDMA_TYPE_FLOAT_INT32,
+    VKRDMA_TYPE_FLOAT_FLOAT,
+    VKRDMA_TYPE_DOUBLE_DOUBLE
+} vkrdma_type_t;
+
+/** What a reduction makes of two elements, a and b. */
+typedef enum vkrdma_operator {
+    VKRDMA_OPERATOR_SUM,    /**< For all but pairs; integers wrap around */
+    VKRDMA_OPERATOR_PROD,   /**< The same */
+    VKRDMA_OPERATOR_MIN,    /**< b < a ? b : a, for integers and reals */
+    VKRDMA_OPERATOR_MAX,    /**< b > a ? b : a, for the same */
+    VKRDMA_OPERATOR_LAND,   /**< For integers, as are the next five; 0 or 1 */
+    VKRDMA_OPERATOR_LOR,    /**< 0 or 1 */
+    VKRDMA_OPERATOR_LXOR,   /**< 0 or 1 */
+    VKRDMA_OPERATOR_BAND,   /**< a & b */
+    VKRDMA_OPERATOR_BOR,    /**< a | b */
+    VKRDMA_OPERATOR_BXOR,   /**< a ^ b */
+    VKRDMA_OPERATOR_MINLOC, /**< For pairs: a if its value is less, or else b;
+                                 of equal values, with the lesser index */
+    VKRDMA_OPERATOR_MAXLOC  /**< The same for the greater value */
+} vkrdma_operator_t;
 
 enum vkrdma_alloc_field {
     VKRDMA_ALLOC_FIELD_GPU    = 1u << 0,
@@ -192,6 +233,19 @@ VKRDMA_API ucs_status_t vkrdma_memcpy(void *dst, const void *src,
  */
 VKRDMA_API ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies,
                                            size_t count);
+
+/**
+ * Blocking reduction: dst[i] = a[i] operator b[i], on the GPU if that is
+ * faster. Each address may be the host's, Vulkan's or CUDA's, and dst may be a
+ * or b. The bits are the same wherever it runs: IEEE 754's, rounded to nearest,
+ * with denormals. A sum or product that is not a number is the positive quiet
+ * NaN. Bad ranges are refused as by vkrdma_memcpy().
+ *
+ * @return UCS_ERR_INVALID_PARAM if the operator does not take the type.
+ */
+VKRDMA_API ucs_status_t vkrdma_reduce(void *dst, const void *a, const void *b,
+                                      size_t count, vkrdma_type_t type,
+                                      vkrdma_operator_t operation);
 
 /**
  * Describe the memory at any address. An address that the library does not

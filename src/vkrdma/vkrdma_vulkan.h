@@ -37,12 +37,22 @@ typedef struct vkrdma_vk_requirements {
     const void *features; /**< The end of the pNext chain, or NULL */
 } vkrdma_vk_requirements_t;
 
+enum vkrdma_vk_device_field {
+    VKRDMA_VK_DEVICE_FIELD_QUEUE = 1u << 0 /**< queue, queue_family */
+};
+
 typedef struct vkrdma_vk_device_params {
-    uint64_t field_mask; /**< 0: every field is required */
+    uint64_t
+            field_mask; /**< enum vkrdma_vk_device_field; others are required */
     VkInstance instance;
     VkPhysicalDevice physical_device;
     VkDevice device;
     const VkDeviceCreateInfo *create_info; /**< As given to vkCreateDevice */
+    /** A compute queue that is the library's alone until the device is
+     * detached. Reductions on it cost no context switch, if its family has no
+     * graphics. */
+    VkQueue queue;
+    uint32_t queue_family;
 } vkrdma_vk_device_params_t;
 
 enum vkrdma_vk_buffer_field {

@@ -20,6 +20,7 @@ libfixture_a_SOURCES  = \
 	node.c node.h \
 	output.c output.h \
 	private.h \
+	reduction.c reduction.h \
 	serve.c \
 	transfer.c transfer.h \
 	usage.c \

@@ -11,7 +11,7 @@
 
 #include <vkrdma.h>
 
-#define TEST_COUNTER_LAST (VKRDMA_COUNTER_RDMA_ADDRESS + 1)
+#define TEST_COUNTER_LAST (VKRDMA_COUNTER_HOST_REDUCE + 1)
 
 /* Indexed by vkrdma_counter_t. */
 typedef struct test_counters {

@@ -5,13 +5,13 @@ if HAVE_CMOCKA
 include $(top_srcdir)/test/common/fixture.am
 
 suitedir       = $(testdir)/copy
-suite_PROGRAMS = test_choose test_copy
+suite_PROGRAMS = test_choose test_copy test_reduce
 
 # All of it, since nothing names the engines: they register themselves.
 internal = $(top_builddir)/src/vkrdma/.libs/libvkrdma_internal.a
 
 test_choose_LDADD = $(top_builddir)/src/preload/libvkrdma_ucx.la $(UCS_LIBS) \
-                    $(UCM_LIBS) $(CMOCKA_LIBS) -ldl
+                    $(UCM_LIBS) $(CMOCKA_LIBS) -ldl -lm
 test_choose_LDFLAGS = $(AM_LDFLAGS) \
                       -Wl,--whole-archive,$(internal),--no-whole-archive
 EXTRA_test_choose_DEPENDENCIES = $(internal)

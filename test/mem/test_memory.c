@@ -229,9 +229,8 @@ static void every_value_has_a_name_of_its_own(void)
     CHECK_NAMES(vkrdma_route_name, VKRDMA_ROUTE_STAGED, "staged");
     CHECK_NAMES(vkrdma_peer_route_name, VKRDMA_PEER_ROUTE_CUDA_POOL,
                 "cuda-pool");
-    CHECK_NAMES(vkrdma_engine_name, VKRDMA_ENGINE_NIC, "nic");
-    CHECK_NAMES(vkrdma_counter_name, VKRDMA_COUNTER_RDMA_ADDRESS,
-                "rdma-address");
+    CHECK_NAMES(vkrdma_engine_name, VKRDMA_ENGINE_SHADER, "shader");
+    CHECK_NAMES(vkrdma_counter_name, VKRDMA_COUNTER_HOST_REDUCE, "host-reduce");
     test_check(!strcmp(vkrdma_version(), PACKAGE_VERSION));
 }
 

@@ -50,8 +50,8 @@ static ucs_config_field_t vkrdma_config_table[] = {
      VKRDMA_FIELD(staged_mem_type),
      UCS_CONFIG_TYPE_ENUM(ucs_memory_type_names)},
 
-    {"VK_RDMA_ENGINES", "window,queue,stream,nic",
-     "The copy engines that may be used.",
+    {"VK_RDMA_ENGINES", "window,queue,stream,nic,shader",
+     "The engines that may be used.",
      VKRDMA_FIELD(engines), UCS_CONFIG_TYPE_BITMAP(vkrdma_engine_names)},
 
     {"VK_RDMA_WINDOW_READ_MAX", "auto",
@@ -133,7 +133,7 @@ static ucs_status_t vkrdma_config_check(const vkrdma_config_t *config)
     if (config->engines == 0) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
                            "UCX_VK_RDMA_ENGINES is empty: name at least one "
-                           "of window, queue, stream and nic");
+                           "of window, queue, stream, nic and shader");
     }
 
     if ((config->bounce_size < (64 * UCS_KBYTE)) ||

@@ -36,7 +36,7 @@ static const char *vkrdma_peer_route_names[] = {
 const char *vkrdma_engine_names[] = {
         [VKRDMA_ENGINE_WINDOW] = "window", [VKRDMA_ENGINE_QUEUE] = "queue",
         [VKRDMA_ENGINE_STREAM] = "stream", [VKRDMA_ENGINE_NIC] = "nic",
-        [VKRDMA_ENGINE_LAST] = NULL,
+        [VKRDMA_ENGINE_SHADER] = "shader", [VKRDMA_ENGINE_LAST] = NULL,
 };
 
 static const char *vkrdma_counter_names[] = {
@@ -51,6 +51,9 @@ static const char *vkrdma_counter_names[] = {
         [VKRDMA_COUNTER_CUDA_DMABUF]   = "cuda-dmabuf",
         [VKRDMA_COUNTER_VULKAN_DMABUF] = "vulkan-dmabuf",
         [VKRDMA_COUNTER_RDMA_ADDRESS]  = "rdma-address",
+        [VKRDMA_COUNTER_SHADER]        = "shader",
+        [VKRDMA_COUNTER_REDUCE]        = "reduce",
+        [VKRDMA_COUNTER_HOST_REDUCE]   = "host-reduce",
 };
 
 static const char *

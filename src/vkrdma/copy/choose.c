@@ -10,6 +10,9 @@
 #include "copy/cpu_window.h"
 #include "copy/tune.h"
 
+/* Bytes of results that the CPU reduces in a second */
+#define VKRDMA_CHOOSE_CPU_RATE 8e9
+
 typedef struct {
     double cost;
     unsigned way;
@@ -37,10 +40,12 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
     const void *channels[VKRDMA_ENGINE_LAST] = {NULL};
     vkrdma_choice_t best = {VKRDMA_COST_DECLINED, VKRDMA_WAY_NONE};
     vkrdma_block_t *dst = op->dst.block, *src = op->src.block;
-    vkrdma_load_t load = {
-            .dst   = (dst != NULL) ? vkrdma_tune(dst) : NULL,
-            .src   = (src != NULL) ? vkrdma_tune(src) : NULL,
-            .batch = batch,
+    vkrdma_block_t *other = vkrdma_op_other(op);
+    vkrdma_load_t load    = {
+               .dst   = (dst != NULL) ? vkrdma_tune(dst) : NULL,
+               .src   = (src != NULL) ? vkrdma_tune(src) : NULL,
+               .other = (other != NULL) ? vkrdma_tune(other) : NULL,
+               .batch = batch,
     };
     const int on_gpu        = (dst != NULL) && (src != NULL);
     const vkrdma_gpu_t *gpu = vkrdma_op_gpu(op);
@@ -55,14 +60,17 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
         }
     }
 
-    ways &= ~(vkrdma_choose_refused(dst) | vkrdma_choose_refused(src));
+    ways &= ~(vkrdma_choose_refused(dst) | vkrdma_choose_refused(src) |
+              vkrdma_choose_refused(other));
     for (engine = 0; engine < VKRDMA_ENGINE_LAST; ++engine) {
         if (!(ways & VKRDMA_BIT(engine)) || (vkrdma_engines[engine] == NULL)) {
             continue;
         }
 
         load.channel = channels[engine];
-        for (op->via_host = 0; op->via_host <= on_gpu; ++op->via_host) {
+        for (op->via_host = 0;
+             op->via_host <= (on_gpu && (op->type == VKRDMA_OP_COPY));
+             ++op->via_host) {
             vkrdma_choose_weigh(
                     &best,
                     (vkrdma_choice_t){vkrdma_engines[engine]->cost(op, &load),
@@ -72,16 +80,26 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
     return best;
 }
 
-static UCS_F_NOINLINE double
-vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways)
+/* Of a copy to or from the host; nothing for a span that is there already. */
+static double vkrdma_choose_leg_cost(vkrdma_span_t span, int is_up)
 {
-    vkrdma_span_t host = {.length = op->src.length};
-    vkrdma_op_t down   = {op->type, host, op->src},
-                up     = {op->type, op->dst, host};
+    vkrdma_span_t host = {.length = span.length};
+    vkrdma_op_t op = {VKRDMA_OP_COPY, is_up ? span : host, is_up ? host : span};
 
-    return VKRDMA_COST_BLOCKING +
-           vkrdma_choose_engine(&down, ways, NULL, 0).cost +
-           vkrdma_choose_engine(&up, ways, NULL, 0).cost;
+    return (span.block != NULL) ?
+                   vkrdma_choose_engine(&op, vkrdma_config.engines, NULL, 0)
+                           .cost :
+                   0;
+}
+
+static UCS_F_NOINLINE double vkrdma_choose_relay_cost(const vkrdma_op_t *op)
+{
+    return vkrdma_choose_leg_cost(op->src, 0) +
+           vkrdma_choose_leg_cost(op->dst, 1) +
+           ((op->type == VKRDMA_OP_REDUCE) ?
+                    (vkrdma_choose_leg_cost(op->other, 0) +
+                     ((double)op->src.length / VKRDMA_CHOOSE_CPU_RATE)) :
+                    VKRDMA_COST_BLOCKING);
 }
 
 unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
@@ -89,14 +107,13 @@ unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
 {
     vkrdma_choice_t best = vkrdma_choose_engine(op, ways, feeds, batch);
 
-    /* Its two copies may use an engine that cannot make the one. */
-    if (ucs_unlikely(best.cost > VKRDMA_COST_BLOCKING) &&
-        (ways & VKRDMA_BIT(VKRDMA_WAY_RELAY)) && (op->dst.block != NULL) &&
-        (op->src.block != NULL)) {
+    /* A copy is relayed only for want of an engine that reaches both sides. */
+    if (ucs_unlikely((op->type == VKRDMA_OP_REDUCE) ||
+                     ((best.cost > VKRDMA_COST_BLOCKING) &&
+                      (op->dst.block != NULL) && (op->src.block != NULL))) &&
+        (ways & VKRDMA_BIT(VKRDMA_WAY_RELAY))) {
         vkrdma_choose_weigh(&best,
-                            (vkrdma_choice_t){vkrdma_choose_relay_cost(
-                                                      op,
-                                                      vkrdma_config.engines),
+                            (vkrdma_choice_t){vkrdma_choose_relay_cost(op),
                                               VKRDMA_WAY_RELAY});
     }
 

@@ -35,8 +35,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_copier_post_piece(
     ucs_status_t status;
     vkrdma_op_t op;
 
-    op.type = VKRDMA_OP_COPY;
-    status  = vkrdma_place_resolve(src, *done_p, rest, &op.src);
+    op.type    = VKRDMA_OP_COPY;
+    op.follows = 0;
+    status     = vkrdma_place_resolve(src, *done_p, rest, &op.src);
     if (status != UCS_OK) {
         return status;
     }
@@ -125,13 +126,35 @@ int vkrdma_copier_run_small(vkrdma_copier_t *copier, const void *address,
     return done;
 }
 
+ucs_status_t vkrdma_copier_adopt(vkrdma_copier_t *copier, ucs_list_link_t *jobs,
+                                 ucs_status_t status,
+                                 const vkrdma_copier_params_t *params)
+{
+    vkrdma_job_t *last;
+
+    if (ucs_list_is_empty(jobs)) {
+        return status;
+    }
+
+    if (ucs_unlikely(status != UCS_OK)) {
+        (void)vkrdma_dispatch_wait(&copier->dispatcher, jobs);
+        return status;
+    }
+
+    last         = ucs_list_tail(jobs, vkrdma_job_t, link);
+    last->cookie = params->cookie;
+    last->owner  = params->owner;
+    ucs_list_splice_tail(&copier->jobs, jobs);
+    ++copier->outstanding;
+    return UCS_INPROGRESS;
+}
+
 ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                  vkrdma_place_t src, size_t length,
                                  const vkrdma_copier_params_t *params)
 {
     UCS_LIST_HEAD(jobs);
     ucs_status_t status;
-    vkrdma_job_t *last;
 
     copier->burst += length;
     copier->dispatcher.batch  = copier->burst;
@@ -139,21 +162,7 @@ ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
     status = vkrdma_copier_post(copier, dst, src, length, &jobs);
     copier->dispatcher.batch  = 0;
     copier->dispatcher.locked = NULL;
-    if (ucs_list_is_empty(&jobs)) {
-        return status;
-    }
-
-    if (ucs_unlikely(status != UCS_OK)) {
-        (void)vkrdma_dispatch_wait(&copier->dispatcher, &jobs);
-        return status;
-    }
-
-    last         = ucs_list_tail(&jobs, vkrdma_job_t, link);
-    last->cookie = params->cookie;
-    last->owner  = params->owner;
-    ucs_list_splice_tail(&copier->jobs, &jobs);
-    ++copier->outstanding;
-    return UCS_INPROGRESS;
+    return vkrdma_copier_adopt(copier, &jobs, status, params);
 }
 
 void vkrdma_copier_disown(vkrdma_copier_t *copier, const void *owner)

@@ -110,4 +110,9 @@ ucs_status_t vkrdma_copier_post(vkrdma_copier_t *copier, vkrdma_place_t dst,
                                 vkrdma_place_t src, size_t length,
                                 ucs_list_link_t *jobs);
 
+/* Or else to this, with that status; it returns as vkrdma_copier_start(). */
+ucs_status_t vkrdma_copier_adopt(vkrdma_copier_t *copier, ucs_list_link_t *jobs,
+                                 ucs_status_t status,
+                                 const vkrdma_copier_params_t *params);
+
 #endif

@@ -351,14 +351,25 @@ double vkrdma_cpu_window_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
     size_t total = ucs_max(length,
                            ucs_min(load->batch,
                                    length * VKRDMA_CPU_WINDOW_BATCH_GAIN));
-    double time  = vkrdma_cost_of((load->src != NULL) ? load->src->window_read :
-                                                        load->dst->window_write,
-                                 length);
+    double time  = 0;
+    int fits     = 1;
+
+    if (load->dst != NULL) {
+        time += vkrdma_cost_of(load->dst->window_write, length);
+        fits &= (total <= load->dst->window_write_max);
+    }
+    if (load->src != NULL) {
+        time += vkrdma_cost_of(load->src->window_read, length);
+        fits &= (total <= load->src->window_read_max);
+    }
+    if (load->other != NULL) {
+        time += vkrdma_cost_of(load->other->window_read, length);
+        fits &= (total <= load->other->window_read_max);
+    }
 
     if (op->via_host) {
         return VKRDMA_COST_DECLINED;
-    } else if (((load->src != NULL) && (total > load->src->window_read_max)) ||
-               ((load->dst != NULL) && (total > load->dst->window_write_max))) {
+    } else if (!fits) {
         return VKRDMA_COST_LAST_RESORT + time;
     }
 
@@ -393,11 +404,43 @@ static void vkrdma_cpu_window_zero(char *to, int cached, size_t length)
     }
 }
 
+/* The third side is entered last, and is not waited for. */
+static UCS_F_NOINLINE ucs_status_t vkrdma_cpu_window_reduce(
+        const vkrdma_op_t *op, char *to, int to_cached, char *a, int a_cached)
+{
+    char x[4 * UCS_KBYTE], y[sizeof(x)], *b;
+    const vkrdma_cpu_window_view_t *other;
+    size_t step, done = 0;
+    ucs_status_t status;
+
+    status = vkrdma_cpu_window_enter_span(&op->other, 0, &other);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    b = (char *)((uintptr_t)other->address + op->other.offset);
+    if (to_cached && a_cached && other->cached) {
+        done = op->src.length;
+        vkrdma_arith_apply(op->arith, to, a, b, done);
+    }
+
+    for (; done < op->src.length; done += step) {
+        step = ucs_min(op->src.length - done, sizeof(x));
+        vkrdma_cpu_window_move(x, 1, a + done, a_cached, step);
+        vkrdma_cpu_window_move(y, 1, b + done, other->cached, step);
+        vkrdma_arith_apply(op->arith, x, x, y, step);
+        vkrdma_cpu_window_move(to + done, to_cached, x, 1, step);
+    }
+
+    vkrdma_cpu_window_leave(op->other.block);
+    return UCS_OK;
+}
+
 ucs_status_t vkrdma_cpu_window_run(const vkrdma_op_t *op)
 {
     const vkrdma_cpu_window_view_t *dst, *src;
     ucs_status_t status;
-    void *to;
+    void *to, *from;
 
     status = vkrdma_cpu_window_enter_span(&op->src, VKRDMA_CPU_WINDOW_WAIT,
                                           &src);
@@ -415,14 +458,16 @@ ucs_status_t vkrdma_cpu_window_run(const vkrdma_op_t *op)
         goto out_leave_src;
     }
 
-    to = (void *)((uintptr_t)dst->address + op->dst.offset);
-    if (op->type == VKRDMA_OP_ZERO) {
+    to   = (void *)((uintptr_t)dst->address + op->dst.offset);
+    from = (void *)((uintptr_t)src->address + op->src.offset);
+    if (ucs_likely(op->type == VKRDMA_OP_COPY)) {
+        vkrdma_cpu_window_move(to, dst->cached, from, src->cached,
+                               op->src.length);
+    } else if (op->type == VKRDMA_OP_ZERO) {
         vkrdma_cpu_window_zero(to, dst->cached, op->dst.length);
     } else {
-        vkrdma_cpu_window_move(to, dst->cached,
-                               (void *)((uintptr_t)src->address +
-                                        op->src.offset),
-                               src->cached, op->src.length);
+        status = vkrdma_cpu_window_reduce(op, to, dst->cached, from,
+                                          src->cached);
     }
 
     vkrdma_cpu_window_leave(op->dst.block);

@@ -25,7 +25,7 @@ ucs_status_t vkrdma_cpu_window_try(vkrdma_block_t *block);
 int vkrdma_cpu_window_copy_mapped(vkrdma_block_t *block, size_t offset,
                                   void *host, size_t length, int is_write);
 
-/* The engine's "cost" and "run". A run fails if its two sides cannot both be
+/* The engine's "cost" and "run". A run fails if its spans cannot all be
  * mapped at once. */
 double vkrdma_cpu_window_cost(const vkrdma_op_t *op, const vkrdma_load_t *load);
 ucs_status_t vkrdma_cpu_window_run(const vkrdma_op_t *op);

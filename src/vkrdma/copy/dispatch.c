@@ -101,6 +101,15 @@ static void vkrdma_dispatch_pin(const vkrdma_dispatcher_t *self,
     }
 }
 
+static int vkrdma_dispatch_reaches(vkrdma_engine_t engine, vkrdma_gpu_t *gpu,
+                                   const vkrdma_block_t *block)
+{
+    const vkrdma_engine_ops_t *ops = vkrdma_engines[engine];
+
+    return (block == NULL) || (block->gpu == gpu) ||
+           ((ops->can_cross != NULL) && ops->can_cross(gpu, block->gpu));
+}
+
 /* Add a job to a feed, with its host side pinned for choice. */
 static ucs_status_t vkrdma_dispatch_add(vkrdma_dispatcher_t *self,
                                         vkrdma_feed_t *feed, vkrdma_job_t *job)
@@ -119,7 +128,10 @@ static ucs_status_t vkrdma_dispatch_add(vkrdma_dispatcher_t *self,
         }
     }
 
-    job->failed = self->redoing ? NULL : &self->failed;
+    /* A reduction that has failed may have overwritten an input. */
+    job->failed = (self->redoing || (job->op.type == VKRDMA_OP_REDUCE)) ?
+                          NULL :
+                          &self->failed;
     status      = vkrdma_feed_add(feed, job);
     vkrdma_block_put(pinned);
     if ((status == UCS_OK) && vkrdma_job_bounces(job)) {
@@ -133,14 +145,14 @@ static ucs_status_t
 vkrdma_dispatch_job(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
                     const vkrdma_op_t *op, ucs_list_link_t *jobs)
 {
-    const vkrdma_engine_ops_t *ops = vkrdma_engines[engine];
-    const vkrdma_block_t *dst = op->dst.block, *src = op->src.block;
+    vkrdma_gpu_t *gpu = vkrdma_op_gpu(op);
     vkrdma_feed_t *feed;
     ucs_status_t status;
     vkrdma_job_t *job;
 
-    if ((dst != NULL) && (src != NULL) && (dst->gpu != src->gpu) &&
-        ((ops->can_cross == NULL) || !ops->can_cross(dst->gpu, src->gpu))) {
+    if (!vkrdma_dispatch_reaches(engine, gpu, op->dst.block) ||
+        !vkrdma_dispatch_reaches(engine, gpu, op->src.block) ||
+        !vkrdma_dispatch_reaches(engine, gpu, vkrdma_op_other(op))) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -152,7 +164,7 @@ vkrdma_dispatch_job(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
     job->op = *op;
     status  = vkrdma_job_open_views(job, engine);
     if (status == UCS_OK) {
-        status = vkrdma_dispatch_feed(self, engine, vkrdma_op_gpu(op), &feed);
+        status = vkrdma_dispatch_feed(self, engine, gpu, &feed);
     }
     if (status == UCS_OK) {
         status = vkrdma_dispatch_add(self, feed, job);
@@ -178,12 +190,13 @@ vkrdma_dispatch_engine(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
                                              ops->run(op) :
                                              vkrdma_dispatch_job(self, engine, op, jobs);
 
-    if (ucs_likely(op->type == VKRDMA_OP_COPY)) {
+    if (ucs_likely(op->type != VKRDMA_OP_ZERO)) {
         vkrdma_trace_data(
-                "engine %s%s takes %zu bytes from %s to %s memory: %s",
+                "engine %s%s takes %s%zu bytes from %s to %s memory: %s",
                 vkrdma_engine_names[engine],
-                op->via_host ? ", by way of the host," : "", op->src.length,
-                vkrdma_dispatch_describe(&op->src),
+                op->via_host ? ", by way of the host," : "",
+                (op->type == VKRDMA_OP_REDUCE) ? "a reduction of " : "",
+                op->src.length, vkrdma_dispatch_describe(&op->src),
                 vkrdma_dispatch_describe(&op->dst), ucs_status_string(status));
         if (ucs_likely(status == UCS_OK)) {
             vkrdma_counters_add(&self->counters, ops->counter, op->src.length);
@@ -212,6 +225,9 @@ static ucs_status_t vkrdma_dispatch_among(vkrdma_dispatcher_t *self,
                          vkrdma_dispatch_engine(self, way, op, jobs);
         if (ucs_likely(status == UCS_OK)) {
             return UCS_OK;
+        } else if ((way == VKRDMA_WAY_RELAY) &&
+                   (op->type == VKRDMA_OP_REDUCE)) {
+            return status; /* It may have overwritten a part of an input. */
         }
 
         worst = (worst == UCS_ERR_UNSUPPORTED) ? status : worst;
@@ -229,31 +245,82 @@ static ucs_status_t vkrdma_dispatch_and_wait(vkrdma_dispatcher_t *self,
     return (status == UCS_OK) ? vkrdma_dispatch_wait(self, &jobs) : status;
 }
 
-/* For two blocks that no one engine reaches. It blocks, but it is rare: keys
- * from such memory are declined, and UCP stages those transfers itself. */
+/* Start to bring a span down to the host, unless it is there. */
+static ucs_status_t
+vkrdma_dispatch_fetch(vkrdma_dispatcher_t *self, vkrdma_span_t *span,
+                      char *buffer, uint64_t allowed, ucs_list_link_t *jobs)
+{
+    vkrdma_op_t op = {VKRDMA_OP_COPY,
+                      {NULL, (uintptr_t)buffer, span->length},
+                      *span};
+
+    if (span->block == NULL) {
+        return UCS_OK;
+    }
+
+    *span = op.dst;
+    return vkrdma_dispatch_among(self, &op, allowed, jobs);
+}
+
+/* Relay an operation that fits in each half of a buffer. */
+static ucs_status_t vkrdma_dispatch_relay_step(vkrdma_dispatcher_t *self,
+                                               vkrdma_op_t op, char *low,
+                                               char *high, uint64_t allowed)
+{
+    UCS_LIST_HEAD(jobs);
+    ucs_status_t status = vkrdma_dispatch_fetch(self, &op.src, low, allowed,
+                                                &jobs);
+    ucs_status_t ended;
+    char *result;
+
+    if ((status == UCS_OK) && (op.type == VKRDMA_OP_REDUCE)) {
+        status = vkrdma_dispatch_fetch(self, &op.other, high, allowed, &jobs);
+    }
+
+    ended = vkrdma_dispatch_wait(self, &jobs);
+    if ((status != UCS_OK) || (ended != UCS_OK)) {
+        return (status != UCS_OK) ? status : ended;
+    }
+
+    if (op.type == VKRDMA_OP_REDUCE) {
+        result = (op.dst.block != NULL) ? low : (char *)op.dst.offset;
+        vkrdma_arith_apply(op.arith, result, (void *)op.src.offset,
+                           (void *)op.other.offset, op.src.length);
+        vkrdma_counters_add(&self->counters, VKRDMA_COUNTER_HOST_REDUCE,
+                            op.src.length);
+        op.src.offset = (uintptr_t)result;
+    }
+
+    return (op.dst.block != NULL) ?
+                   vkrdma_dispatch_and_wait(self,
+                                            (vkrdma_op_t){VKRDMA_OP_COPY,
+                                                          op.dst, op.src},
+                                            allowed) :
+                   UCS_OK;
+}
+
+/* It blocks. For a copy that is rare: keys from memory that no one engine
+ * reaches are declined, and UCP stages those transfers itself. */
 static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_relay(
         vkrdma_dispatcher_t *self, const vkrdma_op_t *op, uint64_t allowed)
 {
-    const size_t size   = vkrdma_config.bounce_size;
-    void *buffer        = (self->relay != NULL) ? self->relay : malloc(size);
+    const size_t half = vkrdma_align_down(vkrdma_config.bounce_size / 2,
+                                          VKRDMA_ELEMENT_MAX);
+    char *buffer      = (self->relay != NULL) ? self->relay : malloc(2 * half);
     ucs_status_t status = (buffer != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
-    vkrdma_span_t host = {NULL, (uintptr_t)buffer}, dst = op->dst,
-                  src = op->src;
-    size_t rest;
+    vkrdma_op_t part    = *op;
+    size_t rest, step;
 
     self->relay = NULL; /* A redo within this relay may be one too. */
-    for (rest = src.length; (rest != 0) && (status == UCS_OK);
-         rest -= host.length) {
-        host.length = dst.length = src.length = ucs_min(rest, size);
-        status                                = vkrdma_dispatch_and_wait(self,
-                                                                         (vkrdma_op_t){op->type, host, src},
-                                                                         allowed);
-        if (status == UCS_OK) {
-            status = vkrdma_dispatch_and_wait(
-                    self, (vkrdma_op_t){op->type, dst, host}, allowed);
-        }
-        dst.offset += host.length;
-        src.offset += host.length;
+    for (rest = op->src.length; (rest != 0) && (status == UCS_OK);
+         rest -= step) {
+        step            = ucs_min(rest, half);
+        part.dst.length = part.src.length = part.other.length = step;
+        status = vkrdma_dispatch_relay_step(self, part, buffer, buffer + half,
+                                            allowed);
+        part.dst.offset += step;
+        part.src.offset += step;
+        part.other.offset += step;
     }
 
     free(self->relay);
@@ -302,16 +369,17 @@ static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_refused(
 {
     vkrdma_job_t job = {.op = *op, .status = status};
 
-    if (vkrdma_is_driver_failure(status)) {
+    if (vkrdma_is_driver_failure(status) && (op->type != VKRDMA_OP_REDUCE)) {
         vkrdma_op_hold(op);
         ucs_list_add_tail(&self->failed, &job.waiting);
         vkrdma_dispatch_redo(self);
     }
 
-    if ((job.status != UCS_OK) && (op->type == VKRDMA_OP_COPY)) {
-        vkrdma_error("no engine could copy %zu bytes from %s to %s memory: %s; "
+    if ((job.status != UCS_OK) && (op->type != VKRDMA_OP_ZERO)) {
+        vkrdma_error("no engine could %s %zu bytes from %s to %s memory: %s; "
                      "check UCX_VK_RDMA_ENGINES, ulimit -n and the GPU's free "
                      "memory (UCX_LOG_LEVEL=diag gives the driver's answer)",
+                     (op->type == VKRDMA_OP_COPY) ? "copy" : "reduce",
                      op->src.length, vkrdma_dispatch_describe(&op->src),
                      vkrdma_dispatch_describe(&op->dst),
                      ucs_status_string(job.status));
@@ -319,30 +387,87 @@ static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_refused(
     return job.status;
 }
 
+/* If all outstanding jobs are one feed's, give it an operation that follows
+ * them. The GPU then needs no word from the CPU in between, and so does not
+ * turn to another process. Otherwise wait for them, and return 0. */
+static UCS_F_NOINLINE int vkrdma_dispatch_behind(vkrdma_dispatcher_t *self,
+                                                 vkrdma_op_t *op,
+                                                 ucs_list_link_t *jobs)
+{
+    const vkrdma_feed_t *feed = self->feeds;
+
+    while ((feed != NULL) && (feed->backlog == 0)) {
+        feed = feed->next;
+    }
+
+    if ((feed != NULL) && feed->ops->keeps_order &&
+        (feed->backlog == vkrdma_dispatch_backlog(self)) &&
+        (op->dst.block != NULL) && (op->src.block != NULL) &&
+        (feed->gpu == vkrdma_op_gpu(op)) &&
+        (vkrdma_dispatch_among(self, op, VKRDMA_BIT(feed->engine), jobs) ==
+         UCS_OK)) {
+        return 1;
+    }
+
+    vkrdma_dispatch_drain(self);
+    op->follows = 0;
+    return 0;
+}
+
+/* What a NIC has written to a block may still be on its way. */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+vkrdma_dispatch_flush(const vkrdma_block_t *src, const vkrdma_block_t *dst)
+{
+    const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
+
+    return (ucs_unlikely((src != NULL) && src->needs_flush) && (cuda != NULL)) ?
+                   cuda->flush_rdma_writes(src, dst) :
+                   UCS_OK;
+}
+
+static void vkrdma_dispatch_on_host(const vkrdma_op_t *op)
+{
+    void *dst = (void *)op->dst.offset, *src = (void *)op->src.offset;
+
+    if (op->type == VKRDMA_OP_REDUCE) {
+        vkrdma_arith_apply(op->arith, dst, src, (void *)op->other.offset,
+                           op->src.length);
+    } else {
+        memmove(dst, src, op->src.length);
+    }
+}
+
 ucs_status_t vkrdma_dispatch(vkrdma_dispatcher_t *self, vkrdma_op_t *op,
                              ucs_list_link_t *jobs)
 {
-    const vkrdma_driver_t *cuda = vkrdma_drivers[VKRDMA_DRIVER_CUDA];
-    const vkrdma_block_t *src   = op->src.block;
-    ucs_status_t status;
+    ucs_status_t status = vkrdma_dispatch_flush(op->src.block, op->dst.block);
 
     vkrdma_assert(op->dst.length == op->src.length);
-    if ((op->dst.block == NULL) && (src == NULL)) {
-        memmove((void *)op->dst.offset, (void *)op->src.offset, op->src.length);
-        return UCS_OK;
+    if (ucs_unlikely(op->type == VKRDMA_OP_REDUCE) && (status == UCS_OK)) {
+        status = vkrdma_dispatch_flush(op->other.block, op->dst.block);
+    }
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
     }
 
-    if (ucs_unlikely((src != NULL) && src->needs_flush) && (cuda != NULL)) {
-        status = cuda->flush_rdma_writes(src, op->dst.block);
-        if (status != UCS_OK) {
-            return status;
+    if (ucs_likely(!op->follows) || !vkrdma_dispatch_behind(self, op, jobs)) {
+        if ((op->dst.block == NULL) && (op->src.block == NULL) &&
+            (vkrdma_op_other(op) == NULL)) {
+            vkrdma_dispatch_on_host(op);
+            return UCS_OK;
+        }
+
+        status = vkrdma_dispatch_among(self, op, self->ways, jobs);
+        if (ucs_unlikely(status != UCS_OK)) {
+            return vkrdma_dispatch_refused(self, op, status);
         }
     }
 
-    status = vkrdma_dispatch_among(self, op, self->ways, jobs);
-    return ucs_likely(status == UCS_OK) ?
-                   UCS_OK :
-                   vkrdma_dispatch_refused(self, op, status);
+    if (op->type == VKRDMA_OP_REDUCE) {
+        vkrdma_counters_add(&self->counters, VKRDMA_COUNTER_REDUCE,
+                            op->src.length);
+    }
+    return UCS_OK;
 }
 
 void vkrdma_dispatch_advance(vkrdma_dispatcher_t *self)

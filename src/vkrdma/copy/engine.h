@@ -8,6 +8,7 @@
 #ifndef VKRDMA_ENGINE_H_
 #define VKRDMA_ENGINE_H_
 
+#include "copy/arith.h"
 #include "mem/driver.h"
 #include "mem/region.h"
 
@@ -15,13 +16,19 @@
 
 typedef enum {
     VKRDMA_OP_COPY,
-    VKRDMA_OP_ZERO /* Its source is only a length, a multiple of 4 */
+    VKRDMA_OP_ZERO,  /* Its source is only a length, a multiple of 4 */
+    VKRDMA_OP_REDUCE /* Of whole elements; dst may be src or other */
 } vkrdma_op_type_t;
 
 typedef struct vkrdma_op {
     vkrdma_op_type_t type;
     vkrdma_span_t dst, src; /* Of equal length */
     int via_host; /* The engine passes it through host memory of its own */
+    int follows;  /* It may start only when all earlier ones have ended */
+
+    /* Only for a reduction, whose "a" is src, and whose "b" is this */
+    vkrdma_span_t other;
+    vkrdma_arith_t arith;
 } vkrdma_op_t;
 
 /* The time that a copy takes: latency + length / bandwidth. */
@@ -51,8 +58,8 @@ typedef struct vkrdma_tuning {
 
 /* What an engine knows, beside an operation, when it gives its cost. */
 typedef struct vkrdma_load {
-    const vkrdma_tuning_t *dst,
-            *src;        /* Of each side's GPU; NULL for the host */
+    /* Of each span's GPU; NULL for the host, or if there is no such span */
+    const vkrdma_tuning_t *dst, *src, *other;
     vkrdma_cost_t queue; /* Of a transfer queue, in that direction */
     size_t backlog;      /* Bytes that the caller has outstanding */
     size_t batch;        /* Bytes that it is posting together, or 0 */
@@ -69,15 +76,17 @@ typedef struct vkrdma_load {
  * a block of kind HOST from alloc_bounce or pin. */
 typedef struct vkrdma_move {
     vkrdma_op_type_t type;
-    int via_host;
-    vkrdma_block_t *dst, *src;
-    void *dst_view, *src_view;
-    size_t dst_offset, src_offset;
+    int via_host, follows;
+    vkrdma_block_t *dst, *src, *other;
+    void *dst_view, *src_view, *other_view;
+    size_t dst_offset, src_offset, other_offset;
     size_t length;
+    vkrdma_arith_t arith;
 } vkrdma_move_t;
 
 typedef struct vkrdma_engine_ops {
     vkrdma_counter_t counter;
+    int keeps_order; /* It obeys "follows", and is given such copies too */
 
     /* Quick, and calls no driver: attach finds whether a block is in reach. */
     double (*cost)(const vkrdma_op_t *op, const vkrdma_load_t *load);
@@ -111,7 +120,8 @@ typedef struct vkrdma_engine_ops {
     void (*channel_close)(void *channel);
 
     /* Take a move, which need not start before progress. UCS_ERR_NO_RESOURCE
-     * means full for now. Moves are independent of each other. */
+     * means full for now. Moves are independent of each other, but for
+     * "follows" where the engine keeps order. */
     ucs_status_t (*enqueue)(void *channel, const vkrdma_move_t *move);
 
     /* Start what was enqueued, and count the oldest moves that have ended and
@@ -136,25 +146,48 @@ static inline double vkrdma_cost_of(vkrdma_cost_t cost, size_t length)
     return cost.latency + ((double)length / cost.bandwidth);
 }
 
+static inline vkrdma_block_t *vkrdma_op_other(const vkrdma_op_t *op)
+{
+    return (op->type == VKRDMA_OP_REDUCE) ? op->other.block : NULL;
+}
+
 /* Of two GPUs, the one with this process's own memory does the work. */
 static inline vkrdma_gpu_t *vkrdma_op_gpu(const vkrdma_op_t *op)
 {
-    const vkrdma_block_t *dst = op->dst.block, *src = op->src.block;
+    const vkrdma_block_t *dst = op->dst.block;
+    const vkrdma_block_t *src = (op->src.block != NULL) ? op->src.block :
+                                                          vkrdma_op_other(op);
 
     return ((dst == NULL) || (dst->imported && (src != NULL))) ? src->gpu :
                                                                  dst->gpu;
+}
+
+/* Whether a kernel could take a reduction: all its spans are of blocks, and at
+ * offsets that its type allows. */
+static inline int vkrdma_op_suits_kernel(const vkrdma_op_t *op)
+{
+    return (op->dst.block != NULL) && (op->src.block != NULL) &&
+           (op->other.block != NULL) &&
+           (((op->dst.offset | op->src.offset | op->other.offset) %
+             vkrdma_arith_alignment(op->arith)) == 0);
 }
 
 static inline void vkrdma_op_hold(const vkrdma_op_t *op)
 {
     vkrdma_span_hold(&op->dst);
     vkrdma_span_hold(&op->src);
+    if (op->type == VKRDMA_OP_REDUCE) {
+        vkrdma_span_hold(&op->other);
+    }
 }
 
 static inline void vkrdma_op_put(const vkrdma_op_t *op)
 {
     vkrdma_span_put(&op->dst);
     vkrdma_span_put(&op->src);
+    if (op->type == VKRDMA_OP_REDUCE) {
+        vkrdma_span_put(&op->other);
+    }
 }
 
 #endif

@@ -66,6 +66,10 @@ ucs_status_t vkrdma_job_open_views(vkrdma_job_t *job, vkrdma_engine_t engine)
     if ((status == UCS_OK) && (job->op.dst.block != NULL)) {
         status = vkrdma_block_view(job->op.dst.block, engine, &job->dst_view);
     }
+    if ((status == UCS_OK) && (vkrdma_op_other(&job->op) != NULL)) {
+        status = vkrdma_block_view(job->op.other.block, engine,
+                                   &job->other_view);
+    }
     return status;
 }
 
@@ -205,6 +209,7 @@ static int vkrdma_feed_issue(vkrdma_feed_t *feed, vkrdma_job_t *job)
     vkrdma_move_t move = {
             .type       = job->op.type,
             .via_host   = job->op.via_host,
+            .follows    = job->op.follows,
             .dst        = job->op.dst.block,
             .src        = job->op.src.block,
             .dst_view   = job->dst_view,
@@ -214,6 +219,13 @@ static int vkrdma_feed_issue(vkrdma_feed_t *feed, vkrdma_job_t *job)
             .length     = ucs_min(rest, VKRDMA_FEED_MOVE_MAX),
     };
     ucs_status_t status;
+
+    if (job->op.type == VKRDMA_OP_REDUCE) {
+        move.other        = job->op.other.block;
+        move.other_view   = job->other_view;
+        move.other_offset = job->op.other.offset + job->issued;
+        move.arith        = job->op.arith;
+    }
 
     if (((feed->head - feed->tail) == VKRDMA_CHANNEL_DEPTH) ||
         (vkrdma_job_bounces(job) &&

@@ -13,7 +13,7 @@
 /* An operation on its way, with at most one side in host memory. */
 typedef struct vkrdma_job {
     vkrdma_op_t op; /* Held until the job ends */
-    void *dst_view, *src_view;
+    void *dst_view, *src_view, *other_view;
     size_t issued; /* Bytes given to the engine */
     size_t left;   /* Bytes not finished; the job has ended at 0 */
     ucs_status_t status;

@@ -7,7 +7,7 @@
 #include "copy/memcpy.h"
 
 #include "base/config.h"
-#include "copy/copier.h"
+#include "copy/reduce.h"
 #include "mem/region.h"
 
 #include <errno.h>
@@ -97,6 +97,14 @@ static ucs_status_t vkrdma_memcpy_check_side(const void *address, size_t length,
     return status;
 }
 
+static int
+vkrdma_memcpy_overlaps(const void *dst, const void *src, size_t length)
+{
+    uintptr_t to = (uintptr_t)dst, from = (uintptr_t)src;
+
+    return (to != from) && ((ucs_max(to, from) - ucs_min(to, from)) < length);
+}
+
 static ucs_status_t
 vkrdma_memcpy_check(const vkrdma_copy_t *copy, vkrdma_pages_t *known)
 {
@@ -116,8 +124,8 @@ vkrdma_memcpy_check(const vkrdma_copy_t *copy, vkrdma_pages_t *known)
                                           &gpu);
     }
 
-    if ((status == UCS_OK) && gpu && (dst != src) &&
-        ((ucs_max(dst, src) - ucs_min(dst, src)) < copy->length)) {
+    if ((status == UCS_OK) && gpu &&
+        vkrdma_memcpy_overlaps(copy->dst, copy->src, copy->length)) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
                            "the %zu bytes at %p and at %p overlap: copy by way "
                            "of another buffer",
@@ -171,6 +179,64 @@ ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
 ucs_status_t vkrdma_memcpy(void *dst, const void *src, size_t length)
 {
     return vkrdma_memcpy_list(&(vkrdma_copy_t){dst, src, length}, 1);
+}
+
+ucs_status_t vkrdma_reduce(void *dst, const void *a, const void *b,
+                           size_t count, vkrdma_type_t type,
+                           vkrdma_operator_t operation)
+{
+    const vkrdma_place_t places[] = {vkrdma_place_local(dst),
+                                     vkrdma_place_local(a),
+                                     vkrdma_place_local(b)};
+    vkrdma_reduction_t reduction  = {{type, operation}, 0, &places[1],
+                                     &places[0],        2, 1};
+    const size_t size             = vkrdma_arith_size(reduction.arith);
+    ucs_status_t status           = vkrdma_config_load();
+    vkrdma_pages_t known          = {0, 0};
+    vkrdma_idle_copier_t *idle;
+    int gpu;
+
+    if (size == 0) {
+        return vkrdma_fail(
+                UCS_ERR_INVALID_PARAM,
+                "%s: operator %d does not take type %d: vkrdma.h says which do",
+                __func__, operation, type);
+    } else if (__builtin_mul_overflow(count, size, &reduction.length)) {
+        return vkrdma_fail(
+                UCS_ERR_OUT_OF_RANGE,
+                "%s: the length of %zu elements overflows: check the count",
+                __func__, count);
+    } else if (count == 0) {
+        return status;
+    }
+
+    VKRDMA_CHECK_ARG(dst);
+    VKRDMA_CHECK_ARG(a);
+    VKRDMA_CHECK_ARG(b);
+    for (unsigned i = 0; (i < 3) && (status == UCS_OK); ++i) {
+        status = vkrdma_memcpy_check_side((const void *)places[i].address,
+                                          reduction.length, &known, &gpu);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (vkrdma_memcpy_overlaps(dst, a, reduction.length) ||
+        vkrdma_memcpy_overlaps(dst, b, reduction.length)) {
+        return vkrdma_fail(UCS_ERR_INVALID_PARAM,
+                           "%s: the %zu bytes at %p overlap an input: make "
+                           "them that input exactly, or use another buffer",
+                           __func__, reduction.length, dst);
+    }
+
+    idle = vkrdma_memcpy_take();
+    if (idle == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a reduction");
+    }
+
+    status = vkrdma_reduction_run(&idle->copier, &reduction);
+    vkrdma_memcpy_give(idle);
+    return status;
 }
 
 ucs_status_t vkrdma_clear(vkrdma_block_t *block, size_t offset, size_t length)

@@ -56,8 +56,9 @@ static const VkMemoryBarrier vkrdma_vk_between = {
 static double
 vkrdma_vk_queue_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
-    return op->via_host ? VKRDMA_COST_DECLINED :
-                          vkrdma_cost_of(load->queue, op->src.length);
+    return (op->via_host || (op->type == VKRDMA_OP_REDUCE)) ?
+                   VKRDMA_COST_DECLINED :
+                   vkrdma_cost_of(load->queue, op->src.length);
 }
 
 static void vkrdma_vk_queue_prepare(vkrdma_block_t *block)
