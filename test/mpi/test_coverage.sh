@@ -22,8 +22,9 @@ all_in() {
 
 # spy PROGRAM ARGUMENT...: adds to "ran" what it runs on GPU memory (spy.c).
 spy() {
+    rm -f spy.* && touch spy.0
     with-ranks 2 "$@" >log 2>&1 || { cat log && return 1; }
-    touch spy.0 && cat spy.* >>ran && rm spy.*
+    cat spy.* >>ran
 }
 
 all_run() {
