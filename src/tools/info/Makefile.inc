@@ -5,7 +5,7 @@ bin_PROGRAMS += vkrdma-info
 
 vkrdma_info_SOURCES = \
 	info/child.c info/child.h \
-	info/guard.c info/guard.h \
+	info/guard.c \
 	info/info.c \
 	info/job.c info/job.h \
 	info/json.c \

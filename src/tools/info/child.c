@@ -84,7 +84,7 @@ void info_child_start(info_child_t *child, const info_order_t *order)
         err(EXIT_FAILURE, "cannot share memory with an end of a link");
     }
 
-    *child = (info_child_t){.record = shared, .step_start = info_now()};
+    *child = (info_child_t){.record = shared, .step_start = vkrdma_now()};
     child->record->order = *order;
     child->record->step  = info_first_step;
 
@@ -97,7 +97,7 @@ void info_child_start(info_child_t *child, const info_order_t *order)
 /* A process that hangs in a driver may outlast even this signal. */
 static void info_child_kill(info_child_t *child)
 {
-    double deadline = info_now() + INFO_KILL_SECONDS;
+    double deadline = vkrdma_now() + INFO_KILL_SECONDS;
 
     if (child->pid == 0) {
         return;
@@ -105,7 +105,7 @@ static void info_child_kill(info_child_t *child)
 
     kill(child->pid, SIGKILL);
     while ((waitpid(child->pid, NULL, WNOHANG) == 0) &&
-           (info_now() < deadline)) {
+           (vkrdma_now() < deadline)) {
         usleep(10000);
     }
 
@@ -145,11 +145,11 @@ int info_child_poll(info_child_t *child, info_phase_t phase, unsigned timeout)
 
     if (child->step_count != record->step_count) {
         child->step_count = record->step_count;
-        child->step_start = info_now();
+        child->step_start = vkrdma_now();
     }
 
     limit = timeout + (record->step.length / INFO_SLOWEST_BANDWIDTH);
-    if (info_now() - child->step_start < limit) {
+    if (vkrdma_now() - child->step_start < limit) {
         return 0;
     }
 
@@ -165,7 +165,7 @@ void info_child_release(info_child_t *child, info_phase_t phase,
                         const info_record_t *peer)
 {
     memcpy(child->record->peer_address, peer->address, sizeof(peer->address));
-    child->step_start       = info_now();
+    child->step_start       = vkrdma_now();
     child->record->released = phase;
 }
 

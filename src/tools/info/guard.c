@@ -1,11 +1,11 @@
 /*
- * A guarded call has a thread of its own. A child process would not do, since
- * it inherits neither the GPU's memory nor the open NIC.
+ * Runs a call that may crash or hang, so that the report is still printed. It
+ * gets a thread: a child process inherits neither GPU memory nor the open NIC.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "guard.h"
+#include "survey.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -47,10 +47,8 @@ static const char *info_guard_wait(pthread_t thread, unsigned timeout)
 
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += timeout;
-    do {
-        result = sem_timedwait(&info_guarded.has_ended, &deadline);
-    } while ((result != 0) && (errno == EINTR));
-
+    result = TEMP_FAILURE_RETRY(
+            sem_timedwait(&info_guarded.has_ended, &deadline));
     if ((result == 0) && !info_guarded.has_crashed) {
         pthread_join(thread, NULL);
         return info_guarded.result;

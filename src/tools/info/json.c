@@ -211,11 +211,11 @@ static void info_json_number(info_json_t *json, const char *name, double value)
 
 static void info_json_end(info_json_t *json, const info_end_t *end)
 {
-    static const char *const places[] = {[INFO_PLACE_UNSEEN] = NULL,
-                                         [INFO_PLACE_UNTOLD] = "unknown",
-                                         [INFO_PLACE_VIDEO]  = "video",
-                                         [INFO_PLACE_SYSTEM] = "system",
-                                         [INFO_PLACE_MOVED]  = "moved"};
+    static const char *const places[] = {[INFO_PLACE_UNCHECKED] = NULL,
+                                         [INFO_PLACE_UNKNOWN]   = "unknown",
+                                         [INFO_PLACE_VIDEO]     = "video",
+                                         [INFO_PLACE_SYSTEM]    = "system",
+                                         [INFO_PLACE_MOVED]     = "moved"};
 
     info_json_open(json, NULL, '{');
     info_json_string(json, "host", end->order.host);

@@ -10,7 +10,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 const char *const info_op_names[INFO_OP_LAST] = {"send", "put", "get"};
 
@@ -56,12 +55,4 @@ const char *info_size_name(size_t size)
 
     snprintf(name, sizeof(name), "%zu %s", size, units[unit]);
     return name;
-}
-
-double info_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + (now.tv_nsec * 1e-9);
 }

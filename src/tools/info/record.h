@@ -37,8 +37,8 @@ typedef enum {
 } info_verdict_t;
 
 typedef enum {
-    INFO_PLACE_UNSEEN, /* The end did not get so far */
-    INFO_PLACE_UNTOLD,
+    INFO_PLACE_UNCHECKED, /* The end did not get so far */
+    INFO_PLACE_UNKNOWN,
     INFO_PLACE_VIDEO,
     INFO_PLACE_SYSTEM,
     INFO_PLACE_MOVED
@@ -112,9 +112,6 @@ void info_record_fail(info_record_t *record, const char *format, ...);
 
 /* "64 MiB". Valid until the next call. */
 const char *info_size_name(size_t size);
-
-/* Seconds since some fixed time. */
-double info_now(void);
 
 /* The main function of an end. */
 int info_end_main(void);

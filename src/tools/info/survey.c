@@ -8,7 +8,6 @@
 
 #include "alloc.h"
 #include "base/config.h"
-#include "guard.h"
 #include "mem/driver.h"
 #include "nic/route.h"
 

@@ -57,6 +57,12 @@ extern const char *const info_extensions[INFO_EXTENSION_COUNT];
 /* Fill a zeroed survey, whose first two members may be set. */
 ucs_status_t info_survey(info_survey_t *survey);
 
+/* Make a call that may crash or hang. Returns its result, or what became of it.
+ * In that case its thread is left behind with "arg", and no later one is made.
+ */
+const char *
+info_guard(const char *(*call)(void *arg), void *arg, unsigned timeout);
+
 void info_print_uuid(FILE *out, const uint8_t *uuid);
 
 #endif

@@ -191,9 +191,9 @@ static void
 info_text_memory(FILE *out, const char *label, const info_end_t *end)
 {
     static const char *const places[] = {
-            [INFO_PLACE_UNSEEN] = "",
-            [INFO_PLACE_UNTOLD] = "; the driver does not tell where it lies",
-            [INFO_PLACE_VIDEO]  = "; in video memory",
+            [INFO_PLACE_UNCHECKED] = "",
+            [INFO_PLACE_UNKNOWN]   = "; the driver does not tell where it lies",
+            [INFO_PLACE_VIDEO]     = "; in video memory",
             [INFO_PLACE_SYSTEM] =
                     "; in system memory, as this GPU has no other",
             [INFO_PLACE_MOVED] = "; MOVED from video memory to system memory"};

@@ -19,15 +19,15 @@
 #define INFO_WATCH_USEC 20000
 
 /* What a node can take part with. */
-typedef struct info_means {
+typedef struct info_resources {
     size_t max_size;
     unsigned device_count;
     int has_kind[INFO_KIND_COUNT];
     int has_failed; /* In the survey */
-} info_means_t;
+} info_resources_t;
 
 typedef struct info_node {
-    info_means_t means;
+    info_resources_t resources;
     const info_gpu_t *gpus[INFO_KIND_COUNT];
     /* NULL for a --device that has no RDMA */
     const vkrdma_nic_t *nics[VKRDMA_NIC_MAX];
@@ -55,14 +55,14 @@ static void info_find_nics(const char *device, info_node_t *node)
         }
 
         if (nic->unused == NULL) {
-            node->nics[node->means.device_count++] = nic;
+            node->nics[node->resources.device_count++] = nic;
         } else if (device != NULL) {
             errx(EXIT_FAILURE, "--device=%s: UCX does not use it, because %s",
                  device, nic->unused);
         }
     }
 
-    if ((device == NULL) || (node->means.device_count > 0)) {
+    if ((device == NULL) || (node->resources.device_count > 0)) {
         return;
     }
 
@@ -73,7 +73,7 @@ static void info_find_nics(const char *device, info_node_t *node)
              device);
     }
 
-    node->means.device_count = 1;
+    node->resources.device_count = 1;
 }
 
 /* A program's memory is on the default GPU of its kind. */
@@ -85,8 +85,8 @@ static void info_find_gpus(const info_survey_t *survey, info_node_t *node)
     for (info = survey->gpus; info < survey->gpus + survey->gpu_count; ++info) {
         is_cuda = (info->kind != VKRDMA_KIND_VULKAN);
         if (is_cuda || info->is_default) {
-            node->gpus[is_cuda]           = info;
-            node->means.has_kind[is_cuda] = 1;
+            node->gpus[is_cuda]               = info;
+            node->resources.has_kind[is_cuda] = 1;
         }
     }
 }
@@ -208,7 +208,7 @@ static void info_try_kind(info_verify_t *verify, const info_node_t *node,
         ucs_strncpy_safe(order.gpu, gpu->gpu->name, sizeof(order.gpu));
         ucs_strncpy_safe(order.host, verify->survey->system.nodename,
                          sizeof(order.host));
-        info_order_device(verify, node->nics[i % node->means.device_count],
+        info_order_device(verify, node->nics[i % node->resources.device_count],
                           &order);
 
         link = &verify->links[verify->link_count++];
@@ -218,8 +218,8 @@ static void info_try_kind(info_verify_t *verify, const info_node_t *node,
 }
 
 /* Records pass between the ranks as they lie in memory. */
-static void
-info_meet(const info_job_t *job, const info_means_t *own, info_means_t *other)
+static void info_meet(const info_job_t *job, const info_resources_t *own,
+                      info_resources_t *other)
 {
     char *version = info_job_swap_text(job, vkrdma_version());
 
@@ -249,9 +249,9 @@ static void info_note_lack(info_verify_t *verify, int is_here, const char *what)
 
 void info_verify(info_verify_t *verify, const info_survey_t *survey)
 {
-    info_node_t node  = {.means = {.max_size   = verify->max_size,
-                                   .has_failed = survey->copy_failed}};
-    info_means_t *own = &node.means, other;
+    info_node_t node      = {.resources = {.max_size   = verify->max_size,
+                                           .has_failed = survey->copy_failed}};
+    info_resources_t *own = &node.resources, other;
     unsigned kind;
 
     verify->survey = survey;

@@ -113,7 +113,7 @@ static CUdevice info_cu_find_device(void)
     return device;
 }
 
-void info_cuda_start(info_memory_t *memory)
+void info_cuda_open(info_memory_t *memory)
 {
     CUcontext context;
     CUmodule module;
@@ -138,10 +138,7 @@ void info_cuda_start(info_memory_t *memory)
         INFO_CU(cuModuleGetFunction, &info_cu.paint, module, "paint");
         memory->paint = info_cu_paint;
     }
-}
 
-void info_cuda_alloc(info_memory_t *memory)
-{
     INFO_CU(cuMemAlloc, &info_cu.buffer, memory->size);
     memory->address = (void *)info_cu.buffer;
 }

@@ -12,10 +12,8 @@
 
 #include <ucp/api/ucp.h>
 
-#define INFO_RUN_SIZE \
-    4096                  /* Bytes in which a smooth pattern stays the same \
-                           */
-#define INFO_BATCH_MAX 64 /* Transfers in flight */
+#define INFO_RUN_SIZE  4096 /* Bytes that are alike in a smooth pattern */
+#define INFO_BATCH_MAX 64   /* Transfers in flight */
 
 /* The 32-bit word at each place is (hash(place + seed) & keep) | set. */
 typedef struct info_pattern {
@@ -34,7 +32,7 @@ typedef struct info_memory {
     void (*paint)(const info_pattern_t *pattern, size_t length);
     void (*close)(void);
 
-    /* Set by info_ucp_expose() */
+    /* Set by info_ucp_map() */
     ucp_mem_h memh;
     ucp_rkey_h peer_key;
     uint64_t peer_address;
@@ -67,11 +65,9 @@ void info_require(ucs_status_t status, const char *call);
 /* Memory from malloc(), aligned to a page. */
 void *info_host_alloc(size_t size);
 
-/* vulkan.c, cuda.c: the first starts the driver, and the second allocates. */
-void info_vulkan_start(info_memory_t *memory);
-void info_vulkan_alloc(info_memory_t *memory);
-void info_cuda_start(info_memory_t *memory);
-void info_cuda_alloc(info_memory_t *memory);
+/* vulkan.c, cuda.c: start the driver, and make a buffer of memory->size. */
+void info_vulkan_open(info_memory_t *memory);
+void info_cuda_open(info_memory_t *memory);
 
 /* pattern.c */
 
@@ -88,7 +84,7 @@ void info_pattern_write(const info_pattern_t *pattern, size_t offset,
 info_damage_t info_compare(const info_memory_t *memory, const uint8_t *expected,
                            size_t span, size_t offset, size_t length);
 
-/* place.c: call the first just before the GPU's buffer is allocated. */
+/* place.c: call the first just before a Vulkan buffer is allocated. */
 void info_place_start(void);
 info_place_t info_place_find(const info_memory_t *memory);
 
@@ -98,17 +94,16 @@ void info_ucp_open(void);
 void info_ucp_connect(void);
 void info_ucp_close(void);
 
-/* Advance UCP once. If it is idle, sleep briefly, unless a transfer is timed.
- */
+/* Advance UCP once. If it is idle, sleep, unless a transfer is timed. */
 void info_ucp_poll(void);
-void info_ucp_set_timed(int is_timed);
+extern int info_ucp_is_timed;
 
 /* Give the other end some bytes, and wait for as many of its own. */
 void info_ucp_swap(const void *mine, void *theirs, size_t size);
 
 /* Both ends open the same buffer to put and get, unless they have already. */
-void info_ucp_expose(info_memory_t *memory);
-void info_ucp_conceal(info_memory_t *memory);
+void info_ucp_map(info_memory_t *memory);
+void info_ucp_unmap(info_memory_t *memory);
 
 /* This end's part in "count" equal transfers between its own range and the
  * other end's, which lies in the counterpart of "peer". */

@@ -109,12 +109,13 @@ static void info_find_record(void)
 
 static void info_open_gpu(info_memory_t *gpu)
 {
-    int is_vulkan = (info_record->order.kind == VKRDMA_KIND_VULKAN);
-
     info_step(info_cure_driver, gpu->size, "allocating GPU memory");
-    (is_vulkan ? info_vulkan_start : info_cuda_start)(gpu);
-    info_place_start();
-    (is_vulkan ? info_vulkan_alloc : info_cuda_alloc)(gpu);
+    if (info_record->order.kind == VKRDMA_KIND_VULKAN) {
+        info_vulkan_open(gpu);
+    } else {
+        info_cuda_open(gpu);
+    }
+
     info_record->result.has_shader = (gpu->paint != NULL);
 }
 
@@ -153,8 +154,8 @@ int info_end_main(void)
     info_complete(INFO_PHASE_TRANSFER);
 
     info_step(info_cure_driver, gpu.size, "closing UCX and the GPU");
-    info_ucp_conceal(&host);
-    info_ucp_conceal(&gpu);
+    info_ucp_unmap(&host);
+    info_ucp_unmap(&gpu);
     info_ucp_close();
     gpu.close();
     free(host.address);

@@ -6,11 +6,7 @@
 
 #include "end.h"
 
-void info_cuda_start(info_memory_t *memory)
+void info_cuda_open(info_memory_t *memory)
 {
     info_give_up("starting CUDA", "vk_rdma was built without it");
-}
-
-void info_cuda_alloc(info_memory_t *memory)
-{
 }

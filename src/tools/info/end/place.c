@@ -21,10 +21,6 @@ void info_place_start(void)
     vkrdma_region_t *region;
     void *first;
 
-    if (info_record->order.kind != VKRDMA_KIND_VULKAN) {
-        return;
-    }
-
     INFO_REQUIRE(vkrdma_alloc, 1, &first);
     INFO_REQUIRE(vkrdma_region_get, first, &region);
     info_place_gpu = region->block->gpu;
@@ -45,7 +41,7 @@ info_place_t info_place_find(const info_memory_t *memory)
 
     if ((info_place_status != UCS_OK) ||
         (vkrdma_placement_read(info_place_gpu, &now) != UCS_OK)) {
-        return INFO_PLACE_UNTOLD;
+        return INFO_PLACE_UNKNOWN;
     }
 
     if (now.video >= info_place_before.video + (memory->size / 2)) {
@@ -54,5 +50,5 @@ info_place_t info_place_find(const info_memory_t *memory)
 
     return (now.system >= info_place_before.system + (memory->size / 2)) ?
                    INFO_PLACE_MOVED :
-                   INFO_PLACE_UNTOLD;
+                   INFO_PLACE_UNKNOWN;
 }

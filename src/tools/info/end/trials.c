@@ -37,7 +37,7 @@ typedef struct info_trial {
 } info_trial_t;
 
 typedef struct info_outcome {
-    size_t staged;
+    size_t staged, own_staged; /* Bytes, at both ends and at this one */
     double seconds;
     info_damage_t damage;
 } info_outcome_t;
@@ -136,22 +136,22 @@ static info_outcome_t info_trial_move(const info_trial_t *trial, int is_source)
 
     info_trial_step(trial);
     if (trial->op != INFO_OP_SEND) {
-        info_ucp_expose(trial->source);
-        info_ucp_expose(trial->target);
+        info_ucp_map(trial->source);
+        info_ucp_map(trial->target);
     }
 
     info_ucp_swap(NULL, NULL, 0);
-    info_ucp_set_timed(trial->is_timed);
-    start = info_now();
+    info_ucp_is_timed = trial->is_timed;
+    start             = vkrdma_now();
     info_ucp_move(trial->op, is_source,
                   UCS_PTR_BYTE_OFFSET(own->address,
                                       info_offset(trial, is_source)),
                   peer, info_offset(trial, !is_source), trial->length,
                   trial->count);
     info_ucp_swap(NULL, NULL, 0);
-    info_ucp_set_timed(0);
-    return (info_outcome_t){.seconds = info_now() - start,
-                            .staged  = info_staged_bytes() - staged};
+    info_ucp_is_timed = 0;
+    return (info_outcome_t){.seconds    = vkrdma_now() - start,
+                            .own_staged = info_staged_bytes() - staged};
 }
 
 static void
@@ -186,9 +186,8 @@ static void info_check_place(void)
     }
 }
 
-/* Returns the outcome as both ends know it; *own_staged_p is this end's. */
-static info_outcome_t
-info_trial_run(const info_trial_t *trial, size_t *own_staged_p)
+/* Returns the outcome as the target has found it. */
+static info_outcome_t info_trial_run(const info_trial_t *trial)
 {
     int is_source      = (trial->from == info_record->order.index);
     info_memory_t *own = is_source ? trial->source : trial->target;
@@ -218,9 +217,9 @@ info_trial_run(const info_trial_t *trial, size_t *own_staged_p)
 
     info_trial_step(trial);
     info_ucp_swap(&mine, &theirs, sizeof(mine));
-    both          = is_source ? theirs : mine;
-    both.staged   = mine.staged + theirs.staged;
-    *own_staged_p = mine.staged;
+    both            = is_source ? theirs : mine;
+    both.staged     = mine.own_staged + theirs.own_staged;
+    both.own_staged = mine.own_staged;
 
     /* The link must not be blamed for a source that was wrong already */
     if (is_source && (both.damage.count > 0)) {
@@ -243,11 +242,10 @@ static const char *info_locate(const info_trial_t *trial)
             ". The NIC both reads and writes GPU memory wrongly"};
     info_trial_t reading = *trial, writing = *trial;
     int in_reading, in_writing;
-    size_t staged;
 
     reading.target = writing.source = info_host;
-    in_reading = info_trial_run(&reading, &staged).damage.count > 0;
-    in_writing = info_trial_run(&writing, &staged).damage.count > 0;
+    in_reading                      = info_trial_run(&reading).damage.count > 0;
+    in_writing                      = info_trial_run(&writing).damage.count > 0;
     return texts[in_reading + (2 * in_writing)];
 }
 
@@ -325,9 +323,8 @@ static void info_explain_staging(const info_trial_t *trial)
 /* Run a trial and record it. Returns its seconds, or 0 if bytes were wrong. */
 static double info_try(const info_trial_t *trial, int *is_staged_p)
 {
-    info_flow_t *flow = &info_record->result.flows[trial->from][trial->op];
-    size_t own_staged;
-    info_outcome_t outcome = info_trial_run(trial, &own_staged);
+    info_flow_t *flow      = &info_record->result.flows[trial->from][trial->op];
+    info_outcome_t outcome = info_trial_run(trial);
 
     if (outcome.damage.count > 0) {
         info_explain_damage(trial, &outcome);
@@ -337,7 +334,7 @@ static double info_try(const info_trial_t *trial, int *is_staged_p)
     *is_staged_p |= (outcome.staged > 0);
     if (trial->length >= INFO_ZERO_COPY_MIN) {
         flow->staged += outcome.staged;
-        if (own_staged > 0) {
+        if (outcome.own_staged > 0) {
             info_explain_staging(trial);
         }
     }
@@ -349,12 +346,12 @@ static double info_try(const info_trial_t *trial, int *is_staged_p)
  * register the memory, so it counts only if it is slow enough to hide that. */
 static double info_measure(info_op_t op, int from, info_memory_t *memory)
 {
-    info_trial_t trial = {op,
-                          from,
-                          memory,
-                          memory,
-                          INFO_DATA_NOISE,
-                          info_record->order.max_size,
+    info_trial_t trial = {.op       = op,
+                          .from     = from,
+                          .source   = memory,
+                          .target   = memory,
+                          .data     = INFO_DATA_NOISE,
+                          .length   = info_record->order.max_size,
                           .is_timed = 1,
                           .count    = 1};
     int is_staged      = 0;

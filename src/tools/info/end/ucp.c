@@ -27,8 +27,9 @@ static struct {
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_ep_h ep;
-    int is_timed;
 } info_ucp;
+
+int info_ucp_is_timed;
 
 
 void info_ucp_poll(void)
@@ -37,16 +38,11 @@ void info_ucp_poll(void)
         return;
     }
 
-    if (info_ucp.is_timed) {
+    if (info_ucp_is_timed) {
         sched_yield();
     } else {
         usleep(INFO_REST_USEC);
     }
-}
-
-void info_ucp_set_timed(int is_timed)
-{
-    info_ucp.is_timed = is_timed;
 }
 
 static void info_ucp_wait(ucs_status_ptr_t request, const char *call)
@@ -162,7 +158,7 @@ void info_ucp_swap(const void *mine, void *theirs, size_t size)
     info_ucp_wait(receive, "ucp_tag_recv_nbx");
 }
 
-void info_ucp_expose(info_memory_t *memory)
+void info_ucp_map(info_memory_t *memory)
 {
     const ucp_mem_map_params_t params = {
             .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
@@ -192,7 +188,7 @@ void info_ucp_expose(info_memory_t *memory)
                  &memory->peer_key);
 }
 
-void info_ucp_conceal(info_memory_t *memory)
+void info_ucp_unmap(info_memory_t *memory)
 {
     if (memory->memh != NULL) {
         ucp_rkey_destroy(memory->peer_key);

@@ -20,32 +20,10 @@
 static const uint32_t paint_comp[1];
 #endif
 
-/* clang-format off */
-#define INFO_VK_FUNCTIONS(_each) \
-    _each(AllocateCommandBuffers) _each(AllocateDescriptorSets) \
-    _each(AllocateMemory) _each(BeginCommandBuffer) _each(BindBufferMemory) \
-    _each(CmdBindDescriptorSets) _each(CmdBindPipeline) _each(CmdCopyBuffer) \
-    _each(CmdDispatch) _each(CmdFillBuffer) _each(CmdPipelineBarrier) \
-    _each(CmdPushConstants) _each(CreateBuffer) _each(CreateCommandPool) \
-    _each(CreateComputePipelines) _each(CreateDescriptorPool) \
-    _each(CreateDescriptorSetLayout) _each(CreateDevice) \
-    _each(CreatePipelineLayout) _each(CreateShaderModule) \
-    _each(DestroyBuffer) _each(DestroyCommandPool) \
-    _each(DestroyDescriptorPool) _each(DestroyDescriptorSetLayout) \
-    _each(DestroyDevice) _each(DestroyInstance) _each(DestroyPipeline) \
-    _each(DestroyPipelineLayout) _each(DestroyShaderModule) \
-    _each(EndCommandBuffer) _each(FreeMemory) \
-    _each(GetBufferMemoryRequirements) _each(GetDeviceQueue) \
-    _each(GetPhysicalDeviceMemoryProperties) \
-    _each(GetPhysicalDeviceQueueFamilyProperties) _each(MapMemory) \
-    _each(QueueSubmit) _each(QueueWaitIdle) _each(UpdateDescriptorSets)
-/* clang-format on */
-
-#define INFO_VK_MEMBER(_name) PFN_vk##_name _name;
-#define INFO_VK_LOAD(_name) \
-    info_vk._name = (PFN_vk##_name)get_proc(info_vk.instance, "vk" #_name);
+#define INFO_VK_CALL(_name, ...) \
+    ((PFN_##_name)info_vk.get_proc(info_vk.instance, #_name))(__VA_ARGS__)
 #define INFO_VK(_name, ...) \
-    info_vk_require(info_vk._name(__VA_ARGS__), "vk" #_name)
+    info_vk_require(INFO_VK_CALL(_name, __VA_ARGS__), #_name)
 
 #define INFO_VK_FAMILIES_MAX 16
 #define INFO_VK_PUSH_SIZE    offsetof(info_pattern_t, is_smooth)
@@ -53,7 +31,7 @@ static const uint32_t paint_comp[1];
     (VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT)
 
 static struct {
-    INFO_VK_FUNCTIONS(INFO_VK_MEMBER)
+    PFN_vkGetInstanceProcAddr get_proc;
     VkInstance instance;
     VkPhysicalDevice physical;
     VkDevice device;
@@ -91,19 +69,13 @@ static void info_vk_create_instance(void)
     const VkInstanceCreateInfo create = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                          .pApplicationInfo = &application};
     void *loader                      = dlopen("libvulkan.so.1", RTLD_NOW);
-    PFN_vkGetInstanceProcAddr get_proc;
-    PFN_vkCreateInstance create_instance;
 
     if (loader == NULL) {
         info_give_up("dlopen", dlerror());
     }
 
-    get_proc        = (PFN_vkGetInstanceProcAddr)dlsym(loader,
-                                                       "vkGetInstanceProcAddr");
-    create_instance = (PFN_vkCreateInstance)get_proc(NULL, "vkCreateInstance");
-    info_vk_require(create_instance(&create, NULL, &info_vk.instance),
-                    "vkCreateInstance");
-    INFO_VK_FUNCTIONS(INFO_VK_LOAD)
+    info_vk.get_proc = dlsym(loader, "vkGetInstanceProcAddr");
+    INFO_VK(vkCreateInstance, &create, NULL, &info_vk.instance);
 }
 
 static uint32_t info_vk_compute_family(void)
@@ -111,8 +83,8 @@ static uint32_t info_vk_compute_family(void)
     VkQueueFamilyProperties families[INFO_VK_FAMILIES_MAX];
     uint32_t family, count = INFO_VK_FAMILIES_MAX;
 
-    info_vk.GetPhysicalDeviceQueueFamilyProperties(info_vk.physical, &count,
-                                                   families);
+    INFO_VK_CALL(vkGetPhysicalDeviceQueueFamilyProperties, info_vk.physical,
+                 &count, families);
     for (family = 0; family < count; ++family) {
         if (families[family].queueFlags & VK_QUEUE_COMPUTE_BIT) {
             return family;
@@ -139,8 +111,9 @@ static void info_vk_create_device(void)
     create.pNext                   = needs.features;
     create.enabledExtensionCount   = needs.extension_count;
     create.ppEnabledExtensionNames = needs.extensions;
-    INFO_VK(CreateDevice, info_vk.physical, &create, NULL, &info_vk.device);
-    info_vk.GetDeviceQueue(info_vk.device, info_vk.family, 0, &info_vk.queue);
+    INFO_VK(vkCreateDevice, info_vk.physical, &create, NULL, &info_vk.device);
+    INFO_VK_CALL(vkGetDeviceQueue, info_vk.device, info_vk.family, 0,
+                 &info_vk.queue);
     INFO_REQUIRE(vkrdma_vk_device_attach,
                  &(vkrdma_vk_device_params_t){0, info_vk.instance,
                                               info_vk.physical, info_vk.device,
@@ -150,13 +123,13 @@ static void info_vk_create_device(void)
 
 static void info_vk_create_commands(void)
 {
-    INFO_VK(CreateCommandPool, info_vk.device,
+    INFO_VK(vkCreateCommandPool, info_vk.device,
             &(VkCommandPoolCreateInfo){
                     VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
                     VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                     info_vk.family},
             NULL, &info_vk.command_pool);
-    INFO_VK(AllocateCommandBuffers, info_vk.device,
+    INFO_VK(vkAllocateCommandBuffers, info_vk.device,
             &(VkCommandBufferAllocateInfo){
                     VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
                     info_vk.command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1},
@@ -172,7 +145,8 @@ static uint32_t info_vk_staging_type(uint32_t allowed)
     uint32_t type, first = UINT32_MAX;
     VkMemoryPropertyFlags flags;
 
-    info_vk.GetPhysicalDeviceMemoryProperties(info_vk.physical, &properties);
+    INFO_VK_CALL(vkGetPhysicalDeviceMemoryProperties, info_vk.physical,
+                 &properties);
     ucs_for_each_bit (type, allowed) {
         flags = properties.memoryTypes[type].propertyFlags;
         if (ucs_test_all_flags(flags, needed)) {
@@ -190,23 +164,23 @@ static void info_vk_create_staging(info_memory_t *memory)
 {
     VkMemoryRequirements needs;
 
-    INFO_VK(CreateBuffer, info_vk.device,
+    INFO_VK(vkCreateBuffer, info_vk.device,
             &(VkBufferCreateInfo){VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                   .size  = memory->size,
                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                            VK_BUFFER_USAGE_TRANSFER_DST_BIT},
             NULL, &info_vk.staging);
-    info_vk.GetBufferMemoryRequirements(info_vk.device, info_vk.staging,
-                                        &needs);
-    INFO_VK(AllocateMemory, info_vk.device,
+    INFO_VK_CALL(vkGetBufferMemoryRequirements, info_vk.device, info_vk.staging,
+                 &needs);
+    INFO_VK(vkAllocateMemory, info_vk.device,
             &(VkMemoryAllocateInfo){VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                     NULL, needs.size,
                                     info_vk_staging_type(needs.memoryTypeBits)},
             NULL, &info_vk.staging_memory);
-    INFO_VK(BindBufferMemory, info_vk.device, info_vk.staging,
+    INFO_VK(vkBindBufferMemory, info_vk.device, info_vk.staging,
             info_vk.staging_memory, 0);
-    INFO_VK(MapMemory, info_vk.device, info_vk.staging_memory, 0, VK_WHOLE_SIZE,
-            0, (void **)&memory->staging);
+    INFO_VK(vkMapMemory, info_vk.device, info_vk.staging_memory, 0,
+            VK_WHOLE_SIZE, 0, (void **)&memory->staging);
 }
 
 static void info_vk_create_layouts(void)
@@ -217,23 +191,23 @@ static void info_vk_create_layouts(void)
     const VkDescriptorPoolSize size = {binding.descriptorType, 1};
     const VkPushConstantRange push = {binding.stageFlags, 0, INFO_VK_PUSH_SIZE};
 
-    INFO_VK(CreateDescriptorSetLayout, info_vk.device,
+    INFO_VK(vkCreateDescriptorSetLayout, info_vk.device,
             &(VkDescriptorSetLayoutCreateInfo){
                     VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                     .bindingCount = 1, .pBindings = &binding},
             NULL, &info_vk.set_layout);
-    INFO_VK(CreatePipelineLayout, info_vk.device,
+    INFO_VK(vkCreatePipelineLayout, info_vk.device,
             &(VkPipelineLayoutCreateInfo){
                     VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                     .setLayoutCount = 1, .pSetLayouts = &info_vk.set_layout,
                     .pushConstantRangeCount = 1, .pPushConstantRanges = &push},
             NULL, &info_vk.layout);
-    INFO_VK(CreateDescriptorPool, info_vk.device,
+    INFO_VK(vkCreateDescriptorPool, info_vk.device,
             &(VkDescriptorPoolCreateInfo){
                     VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, .maxSets = 1,
                     .poolSizeCount = 1, .pPoolSizes = &size},
             NULL, &info_vk.set_pool);
-    INFO_VK(AllocateDescriptorSets, info_vk.device,
+    INFO_VK(vkAllocateDescriptorSets, info_vk.device,
             &(VkDescriptorSetAllocateInfo){
                     VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL,
                     info_vk.set_pool, 1, &info_vk.set_layout},
@@ -248,14 +222,15 @@ static void info_vk_create_pipeline(void)
                        .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main"},
             .layout = info_vk.layout};
 
-    INFO_VK(CreateShaderModule, info_vk.device,
+    INFO_VK(vkCreateShaderModule, info_vk.device,
             &(VkShaderModuleCreateInfo){
                     VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                     .codeSize = sizeof(paint_comp), .pCode = paint_comp},
             NULL, &create.stage.module);
-    INFO_VK(CreateComputePipelines, info_vk.device, VK_NULL_HANDLE, 1, &create,
-            NULL, &info_vk.pipeline);
-    info_vk.DestroyShaderModule(info_vk.device, create.stage.module, NULL);
+    INFO_VK(vkCreateComputePipelines, info_vk.device, VK_NULL_HANDLE, 1,
+            &create, NULL, &info_vk.pipeline);
+    INFO_VK_CALL(vkDestroyShaderModule, info_vk.device, create.stage.module,
+                 NULL);
 }
 
 static void info_vk_pass_buffer(uint32_t from_family, uint32_t to_family)
@@ -269,16 +244,16 @@ static void info_vk_pass_buffer(uint32_t from_family, uint32_t to_family)
             .buffer              = info_vk.buffer,
             .size                = VK_WHOLE_SIZE};
 
-    info_vk.CmdPipelineBarrier(info_vk.commands,
-                               VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                               VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL,
-                               1, &barrier, 0, NULL);
+    INFO_VK_CALL(vkCmdPipelineBarrier, info_vk.commands,
+                 VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                 VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 1, &barrier, 0,
+                 NULL);
 }
 
 /* Start recording, and take the buffer from the library. */
 static void info_vk_begin(void)
 {
-    INFO_VK(BeginCommandBuffer, info_vk.commands,
+    INFO_VK(vkBeginCommandBuffer, info_vk.commands,
             &(VkCommandBufferBeginInfo){
                     VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO});
     info_vk_pass_buffer(VK_QUEUE_FAMILY_EXTERNAL, info_vk.family);
@@ -292,25 +267,24 @@ static void info_vk_finish(void)
                                              VK_ACCESS_MEMORY_WRITE_BIT,
                                      .dstAccessMask = VK_ACCESS_HOST_READ_BIT};
 
-    info_vk.CmdPipelineBarrier(info_vk.commands,
-                               VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                               VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &written, 0,
-                               NULL, 0, NULL);
+    INFO_VK_CALL(vkCmdPipelineBarrier, info_vk.commands,
+                 VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_HOST_BIT,
+                 0, 1, &written, 0, NULL, 0, NULL);
     info_vk_pass_buffer(info_vk.family, VK_QUEUE_FAMILY_EXTERNAL);
-    INFO_VK(EndCommandBuffer, info_vk.commands);
-    INFO_VK(QueueSubmit, info_vk.queue, 1,
+    INFO_VK(vkEndCommandBuffer, info_vk.commands);
+    INFO_VK(vkQueueSubmit, info_vk.queue, 1,
             &(VkSubmitInfo){VK_STRUCTURE_TYPE_SUBMIT_INFO,
                             .commandBufferCount = 1,
                             .pCommandBuffers    = &info_vk.commands},
             VK_NULL_HANDLE);
-    INFO_VK(QueueWaitIdle, info_vk.queue);
+    INFO_VK(vkQueueWaitIdle, info_vk.queue);
 }
 
 static void info_vk_copy(VkBuffer dst, VkBuffer src, size_t length)
 {
     info_vk_begin();
-    info_vk.CmdCopyBuffer(info_vk.commands, src, dst, 1,
-                          &(VkBufferCopy){.size = length});
+    INFO_VK_CALL(vkCmdCopyBuffer, info_vk.commands, src, dst, 1,
+                 &(VkBufferCopy){.size = length});
     info_vk_finish();
 }
 
@@ -332,16 +306,16 @@ static void info_vk_paint(const info_pattern_t *pattern, size_t length)
 
     info_vk_begin();
     if (pattern->keep == 0) {
-        info_vk.CmdFillBuffer(commands, info_vk.buffer, 0, length,
-                              pattern->set);
+        INFO_VK_CALL(vkCmdFillBuffer, commands, info_vk.buffer, 0, length,
+                     pattern->set);
     } else {
-        info_vk.CmdBindPipeline(commands, compute, info_vk.pipeline);
-        info_vk.CmdBindDescriptorSets(commands, compute, info_vk.layout, 0, 1,
-                                      &info_vk.set, 0, NULL);
-        info_vk.CmdPushConstants(commands, info_vk.layout,
-                                 VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                 INFO_VK_PUSH_SIZE, pattern);
-        info_vk.CmdDispatch(commands, length / INFO_RUN_SIZE, 1, 1);
+        INFO_VK_CALL(vkCmdBindPipeline, commands, compute, info_vk.pipeline);
+        INFO_VK_CALL(vkCmdBindDescriptorSets, commands, compute, info_vk.layout,
+                     0, 1, &info_vk.set, 0, NULL);
+        INFO_VK_CALL(vkCmdPushConstants, commands, info_vk.layout,
+                     VK_SHADER_STAGE_COMPUTE_BIT, 0, INFO_VK_PUSH_SIZE,
+                     pattern);
+        INFO_VK_CALL(vkCmdDispatch, commands, length / INFO_RUN_SIZE, 1, 1);
     }
     info_vk_finish();
 }
@@ -350,20 +324,39 @@ static void info_vk_close(void)
 {
     VkDevice device = info_vk.device;
 
-    info_vk.DestroyCommandPool(device, info_vk.command_pool, NULL);
-    info_vk.DestroyPipeline(device, info_vk.pipeline, NULL);
-    info_vk.DestroyPipelineLayout(device, info_vk.layout, NULL);
-    info_vk.DestroyDescriptorPool(device, info_vk.set_pool, NULL);
-    info_vk.DestroyDescriptorSetLayout(device, info_vk.set_layout, NULL);
-    info_vk.DestroyBuffer(device, info_vk.staging, NULL);
-    info_vk.FreeMemory(device, info_vk.staging_memory, NULL);
+    INFO_VK_CALL(vkDestroyCommandPool, device, info_vk.command_pool, NULL);
+    INFO_VK_CALL(vkDestroyPipeline, device, info_vk.pipeline, NULL);
+    INFO_VK_CALL(vkDestroyPipelineLayout, device, info_vk.layout, NULL);
+    INFO_VK_CALL(vkDestroyDescriptorPool, device, info_vk.set_pool, NULL);
+    INFO_VK_CALL(vkDestroyDescriptorSetLayout, device, info_vk.set_layout,
+                 NULL);
+    INFO_VK_CALL(vkDestroyBuffer, device, info_vk.staging, NULL);
+    INFO_VK_CALL(vkFreeMemory, device, info_vk.staging_memory, NULL);
     INFO_REQUIRE(vkrdma_vk_buffer_destroy, info_vk.attached, info_vk.buffer);
     INFO_REQUIRE(vkrdma_vk_device_detach, info_vk.attached);
-    info_vk.DestroyDevice(device, NULL);
-    info_vk.DestroyInstance(info_vk.instance, NULL);
+    INFO_VK_CALL(vkDestroyDevice, device, NULL);
+    INFO_VK_CALL(vkDestroyInstance, info_vk.instance, NULL);
 }
 
-void info_vulkan_start(info_memory_t *memory)
+static void info_vk_create_buffer(info_memory_t *memory)
+{
+    const vkrdma_vk_buffer_params_t params =
+            {.size = memory->size, .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+    VkDescriptorBufferInfo whole = {.range = VK_WHOLE_SIZE};
+
+    INFO_REQUIRE(vkrdma_vk_buffer_create, info_vk.attached, &params,
+                 &info_vk.buffer, &memory->address);
+    whole.buffer = info_vk.buffer;
+    INFO_VK_CALL(vkUpdateDescriptorSets, info_vk.device, 1,
+                 &(VkWriteDescriptorSet){
+                         VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                         .dstSet = info_vk.set, .descriptorCount = 1,
+                         .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                         .pBufferInfo    = &whole},
+                 0, NULL);
+}
+
+void info_vulkan_open(info_memory_t *memory)
 {
     info_vk_create_instance();
     INFO_REQUIRE(vkrdma_vk_default_device, info_vk.instance, &info_vk.physical);
@@ -380,22 +373,7 @@ void info_vulkan_start(info_memory_t *memory)
         info_vk_create_pipeline();
         memory->paint = info_vk_paint;
     }
-}
 
-void info_vulkan_alloc(info_memory_t *memory)
-{
-    const vkrdma_vk_buffer_params_t params =
-            {.size = memory->size, .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
-
-    INFO_REQUIRE(vkrdma_vk_buffer_create, info_vk.attached, &params,
-                 &info_vk.buffer, &memory->address);
-    info_vk.UpdateDescriptorSets(
-            info_vk.device, 1,
-            &(VkWriteDescriptorSet){
-                    VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                    .dstSet = info_vk.set, .descriptorCount = 1,
-                    .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                    .pBufferInfo = &(VkDescriptorBufferInfo){info_vk.buffer, 0,
-                                                             VK_WHOLE_SIZE}},
-            0, NULL);
+    info_place_start();
+    info_vk_create_buffer(memory);
 }
