@@ -97,7 +97,7 @@ void env_remove(const char *name, const char *separators, const char *pattern)
 
     unsetenv(name);
     while ((item = strsep(&rest, separators)) != NULL) {
-        if ((*item != '\0') && (fnmatch(pattern, item, 0) != 0)) {
+        if ((*item != '\0') && (fnmatch(pattern, item, FNM_EXTMATCH) != 0)) {
             env_append(name, separators, item);
         }
     }

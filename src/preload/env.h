@@ -25,7 +25,7 @@ int env_list_has(const char *list, const char *separators, const char *item);
 void env_append(const char *name, const char *separators, const char *item);
 void env_prepend(const char *name, const char *separators, const char *item);
 
-/* Drop the items of a variable that match a shell pattern. */
+/* Drop the items of a variable that match an extended shell pattern. */
 void env_remove(const char *name, const char *separators, const char *pattern);
 
 #endif

@@ -7,7 +7,7 @@ AM_LDFLAGS  = $(BIN_RPATH) $(BASE_LDFLAGS)
 
 bin_PROGRAMS = vkrdma-run
 
-vkrdma_run_SOURCES  = run/own_ucx.c run/own_ucx.h run/run.c
+vkrdma_run_SOURCES  = run/run.c
 vkrdma_run_LDADD    = $(top_builddir)/src/preload/libpreload.la
 vkrdma_run_LDFLAGS  =
 

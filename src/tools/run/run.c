@@ -5,18 +5,22 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "own_ucx.h"
 #include "preload/env.h"
 #include "preload/start.h"
 
+#include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* The exit statuses of env(1) */
@@ -24,8 +28,7 @@
 #define RUN_EXIT_CANNOT_RUN 126
 #define RUN_EXIT_NOT_FOUND  127
 
-#define RUN_LIBRARY    "libvkrdma_ucx.so.0"
-#define RUN_SERIES_MAX 24
+#define RUN_LIBRARY "libvkrdma_ucx.so.0"
 
 static const char run_usage[] =
         "Usage: vkrdma-run [OPTION...] PROGRAM [ARGUMENT...]\n"
@@ -79,19 +82,20 @@ static void run_find_libdir(char *libdir)
     }
 }
 
-/* Write the major and minor number of a version; 0 if it has none. */
-static int run_parse_series(const char *version, char *series)
+/* The modules are named by the major and the minor number. */
+static void run_choose_ucx(char *version)
 {
-    char major[8], minor[8];
     int end = 0;
 
-    if ((sscanf(version, "%7[0-9].%7[0-9]%n", major, minor, &end) != 2) ||
-        ((version[end] != '.') && (version[end] != '\0'))) {
-        return 0;
+    (void)sscanf(version, "%*7[0-9].%*7[0-9]%n", &end);
+    if ((end == 0) || ((version[end] != '.') && (version[end] != '\0'))) {
+        errx(RUN_EXIT_FAILED,
+             "'%s' is not a version of UCX: write one like --ucx=1.18",
+             version);
     }
 
-    snprintf(series, RUN_SERIES_MAX, "%s.%s", major, minor);
-    return 1;
+    version[end] = '\0';
+    env_set(VKRDMA_START_VARIABLE, version);
 }
 
 static void run_preload(const char *dir, const char *name)
@@ -109,16 +113,97 @@ static void run_preload(const char *dir, const char *name)
     }
 }
 
-/* The other UCX's libucs is as good for libvkrdma, and the only one for that
- * UCX's libucp. */
+/* Write the file that execvp() would run; 0 if there is none. */
+static int run_find_program(const char *program, char *path)
+{
+    const char *dir = env_get("PATH", "");
+    int length;
+
+    if (strchr(program, '/') != NULL) {
+        return realpath(program, path) != NULL;
+    }
+
+    do {
+        length = strcspn(dir, ":");
+        if ((snprintf(path, PATH_MAX, "%s%.*s/%s", (length == 0) ? "." : "",
+                      length, dir, program) < PATH_MAX) &&
+            (access(path, X_OK) == 0)) {
+            return 1;
+        }
+        dir += length;
+    } while (*dir++ != '\0');
+
+    return 0;
+}
+
+/* Start the loader's listing of a program's libraries, which runs none of its
+ * code. Of a script it lists nothing. */
+static FILE *run_list_libraries(char *path, pid_t *pid_p)
+{
+    posix_spawn_file_actions_t actions;
+    Dl_info loader;
+    int fds[2], error;
+
+    if (!dladdr((void *)getauxval(AT_BASE), &loader) ||
+        (pipe2(fds, O_CLOEXEC) != 0)) {
+        return NULL;
+    }
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fds[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fds[1], STDERR_FILENO);
+    error = posix_spawn(pid_p, loader.dli_fname, &actions, NULL,
+                        (char *[]){(char *)loader.dli_fname, "--list", path,
+                                   NULL},
+                        environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(fds[1]);
+    if (error != 0) {
+        close(fds[0]);
+        return NULL;
+    }
+    return fdopen(fds[0], "r");
+}
+
+/* From "\tNAME => PATH (ADDRESS)", write the real directory of PATH. */
+static void run_parse_library(char *line, const char *start, char *dir)
+{
+    char *end = strrchr(line, '(');
+
+    if ((*dir == '\0') && (end != NULL) &&
+        (strncmp(line, start, strlen(start)) == 0)) {
+        end[-1] = '\0';
+        if (realpath(dirname(line + strlen(start)), dir) == NULL) {
+            *dir = '\0';
+        }
+    }
+}
+
+/* Where libvkrdma is loaded first and was built against another UCX, the loader
+ * takes libucs from that one. The program's own is as good for libvkrdma, and
+ * the only one for the program's libucp. */
 static void run_keep_own_ucx(const char *program)
 {
-    char *dir = own_ucx_directory(program);
+    char path[PATH_MAX], ucp[PATH_MAX] = "", ucs[PATH_MAX] = "";
+    char line[2 * PATH_MAX];
+    FILE *list;
+    pid_t pid;
 
-    if (dir != NULL) {
-        run_preload(dir, "libucs.so.0");
-        run_preload(dir, "libucm.so.0");
-        free(dir);
+    if (!run_find_program(program, path) ||
+        ((list = run_list_libraries(path, &pid)) == NULL)) {
+        return;
+    }
+
+    while (fgets(line, sizeof(line), list) != NULL) {
+        run_parse_library(line, "\tlibucp.so.0 => ", ucp);
+        run_parse_library(line, "\tlibucs.so.0 => ", ucs);
+    }
+    fclose(list);
+    waitpid(pid, NULL, 0);
+
+    if ((*ucp != '\0') && (*ucs != '\0') && (strcmp(ucp, ucs) != 0)) {
+        run_preload(ucp, "libucs.so.0");
+        run_preload(ucp, "libucm.so.0");
     }
 }
 
@@ -143,28 +228,22 @@ static void run_check_transports(void)
 
 static void run_take_cuda(void)
 {
-    static const char *const stock[] = {"cuda", "cuda_copy", "cuda_ipc",
-                                        "gdr_copy"};
-    const char *tls                  = env_get("UCX_TLS", "all");
-    char pattern[32];
-    size_t i;
+    const char *tls = env_get("UCX_TLS", "all");
 
     env_set("UCX_VK_RDMA_CUDA", "on");
     if (strcmp(tls + (*tls == '^'), "all") == 0) {
         env_set("UCX_TLS", "^cuda");
     } else if (*tls != '^') {
-        for (i = 0; i < sizeof(stock) / sizeof(*stock); ++i) {
-            snprintf(pattern, sizeof(pattern), "\\\\%s", stock[i]);
-            env_remove("UCX_TLS", ",", stock[i]);
-            env_remove("UCX_TLS", ",", pattern);
-        }
+        /* A backslash before a name says that it is not an alias */
+        env_remove("UCX_TLS", ",",
+                   "?(\\\\)@(cuda|cuda_copy|cuda_ipc|gdr_copy)");
     } else if (!env_list_has(tls + 1, ",", "cuda")) {
         env_append("UCX_TLS", ",", "cuda");
     }
 }
 
 /* Returns the program's arguments. */
-static char **run_parse(int argc, char **argv, int *cuda_p, char *series)
+static char **run_parse(int argc, char **argv, int *cuda_p)
 {
     static const struct option options[] = {{"cuda", no_argument, NULL, 'c'},
                                             {"ucx", required_argument, NULL,
@@ -180,11 +259,7 @@ static char **run_parse(int argc, char **argv, int *cuda_p, char *series)
             *cuda_p = 1;
             break;
         case 'u':
-            if (!run_parse_series(optarg, series)) {
-                errx(RUN_EXIT_FAILED,
-                     "'%s' is not a version of UCX: write one like --ucx=1.18",
-                     optarg);
-            }
+            run_choose_ucx(optarg);
             break;
         case 'h':
             fputs(run_usage, stdout);
@@ -206,9 +281,8 @@ static char **run_parse(int argc, char **argv, int *cuda_p, char *series)
 
 int main(int argc, char **argv)
 {
-    char series[RUN_SERIES_MAX] = "";
-    int cuda                    = 0;
-    char **command              = run_parse(argc, argv, &cuda, series);
+    int cuda       = 0;
+    char **command = run_parse(argc, argv, &cuda);
     char libdir[PATH_MAX];
 
     run_check_transports();
@@ -218,9 +292,7 @@ int main(int argc, char **argv)
              RUN_LIBRARY, libdir);
     }
 
-    if (*series != '\0') {
-        env_set(VKRDMA_START_VARIABLE, series);
-    } else if (strcmp(env_get(VKRDMA_START_VARIABLE, ""), "none") == 0) {
+    if (strcmp(env_get(VKRDMA_START_VARIABLE, ""), "none") == 0) {
         unsetenv(VKRDMA_START_VARIABLE);
     }
 
