@@ -18,15 +18,6 @@
 /* CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE, from CUDA 12.8. */
 #define VKRDMA_CUDA_MAPPING_PCIE 1ull
 
-/* Which bytes of a block to export and how; and then where they are. */
-typedef struct vkrdma_cuda_export {
-    size_t offset;
-    size_t length;
-    unsigned long long flags;
-    int *fd_p;
-    size_t *fd_offset_p;
-} vkrdma_cuda_export_t;
-
 static int vkrdma_cuda_is_compressible(CUdeviceptr pointer)
 {
     CUmemAllocationProp properties = {0};
@@ -73,29 +64,6 @@ static int vkrdma_cuda_export_pages(CUdeviceptr start, CUdeviceptr end,
                            flags) == UCS_OK;
 }
 
-static const char *vkrdma_cuda_export_range(const vkrdma_block_t *block,
-                                            CUdeviceptr pointer,
-                                            const vkrdma_cuda_export_t *export)
-{
-    CUdeviceptr start = pointer + export->offset;
-    CUdeviceptr base;
-    int fd;
-
-    /* The driver refuses some interior ranges of a large pool allocation. */
-    if (!vkrdma_cuda_export_pages(start, start + export->length, export->flags,
-                                  &fd, &base) &&
-        ((block->kind != VKRDMA_KIND_CUDA_POOL) ||
-         !vkrdma_cuda_export_pages(pointer, pointer + block->size,
-                                   export->flags, &fd, &base))) {
-        return vkrdma_cuda_explain_export(block, pointer);
-    }
-
-    fcntl(fd, F_SETFD, FD_CLOEXEC);
-    *export->fd_p        = fd;
-    *export->fd_offset_p = start - base;
-    return NULL;
-}
-
 /* Why a Vulkan block cannot be a VMM handle, as far as its description says. */
 static const char *vkrdma_cuda_refuse_vulkan(const vkrdma_block_t *block)
 {
@@ -133,13 +101,10 @@ static const char *vkrdma_cuda_refuse_kind(const vkrdma_block_t *block)
     }
 }
 
-static const char *vkrdma_cuda_export_vulkan(vkrdma_block_t *block,
-                                             vkrdma_cuda_device_t *device,
-                                             const vkrdma_cuda_export_t *export)
+static const char *
+vkrdma_cuda_enter_vulkan(vkrdma_block_t *block, vkrdma_cuda_device_t *device,
+                         vkrdma_cuda_scope_t *scope, CUdeviceptr *pointer_p)
 {
-    vkrdma_cuda_scope_t scope;
-    const char *refusal;
-    CUdeviceptr alias;
     void *view;
 
     if (!vkrdma_cuda_alias_works(device)) {
@@ -148,28 +113,27 @@ static const char *vkrdma_cuda_export_vulkan(vkrdma_block_t *block,
     }
 
     if ((vkrdma_block_view(block, VKRDMA_ENGINE_STREAM, &view) != UCS_OK) ||
-        (vkrdma_cuda_enter(device, &scope) != UCS_OK)) {
+        (vkrdma_cuda_enter(device, scope) != UCS_OK)) {
         return "CUDA does not import the memory: allocate it from a "
                "device-local memory type";
     }
 
-    if (vkrdma_cuda_view_alias(block, view, &alias) == UCS_OK) {
-        refusal = vkrdma_cuda_export_range(block, alias, export);
-    } else {
-        refusal = "cuMemMap refuses the memory: allocate it from a "
-                  "device-local memory type, in a multiple of 2 MiB";
+    if (vkrdma_cuda_view_alias(block, view, pointer_p) != UCS_OK) {
+        vkrdma_cuda_leave(scope);
+        return "cuMemMap refuses the memory: allocate it from a "
+               "device-local memory type, in a multiple of 2 MiB";
     }
 
-    vkrdma_cuda_leave(&scope);
-    return refusal;
+    return NULL;
 }
 
-static const char *
-vkrdma_cuda_export(vkrdma_block_t *block, const vkrdma_cuda_export_t *export)
+/* Enter a scope in which a block has a pointer to export; or say why not. */
+static const char *vkrdma_cuda_enter_export(vkrdma_block_t *block,
+                                            vkrdma_cuda_scope_t *scope,
+                                            CUdeviceptr *pointer_p)
 {
     vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(block->gpu);
     vkrdma_cuda_memory_t *memory = vkrdma_cuda_memory_of(block);
-    vkrdma_cuda_scope_t scope;
     const char *refusal;
 
     if (device == NULL) {
@@ -187,17 +151,46 @@ vkrdma_cuda_export(vkrdma_block_t *block, const vkrdma_cuda_export_t *export)
     if (refusal != NULL) {
         return refusal;
     } else if (memory == NULL) {
-        return vkrdma_cuda_export_vulkan(block, device, export);
+        return vkrdma_cuda_enter_vulkan(block, device, scope, pointer_p);
     }
 
-    if (vkrdma_cuda_enter_owner(memory->attr.context, device->ordinal,
-                                &scope) != UCS_OK) {
+    if (vkrdma_cuda_enter_owner(memory->attr.context, device->ordinal, scope) !=
+        UCS_OK) {
         return "no CUDA context can be made on the GPU: check its free memory "
                "and its compute mode";
     }
 
-    refusal = vkrdma_cuda_export_range(block, memory->super.view.pointer,
-                                       export);
+    *pointer_p = memory->super.view.pointer;
+    return NULL;
+}
+
+static const char *vkrdma_cuda_export(vkrdma_block_t *block, size_t offset,
+                                      size_t length, unsigned long long flags,
+                                      int *fd_p, size_t *fd_offset_p)
+{
+    CUdeviceptr pointer, base;
+    vkrdma_cuda_scope_t scope;
+    const char *refusal;
+    int fd;
+
+    refusal = vkrdma_cuda_enter_export(block, &scope, &pointer);
+    if (refusal != NULL) {
+        return refusal;
+    }
+
+    /* The driver refuses some interior ranges of a large pool allocation. */
+    if (vkrdma_cuda_export_pages(pointer + offset, pointer + offset + length,
+                                 flags, &fd, &base) ||
+        ((block->kind == VKRDMA_KIND_CUDA_POOL) &&
+         vkrdma_cuda_export_pages(pointer, pointer + block->size, flags, &fd,
+                                  &base))) {
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        *fd_p        = fd;
+        *fd_offset_p = pointer + offset - base;
+    } else {
+        refusal = vkrdma_cuda_explain_export(block, pointer);
+    }
+
     vkrdma_cuda_leave(&scope);
     return refusal;
 }
@@ -206,19 +199,15 @@ const char *vkrdma_cuda_export_dmabuf(vkrdma_block_t *block, size_t offset,
                                       size_t length, int *fd_p,
                                       size_t *fd_offset_p)
 {
-    vkrdma_cuda_export_t export = {offset, length, 0, fd_p, fd_offset_p};
-
-    return vkrdma_cuda_export(block, &export);
+    return vkrdma_cuda_export(block, offset, length, 0, fd_p, fd_offset_p);
 }
 
 const char *vkrdma_cuda_export_pcie_dmabuf(vkrdma_block_t *block, size_t offset,
                                            size_t length, int *fd_p,
                                            size_t *fd_offset_p)
 {
-    vkrdma_cuda_export_t export = {offset, length, VKRDMA_CUDA_MAPPING_PCIE,
-                                   fd_p, fd_offset_p};
-
-    return vkrdma_cuda_export(block, &export);
+    return vkrdma_cuda_export(block, offset, length, VKRDMA_CUDA_MAPPING_PCIE,
+                              fd_p, fd_offset_p);
 }
 
 const char *vkrdma_cuda_explain_no_address(vkrdma_block_t *block)
