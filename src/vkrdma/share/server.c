@@ -38,11 +38,6 @@ static struct {
         .clients  = {[0 ... VKRDMA_SERVER_CLIENTS - 1] = {.fd = -1}},
 };
 
-#define vkrdma_server_for_each(_client) \
-    for ((_client) = vkrdma_server.clients; \
-         (_client) < (vkrdma_server.clients + VKRDMA_SERVER_CLIENTS); \
-         ++(_client))
-
 /* Returns 0 if the request has not arrived yet. */
 static int vkrdma_server_serve(int fd)
 {
@@ -66,10 +61,7 @@ static int vkrdma_server_serve(int fd)
         reply.status = (int32_t)vkrdma_server.answer(fd, &request, &reply, fds);
     }
 
-    vkrdma_socket_reply(fd, &reply, fds,
-                        (reply.status == UCS_OK) ?
-                                ((fds[0] >= 0) + (fds[1] >= 0)) :
-                                0);
+    vkrdma_socket_reply(fd, &reply, fds);
     ucs_close_fd(&fds[0]);
     ucs_close_fd(&fds[1]);
     return 1;
@@ -96,8 +88,7 @@ static void vkrdma_server_keep(int fd)
 {
     vkrdma_client_t *client, *chosen = vkrdma_server.clients;
 
-    vkrdma_server_for_each(client)
-    {
+    ucs_carray_for_each (client, vkrdma_server.clients, VKRDMA_SERVER_CLIENTS) {
         if ((chosen->fd >= 0) &&
             ((client->fd < 0) || (client->since < chosen->since))) {
             chosen = client;
@@ -122,7 +113,7 @@ static void vkrdma_server_turn_away(void)
     ucs_close_fd(&vkrdma_server.spare_fd);
     fd = accept4(vkrdma_server.fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0) {
-        vkrdma_socket_reply(fd, &reply, NULL, 0);
+        vkrdma_socket_reply(fd, &reply, (int[]){-1, -1});
         close(fd);
     } else {
         /* Another thread took the spare. Do not spin while that lasts. */
@@ -154,8 +145,7 @@ static void vkrdma_server_expire(vkrdma_service_task_t *task)
     double oldest = vkrdma_now() - vkrdma_config.peer_timeout;
     vkrdma_client_t *client;
 
-    vkrdma_server_for_each(client)
-    {
+    ucs_carray_for_each (client, vkrdma_server.clients, VKRDMA_SERVER_CLIENTS) {
         if (client->since < oldest) {
             vkrdma_client_close(client);
         }
@@ -187,8 +177,7 @@ void vkrdma_server_close(void)
     vkrdma_client_t *client;
 
     ucs_close_fd(&vkrdma_server.fd);
-    vkrdma_server_for_each(client)
-    {
+    ucs_carray_for_each (client, vkrdma_server.clients, VKRDMA_SERVER_CLIENTS) {
         ucs_close_fd(&client->fd);
     }
 }

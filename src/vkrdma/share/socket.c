@@ -69,14 +69,14 @@ int vkrdma_socket_has_ended(int fd)
     return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 1;
 }
 
-void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds,
-                         unsigned fd_count)
+void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds)
 {
     vkrdma_socket_control_t control = {.space = {0}};
     struct iovec data               = {(void *)reply, sizeof(*reply)};
     struct msghdr message           = {.msg_iov = &data, .msg_iovlen = 1};
+    unsigned fd_count               = (fds[0] >= 0) + (fds[1] >= 0);
 
-    if (fd_count != 0) {
+    if ((reply->status == UCS_OK) && (fd_count != 0)) {
         message.msg_control       = &control;
         message.msg_controllen    = CMSG_SPACE(fd_count * sizeof(int));
         control.header.cmsg_level = SOL_SOCKET;

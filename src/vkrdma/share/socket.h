@@ -19,9 +19,9 @@ int vkrdma_socket_is_same_user(int fd);
 /* Whether the other end has left a connection that was kept open. */
 int vkrdma_socket_has_ended(int fd);
 
-/* Send a reply without waiting. A peer that has gone is not our concern. */
-void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds,
-                         unsigned fd_count);
+/* Send a reply without waiting, and if it is a success, the fds before the
+ * first -1. A peer that has gone is not our concern. */
+void vkrdma_socket_reply(int fd, const vkrdma_reply_t *reply, const int *fds);
 
 /* Put a request to the owner of its key, and wait for UCX_VK_RDMA_PEER_TIMEOUT;
  * or, with "insist", for as long as the owner lives. Returns NULL, with the fds

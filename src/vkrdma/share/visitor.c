@@ -17,7 +17,7 @@
 #include <sys/mman.h>
 
 typedef struct vkrdma_visitor {
-    struct vkrdma_visitor *next;
+    struct vkrdma_visitor *_Atomic next;
     int connection; /* -1 once it has ended */
     atomic_uint *copies;
 } vkrdma_visitor_t;
@@ -87,25 +87,21 @@ int vkrdma_live_visitors_are_copying(uint32_t slot)
 
 void vkrdma_visitors_sweep(void)
 {
-    vkrdma_visitor_t *visitor, *next, *before = NULL;
+    vkrdma_visitor_t *_Atomic *link = &vkrdma_visitors;
+    vkrdma_visitor_t *visitor;
 
-    for (visitor = vkrdma_visitors; visitor != NULL; visitor = next) {
-        next = visitor->next;
-        if (visitor->connection >= 0) {
-            if (vkrdma_visitor_has_ended(visitor)) {
-                ucs_close_fd(&visitor->connection);
-            }
-            before = visitor;
+    while ((visitor = *link) != NULL) {
+        if (visitor->connection < 0) {
+            *link = visitor->next;
+            munmap(visitor->copies, VKRDMA_COPIES_SIZE);
+            free(visitor);
             continue;
         }
 
-        if (before != NULL) {
-            before->next = next;
-        } else {
-            vkrdma_visitors = next;
+        if (vkrdma_visitor_has_ended(visitor)) {
+            ucs_close_fd(&visitor->connection);
         }
-        munmap(visitor->copies, VKRDMA_COPIES_SIZE);
-        free(visitor);
+        link = &visitor->next;
     }
 }
 
