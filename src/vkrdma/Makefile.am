@@ -80,7 +80,7 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/driver.c \
 	vulkan/import.c vulkan/import.h \
 	vulkan/loader.c vulkan/loader.h \
-	vulkan/manifest.c vulkan/manifest.h \
+	vulkan/manifest.c \
 	vulkan/memory.c vulkan/memory.h \
 	vulkan/own_block.c vulkan/own_block.h \
 	vulkan/physical.c vulkan/physical.h \
@@ -91,7 +91,6 @@ if HAVE_VERBS
 libvkrdma_internal_la_SOURCES += \
 	nic/engine.c \
 	nic/loopback.c nic/loopback.h \
-	nic/settings.c nic/settings.h \
 	nic/verbs.c nic/verbs.h
 endif
 

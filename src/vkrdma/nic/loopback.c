@@ -142,7 +142,7 @@ void vkrdma_loopback_close(vkrdma_loopback_t *loopback)
 }
 
 /* Replace queues that have failed, once they are empty. */
-static int vkrdma_loopback_mend(vkrdma_loopback_t *loopback)
+static int vkrdma_loopback_reopen(vkrdma_loopback_t *loopback)
 {
     int error;
 
@@ -174,7 +174,7 @@ int vkrdma_loopback_post(vkrdma_loopback_t *loopback,
     size_t pieces;
     int error;
 
-    error = vkrdma_loopback_mend(loopback);
+    error = vkrdma_loopback_reopen(loopback);
     if (error != 0) {
         return error;
     }

@@ -9,15 +9,10 @@
 
 #include <unistd.h>
 
-static const struct {
-    const char *path;
-    ucs_memory_type_t type;
-} vkrdma_peermem_drivers[] = {
-        {"/sys/kernel/mm/memory_peers/nv_mem/version", UCS_MEMORY_TYPE_CUDA},
-        {"/sys/module/nvidia_peermem/version", UCS_MEMORY_TYPE_CUDA},
-        {"/sys/module/nv_peer_mem/version", UCS_MEMORY_TYPE_CUDA},
-        {"/sys/module/efa_nv_peermem/version", UCS_MEMORY_TYPE_CUDA},
-};
+static const char *const vkrdma_peermem_files[] = {
+        "/sys/kernel/mm/memory_peers/nv_mem/version",
+        "/sys/module/nvidia_peermem/version", "/sys/module/nv_peer_mem/version",
+        "/sys/module/efa_nv_peermem/version"};
 
 static uint64_t vkrdma_peermem_found;
 
@@ -25,9 +20,9 @@ static void vkrdma_peermem_find(void)
 {
     size_t i;
 
-    for (i = 0; i < ucs_static_array_size(vkrdma_peermem_drivers); ++i) {
-        if (access(vkrdma_peermem_drivers[i].path, F_OK) == 0) {
-            vkrdma_peermem_found |= UCS_BIT(vkrdma_peermem_drivers[i].type);
+    for (i = 0; i < ucs_static_array_size(vkrdma_peermem_files); ++i) {
+        if (access(vkrdma_peermem_files[i], F_OK) == 0) {
+            vkrdma_peermem_found = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
         }
     }
 }

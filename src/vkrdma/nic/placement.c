@@ -8,7 +8,6 @@
 #include "nic/placement.h"
 
 #include <ucs/datastruct/string_set.h>
-#include <ucs/sys/string.h>
 
 #include <dirent.h>
 #include <errno.h>
@@ -29,7 +28,7 @@ typedef struct {
     char id[32];
     char pci[32];
     struct {
-        int is_told;
+        int is_present;
         vkrdma_placement_t bytes;
     } keys[ucs_static_array_size(vkrdma_placement_keys)];
 } vkrdma_drm_client_t;
@@ -63,14 +62,10 @@ vkrdma_placement_parse(const char *line, vkrdma_drm_client_t *client)
     const char *region;
     size_t i, scale;
 
-    if (sscanf(line, "%63[^:]: %31s %3s", key, value, unit) < 2) {
+    if ((sscanf(line, "drm-client-id: %31s", client->id) == 1) ||
+        (sscanf(line, "drm-pdev: %31s", client->pci) == 1) ||
+        (sscanf(line, "%63[^:]: %31s %3s", key, value, unit) < 2)) {
         return;
-    }
-
-    if (!strcmp(key, "drm-client-id")) {
-        ucs_strncpy_safe(client->id, value, sizeof(client->id));
-    } else if (!strcmp(key, "drm-pdev")) {
-        ucs_strncpy_safe(client->pci, value, sizeof(client->pci));
     }
 
     scale = !strcmp(unit, "MiB") ? UCS_MBYTE :
@@ -79,7 +74,7 @@ vkrdma_placement_parse(const char *line, vkrdma_drm_client_t *client)
     for (i = 0; i < ucs_static_array_size(client->keys); ++i) {
         region = vkrdma_placement_after(key, vkrdma_placement_keys[i]);
         if (region != NULL) {
-            client->keys[i].is_told = 1;
+            client->keys[i].is_present = 1;
             vkrdma_placement_add(&client->keys[i].bytes, region,
                                  strtoull(value, NULL, 10) * scale);
         }
@@ -117,49 +112,19 @@ vkrdma_placement_read_fd(const char *name, vkrdma_drm_client_t *client)
     }
 
     (void)fclose(stream);
-    return (client->keys[0].is_told || client->keys[1].is_told) ?
+    return (client->keys[0].is_present || client->keys[1].is_present) ?
                    UCS_OK :
                    UCS_ERR_UNSUPPORTED;
-}
-
-/* Several fds may belong to one client, which must count once. */
-static ucs_status_t vkrdma_placement_sum(const vkrdma_gpu_t *gpu, DIR *fds,
-                                         ucs_string_set_t *counted,
-                                         vkrdma_placement_t *total)
-{
-    ucs_status_t status, result = UCS_ERR_UNSUPPORTED;
-    const vkrdma_placement_t *bytes;
-    vkrdma_drm_client_t client;
-    const struct dirent *entry;
-
-    while ((entry = readdir(fds)) != NULL) {
-        status = vkrdma_placement_read_fd(entry->d_name, &client);
-        if (vkrdma_is_shortage(status)) {
-            return status;
-        } else if ((status != UCS_OK) || strcasecmp(client.pci, gpu->pci) ||
-                   ucs_string_set_contains(counted, client.id)) {
-            continue;
-        }
-
-        result = ucs_string_set_add(counted, client.id);
-        if (result != UCS_OK) {
-            break;
-        }
-
-        bytes = &client.keys[client.keys[0].is_told ? 0 : 1].bytes;
-        total->video += bytes->video;
-        total->system += bytes->system;
-    }
-
-    return result;
 }
 
 ucs_status_t
 vkrdma_placement_read(const vkrdma_gpu_t *gpu, vkrdma_placement_t *placement)
 {
-    vkrdma_placement_t total = {0, 0};
-    ucs_string_set_t counted;
-    ucs_status_t status;
+    ucs_status_t status, result = UCS_ERR_UNSUPPORTED;
+    ucs_string_set_t counted; /* Several fds may belong to one client */
+    const vkrdma_placement_t *bytes;
+    vkrdma_drm_client_t client;
+    const struct dirent *entry;
     DIR *fds;
 
     if (gpu->pci[0] == '\0') {
@@ -171,13 +136,22 @@ vkrdma_placement_read(const vkrdma_gpu_t *gpu, vkrdma_placement_t *placement)
         return vkrdma_placement_failed();
     }
 
+    *placement = (vkrdma_placement_t){0, 0};
     ucs_string_set_init(&counted);
-    status = vkrdma_placement_sum(gpu, fds, &counted, &total);
+    while (!vkrdma_is_shortage(result) && ((entry = readdir(fds)) != NULL)) {
+        status = vkrdma_placement_read_fd(entry->d_name, &client);
+        if (vkrdma_is_shortage(status)) {
+            result = status;
+        } else if ((status == UCS_OK) && !strcasecmp(client.pci, gpu->pci) &&
+                   !ucs_string_set_contains(&counted, client.id)) {
+            result = ucs_string_set_add(&counted, client.id);
+            bytes  = &client.keys[client.keys[0].is_present ? 0 : 1].bytes;
+            placement->video += bytes->video;
+            placement->system += bytes->system;
+        }
+    }
+
     ucs_string_set_cleanup(&counted);
     closedir(fds);
-
-    if (status == UCS_OK) {
-        *placement = total;
-    }
-    return status;
+    return result;
 }

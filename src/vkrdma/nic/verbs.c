@@ -7,9 +7,10 @@
 
 #include "nic/verbs.h"
 
+#include "base/tls.h"
 #include "nic/peermem.h"
-#include "nic/settings.h"
 
+#include <ucs/config/parser.h>
 #include <ucs/sys/string.h>
 
 #include <dlfcn.h>
@@ -23,6 +24,28 @@
 #define VKRDMA_VERBS_FULL_ACCESS \
     (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | \
      IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+/* What UCX's own settings say about the NICs that it will use. */
+typedef struct vkrdma_nic_settings {
+    ucs_config_allow_list_t devices;
+    ucs_ternary_auto_value_t gpu_direct;
+    ucs_ternary_auto_value_t fork_init;
+} vkrdma_nic_settings_t;
+
+/* The table is not registered: UCX lists these settings itself. */
+static ucs_config_field_t vkrdma_nic_ucp_table[] = {
+        {"NET_DEVICES", "all", "", ucs_offsetof(vkrdma_nic_settings_t, devices),
+         UCS_CONFIG_TYPE_ALLOW_LIST},
+        {"IB_GPU_DIRECT_RDMA", "try", "",
+         ucs_offsetof(vkrdma_nic_settings_t, gpu_direct),
+         UCS_CONFIG_TYPE_TERNARY},
+        {"IB_FORK_INIT", "try", "",
+         ucs_offsetof(vkrdma_nic_settings_t, fork_init),
+         UCS_CONFIG_TYPE_TERNARY},
+        {.name = NULL}};
+
+UCS_CONFIG_DECLARE_TABLE(vkrdma_nic_ucp_table, "UCX's NICs", NULL,
+                         vkrdma_nic_settings_t)
 
 vkrdma_verbs_t vkrdma_verbs;
 
@@ -74,10 +97,13 @@ struct ibv_mr *vkrdma_verbs_register(const vkrdma_verbs_device_t *device,
     return NULL;
 }
 
-static int vkrdma_verbs_try(const vkrdma_verbs_device_t *device,
-                            const vkrdma_offer_t *offer, int rights)
+int vkrdma_verbs_try_register(const vkrdma_nic_t *nic,
+                              const vkrdma_offer_t *offer)
 {
-    struct ibv_mr *mr = vkrdma_verbs_register(device, offer, rights);
+    const vkrdma_verbs_device_t *device =
+            ucs_derived_of(nic, const vkrdma_verbs_device_t);
+    struct ibv_mr *mr = vkrdma_verbs_register(device, offer,
+                                              device->ucx_access);
 
     if (mr == NULL) {
         return vkrdma_verbs_errno();
@@ -87,38 +113,29 @@ static int vkrdma_verbs_try(const vkrdma_verbs_device_t *device,
     return 0;
 }
 
-int vkrdma_verbs_try_register(const vkrdma_nic_t *nic,
-                              const vkrdma_offer_t *offer)
-{
-    const vkrdma_verbs_device_t *device =
-            ucs_derived_of(nic, const vkrdma_verbs_device_t);
-
-    return vkrdma_verbs_try(device, offer, device->ucx_access);
-}
-
 /* UCX asks a NIC for all that it grants to host memory. EFA has no atomics, and
  * its older models have no RDMA write or read. */
-static int vkrdma_verbs_probe_access(const vkrdma_verbs_device_t *device)
+static void vkrdma_verbs_probe_access(vkrdma_verbs_device_t *device)
 {
     static const int optional[] = {IBV_ACCESS_REMOTE_ATOMIC,
                                    IBV_ACCESS_REMOTE_WRITE,
                                    IBV_ACCESS_REMOTE_READ};
     vkrdma_offer_t page         = {.length = getpagesize(), .fd = -1};
-    int rights                  = VKRDMA_VERBS_FULL_ACCESS;
     size_t i;
 
+    device->ucx_access = VKRDMA_VERBS_FULL_ACCESS;
     if (posix_memalign(&page.address, page.length, page.length) != 0) {
-        return rights;
+        return;
     }
 
-    for (i = 0; (i < ucs_static_array_size(optional)) &&
-                (vkrdma_verbs_try(device, &page, rights) == EOPNOTSUPP);
+    for (i = 0;
+         (i < ucs_static_array_size(optional)) &&
+         (vkrdma_verbs_try_register(&device->super, &page) == EOPNOTSUPP);
          ++i) {
-        rights &= ~optional[i];
+        device->ucx_access &= ~optional[i];
     }
 
     free(page.address);
-    return rights;
 }
 
 /* A driver that knows dma-bufs finds fault with the fd, unless it first finds
@@ -148,6 +165,32 @@ vkrdma_verbs_probe_dmabuf(const vkrdma_verbs_device_t *device,
            "and a driver such as mlx5 or efa";
 }
 
+/* Whether UCX_NET_DEVICES leaves in a port. When in doubt a NIC counts as used:
+ * a needless trial is cheap, and a missed one is not. */
+static int vkrdma_verbs_port_is_allowed(const ucs_config_allow_list_t *list,
+                                        const char *device, unsigned port)
+{
+    int is_listed = 0;
+    char name[128];
+    char **entry;
+
+    if (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) {
+        return 1;
+    }
+
+    ucs_snprintf_safe(name, sizeof(name), "%s:%u", device, port);
+    ucs_carray_for_each (entry, list->array.names, list->array.count) {
+        /* From UCX 1.22 a name may stand for several, as in mlx5_[0-3]:1 */
+        if (strchr(*entry, '[') != NULL) {
+            return 1;
+        }
+
+        is_listed |= !strcmp(*entry, name) || !strcmp(*entry, device);
+    }
+
+    return is_listed == (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW);
+}
+
 /* Returns why UCX uses no port. Prefers one that it does use. */
 static const char *vkrdma_verbs_find_port(vkrdma_verbs_device_t *device,
                                           unsigned port_count,
@@ -164,8 +207,8 @@ static const char *vkrdma_verbs_find_port(vkrdma_verbs_device_t *device,
         }
 
         device->port = port;
-        if (vkrdma_nic_settings_allow_port(settings, device->super.name,
-                                           port)) {
+        if (vkrdma_verbs_port_is_allowed(&settings->devices, device->super.name,
+                                         port)) {
             device->super.port = port;
             return NULL;
         }
@@ -217,9 +260,9 @@ static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
     ucs_snprintf_safe(nic->model, sizeof(nic->model),
                       "vendor 0x%x, part %u, firmware %s", attr.vendor_id,
                       attr.vendor_part_id, attr.fw_ver);
-    device->max_reads  = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
-                                 attr.max_qp_init_rd_atom);
-    device->ucx_access = vkrdma_verbs_probe_access(device);
+    device->max_reads = ucs_min(ucs_min(attr.max_qp_rd_atom, 16),
+                                attr.max_qp_init_rd_atom);
+    vkrdma_verbs_probe_access(device);
     nic->lacks_atomics = !(device->ucx_access & IBV_ACCESS_REMOTE_ATOMIC);
     nic->no_dmabuf     = vkrdma_verbs_probe_dmabuf(device, settings);
     nic->native_types  = (settings->gpu_direct != UCS_NO) ?
@@ -227,8 +270,10 @@ static const char *vkrdma_verbs_open(vkrdma_verbs_device_t *device,
                                  0;
     unused = vkrdma_verbs_find_port(device, attr.phys_port_cnt, settings);
 
-    return vkrdma_nic_settings_allow_verbs() ? unused :
-                                               "UCX_TLS has no RDMA transport";
+    /* Names and aliases are a family and then, at most, '_' or ':' and more */
+    return vkrdma_tls_allows("@(ib|rc|dc|ud|srd|gga)?([_:]*)", "ib") ?
+                   unused :
+                   "UCX_TLS has no RDMA transport";
 }
 
 static void vkrdma_verbs_open_all(void)
@@ -239,7 +284,9 @@ static void vkrdma_verbs_open_all(void)
     int count = 0;
 
     if ((access("/dev/infiniband", F_OK) != 0) || !vkrdma_verbs_load() ||
-        (vkrdma_nic_settings_read(&settings) != UCS_OK)) {
+        (ucs_config_parser_fill_opts(&settings,
+                                     UCS_CONFIG_GET_TABLE(vkrdma_nic_ucp_table),
+                                     UCS_DEFAULT_ENV_PREFIX, 1) != UCS_OK)) {
         return;
     }
 
@@ -260,7 +307,7 @@ static void vkrdma_verbs_open_all(void)
         vkrdma_verbs.ibv_free_device_list(list);
     }
 
-    vkrdma_nic_settings_release(&settings);
+    ucs_config_parser_release_opts(&settings, vkrdma_nic_ucp_table);
 }
 
 const vkrdma_verbs_device_t *vkrdma_verbs_device_at(unsigned index)

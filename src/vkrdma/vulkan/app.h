@@ -42,15 +42,13 @@ typedef struct vkrdma_vk_app_memory {
     uint64_t routes;
 } vkrdma_vk_app_memory_t;
 
-/* Publish it; the caller gets a reference. "context" is NULL for an fd. */
+/* Publish it; the caller gets a reference. "context" is NULL for an fd. The
+ * block adopts the memory of a VKRDMA_REGION_BUFFER, which has no fd to keep it
+ * alive for a copy that outlasts the buffer. */
 ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
-                                   const vkrdma_vk_context_t *context,
+                                   vkrdma_vk_context_t *context,
                                    const vkrdma_vk_app_memory_t *memory,
                                    vkrdma_region_t **region_p);
-
-/* Leave it to such a block to free its memory, which no fd keeps alive. */
-void vkrdma_vk_app_block_adopt(vkrdma_block_t *block, vkrdma_vk_device_h device,
-                               VkDeviceMemory memory);
 
 /* A new fd of the dma-buf of such a block; UCS_ERR_NO_ELEM if it has none. */
 ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p);

@@ -256,10 +256,7 @@ vkrdma_vk_buffer_allocate(vkrdma_vk_device_h device, vkrdma_vk_buffer_t *buffer,
     status = vkrdma_vk_app_publish(physical, &device->super, &described,
                                    &buffer->region);
     if (status == UCS_OK) {
-        /* A copy in flight may outlast the buffer. */
-        vkrdma_vk_app_block_adopt(buffer->region->block, device,
-                                  memory->handle);
-        memory->handle = VK_NULL_HANDLE;
+        memory->handle = VK_NULL_HANDLE; /* The block has adopted it */
     }
     return status;
 }

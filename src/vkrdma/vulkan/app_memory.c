@@ -53,17 +53,6 @@ static const vkrdma_block_ops_t vkrdma_vk_app_block_ops = {
         .destroy   = vkrdma_vk_app_block_destroy,
 };
 
-void vkrdma_vk_app_block_adopt(vkrdma_block_t *block, vkrdma_vk_device_h device,
-                               VkDeviceMemory memory)
-{
-    vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
-
-    self->device         = device;
-    self->memory.context = &device->super;
-    self->memory.handle  = memory;
-    ++device->adopted;
-}
-
 ucs_status_t vkrdma_vk_app_block_dmabuf(vkrdma_block_t *block, int *fd_p)
 {
     vkrdma_vk_app_block_t *self = ucs_derived_of(block, vkrdma_vk_app_block_t);
@@ -128,45 +117,40 @@ vkrdma_vk_app_block_open(const vkrdma_vk_physical_t *physical,
     return (status == UCS_OK) ? vkrdma_block_reach(block) : status;
 }
 
-/* What the result of opening a block means to the caller. */
-static ucs_status_t vkrdma_vk_app_result(const vkrdma_vk_physical_t *physical,
+/* The caller's error for a block that did not open. */
+static ucs_status_t vkrdma_vk_app_failed(const vkrdma_vk_physical_t *physical,
                                          const vkrdma_vk_app_memory_t *memory,
                                          ucs_status_t status)
 {
-    /* An import takes no video memory; NVIDIA says this of a wrong fd. */
-    if ((status == UCS_ERR_NO_MEMORY) && (memory->handle == VK_NULL_HANDLE)) {
-        return UCS_ERR_UNSUPPORTED;
-    }
-
-    return ((status == UCS_ERR_UNSUPPORTED) &&
-            (memory->size > vkrdma_vk_max_size(physical))) ?
-                   UCS_ERR_EXCEEDS_LIMIT :
-                   status;
-}
-
-static void vkrdma_vk_app_explain(const vkrdma_vk_physical_t *physical,
-                                  const vkrdma_vk_app_memory_t *memory,
-                                  ucs_status_t status)
-{
     size_t size = memory->size, limit = vkrdma_vk_max_size(physical);
 
-    if ((status == UCS_ERR_EXCEEDS_LIMIT) && (size > limit)) {
-        vkrdma_error("cannot register %zu bytes on %s: its limit for one "
-                     "buffer is %zu; split the allocation",
-                     size, physical->gpu->name, limit);
-    } else if ((status == UCS_ERR_UNSUPPORTED) &&
-               !(memory->handle_types & VKRDMA_VK_ANY_FD)) {
-        vkrdma_error("cannot copy memory that has only an RDMA address: add "
-                     "OPAQUE_FD to its handle types, pass its mapping, or use "
-                     "a NIC that registers it");
-    } else {
-        vkrdma_error("cannot register %zu bytes on %s: %s", size,
-                     physical->gpu->name, vkrdma_vk_cure(status));
+    if ((size > limit) && ((status == UCS_ERR_UNSUPPORTED) ||
+                           (status == UCS_ERR_EXCEEDS_LIMIT))) {
+        return vkrdma_fail(UCS_ERR_EXCEEDS_LIMIT,
+                           "cannot register %zu bytes on %s: its limit for one "
+                           "buffer is %zu; split the allocation",
+                           size, physical->gpu->name, limit);
     }
+
+    /* An import takes no video memory; NVIDIA says this of a wrong fd. */
+    if ((status == UCS_ERR_NO_MEMORY) && (memory->handle == VK_NULL_HANDLE)) {
+        status = UCS_ERR_UNSUPPORTED;
+    }
+
+    if ((status == UCS_ERR_UNSUPPORTED) &&
+        !(memory->handle_types & VKRDMA_VK_ANY_FD)) {
+        return vkrdma_fail(status,
+                           "cannot copy memory that has only an RDMA address: "
+                           "add OPAQUE_FD to its handle types, pass its "
+                           "mapping, or use a NIC that registers it");
+    }
+
+    return vkrdma_fail(status, "cannot register %zu bytes on %s: %s", size,
+                       physical->gpu->name, vkrdma_vk_cure(status));
 }
 
 ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
-                                   const vkrdma_vk_context_t *context,
+                                   vkrdma_vk_context_t *context,
                                    const vkrdma_vk_app_memory_t *memory,
                                    vkrdma_region_t **region_p)
 {
@@ -193,11 +177,13 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
 
     params.block = &self->super;
     status       = vkrdma_vk_app_block_open(physical, context, memory, self);
-    status       = vkrdma_vk_app_result(physical, memory, status);
-    if (status == UCS_OK) {
-        status = vkrdma_publish(params, memory->routes, region_p);
-    } else {
-        vkrdma_vk_app_explain(physical, memory, status);
+    status       = (status == UCS_OK) ?
+                           vkrdma_publish(params, memory->routes, region_p) :
+                           vkrdma_vk_app_failed(physical, memory, status);
+    if ((status == UCS_OK) && (memory->origin == VKRDMA_REGION_BUFFER)) {
+        self->device = ucs_derived_of(context, struct vkrdma_vk_device);
+        self->memory = (vkrdma_vk_memory_t){context, memory->handle};
+        ++self->device->adopted;
     }
 
     vkrdma_block_put(params.block);
@@ -244,7 +230,7 @@ static const char *vkrdma_vk_app_dedicate(const vkrdma_vk_physical_t *physical,
 }
 
 static ucs_status_t vkrdma_vk_app_register(const vkrdma_vk_physical_t *physical,
-                                           const vkrdma_vk_context_t *context,
+                                           vkrdma_vk_context_t *context,
                                            const VkBufferCreateInfo *dedicated,
                                            vkrdma_vk_app_memory_t *memory,
                                            void **address_p)

@@ -6,8 +6,6 @@
 
 #include "vulkan/loader.h"
 
-#include "vulkan/manifest.h"
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>

@@ -82,6 +82,10 @@ const char *vkrdma_vk_cure(ucs_status_t status);
 /* Whether a loader and a driver are installed. It loads no driver. */
 int vkrdma_vk_is_installed(void);
 
+/* Whether a driver's manifest is installed. Asking the loader would load every
+ * driver, which takes tens of milliseconds even in a process that uses none. */
+int vkrdma_vk_manifest_exists(const char *loader_path);
+
 /* Create the library's own instance. */
 ucs_status_t vkrdma_vk_instance_create(vkrdma_vk_instance_t *instance);
 

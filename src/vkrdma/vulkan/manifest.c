@@ -4,9 +4,10 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "vulkan/manifest.h"
+#include "vulkan/loader.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,35 +16,31 @@
 
 #define VKRDMA_VK_ICD_DIR "/vulkan/icd.d"
 
-/* A path names a manifest, or a directory of them. */
-static int vkrdma_vk_manifest_at(const char *path)
+/* The path is "length" bytes of a prefix, and a suffix. It names a manifest, or
+ * a directory of them. */
+static int
+vkrdma_vk_manifest_at(const char *prefix, int length, const char *suffix)
 {
-    DIR *directory = opendir(path);
     const struct dirent *entry;
-    const char *suffix;
+    char path[PATH_MAX];
+    DIR *directory;
     int found = 0;
 
+    if ((length == 0) || (snprintf(path, sizeof(path), "%.*s%s", length, prefix,
+                                   suffix) >= PATH_MAX)) {
+        return 0;
+    }
+
+    directory = opendir(path);
     if (directory == NULL) {
         return access(path, R_OK) == 0;
     }
 
     while (!found && ((entry = readdir(directory)) != NULL)) {
-        suffix = strrchr(entry->d_name, '.');
-        found  = (suffix != NULL) && !strcmp(suffix, ".json");
+        found = (fnmatch("*.json", entry->d_name, 0) == 0);
     }
     closedir(directory);
     return found;
-}
-
-static int
-vkrdma_vk_manifest_under(const char *prefix, size_t length, const char *suffix)
-{
-    char path[PATH_MAX];
-
-    return (length > 0) &&
-           ((size_t)snprintf(path, sizeof(path), "%.*s%s", (int)length, prefix,
-                             suffix) < sizeof(path)) &&
-           vkrdma_vk_manifest_at(path);
 }
 
 static int vkrdma_vk_manifest_in_list(const char *list, const char *suffix)
@@ -53,7 +50,7 @@ static int vkrdma_vk_manifest_in_list(const char *list, const char *suffix)
     for (; (list != NULL) && (*list != '\0');
          list += length + (list[length] == ':')) {
         length = strcspn(list, ":");
-        if (vkrdma_vk_manifest_under(list, length, suffix)) {
+        if (vkrdma_vk_manifest_at(list, length, suffix)) {
             return 1;
         }
     }
@@ -83,7 +80,7 @@ int vkrdma_vk_manifest_exists(const char *loader_path)
         return vkrdma_vk_manifest_in_list(only, "");
     }
 
-    for (i = 0; i < (sizeof(places) / sizeof(places[0])); ++i) {
+    for (i = 0; i < ucs_static_array_size(places); ++i) {
         if (vkrdma_vk_manifest_in_list(getenv(places[i].variable),
                                        places[i].suffix)) {
             return 1;
@@ -94,8 +91,8 @@ int vkrdma_vk_manifest_exists(const char *loader_path)
     return vkrdma_vk_manifest_in_list("/etc/xdg:/etc:/usr/local/etc:"
                                       "/usr/local/share:/usr/share",
                                       VKRDMA_VK_ICD_DIR) ||
-           vkrdma_vk_manifest_under(loader_path, length,
-                                    "/../etc" VKRDMA_VK_ICD_DIR) ||
-           vkrdma_vk_manifest_under(loader_path, length,
-                                    "/../share" VKRDMA_VK_ICD_DIR);
+           vkrdma_vk_manifest_at(loader_path, length,
+                                 "/../etc" VKRDMA_VK_ICD_DIR) ||
+           vkrdma_vk_manifest_at(loader_path, length,
+                                 "/../share" VKRDMA_VK_ICD_DIR);
 }

@@ -68,26 +68,6 @@ uint32_t vkrdma_vk_memory_type(const vkrdma_vk_physical_t *physical,
                    plain;
 }
 
-/* A driver need not notice that it is past maxMemoryAllocationCount. */
-static ucs_status_t vkrdma_vk_memory_take(vkrdma_vk_context_t *context,
-                                          const VkMemoryAllocateInfo *info,
-                                          VkDeviceMemory *handle_p)
-{
-    ucs_status_t status = UCS_ERR_EXCEEDS_LIMIT;
-    VkDeviceMemory handle;
-
-    if (context->allocations++ < context->physical->max_allocation_count) {
-        status = VKRDMA_VK_CALL(context, AllocateMemory, info, NULL, &handle);
-    }
-
-    if (status == UCS_OK) {
-        *handle_p = handle;
-    } else {
-        --context->allocations;
-    }
-    return status;
-}
-
 ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
                                      const void *chain,
                                      VkBufferUsageFlags usage, int dedicated)
@@ -108,6 +88,7 @@ ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
     };
     vkrdma_vk_context_t *context         = memory->context;
     const vkrdma_vk_physical_t *physical = context->physical;
+    ucs_status_t status;
 
     if ((memory->type >= physical->memory.memoryTypeCount) ||
         (vkrdma_vk_find_type(physical, 1u << memory->type, 0, 0) ==
@@ -128,7 +109,16 @@ ucs_status_t vkrdma_vk_memory_commit(vkrdma_vk_memory_t *memory,
         vkrdma_vk_chain_add(&info, &flags);
     }
 
-    return vkrdma_vk_memory_take(context, &info, &memory->handle);
+    /* A driver need not notice that it is past maxMemoryAllocationCount. */
+    status = (context->allocations++ < physical->max_allocation_count) ?
+                     VKRDMA_VK_CALL(context, AllocateMemory, &info, NULL,
+                                    &memory->handle) :
+                     UCS_ERR_EXCEEDS_LIMIT;
+    if (status != UCS_OK) {
+        memory->handle = VK_NULL_HANDLE;
+        --context->allocations;
+    }
+    return status;
 }
 
 ucs_status_t vkrdma_vk_memory_bind(const vkrdma_vk_memory_t *memory)
