@@ -251,6 +251,7 @@ static ucs_status_t vkrdma_vk_app_register(const vkrdma_vk_physical_t *physical,
     memory->origin = VKRDMA_REGION_REGISTERED;
     status         = vkrdma_vk_app_publish(physical, context, memory, &region);
     if (status == UCS_OK) {
+        /* NOLINTNEXTLINE(*NullDereference): a failure is never UCS_OK */
         *address_p = region->address;
         vkrdma_region_put(region);
     }
