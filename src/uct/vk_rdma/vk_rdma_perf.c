@@ -9,7 +9,7 @@
 #include "copy/tune.h"
 #include "mem/driver.h"
 #include "nic/route.h"
-#include "vk_rdma_iface.h"
+#include "vk_rdma_state.h"
 #include "vk_rdma_types.h"
 
 /* UCP takes one straight line for an operation, but the engine changes with the
