@@ -10,6 +10,7 @@
 #include "orphan.h"
 
 #include "handles.h"
+#include "job.h"
 
 #include <stdlib.h>
 
@@ -118,6 +119,25 @@ void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work)
         vkrdma_mpi_orphan_release(work);
         vkrdma_mpi_work_free(work);
     }
+}
+
+/* pml/ucx resets an active request before it takes UCX's lock to free it. If
+ * another thread completes it in between, its next user finds it complete. */
+int vkrdma_mpi_orphan_free(MPI_Request *request)
+{
+    vkrdma_mpi_work_t *work;
+
+    if (!opal_using_threads() || (request == NULL) || (*request == NULL) ||
+        ((*request)->req_type != OMPI_REQUEST_PML) ||
+        REQUEST_COMPLETE(*request) || !vkrdma_mpi_job_runs_on_ucx() ||
+        ((work = calloc(1, sizeof(*work))) == NULL)) {
+        return vkrdma_mpi_real.Request_free(request);
+    }
+
+    work->key = *request;
+    *request  = MPI_REQUEST_NULL;
+    vkrdma_mpi_orphan_adopt(work);
+    return MPI_SUCCESS;
 }
 
 void vkrdma_mpi_orphan_release_all(void)

@@ -15,6 +15,9 @@ int vkrdma_mpi_orphan_can_store(MPI_Request request);
 /* Take over an active request and its work, which is no longer pending. */
 void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work);
 
+/* MPI_Request_free() of a request that has no work. */
+int vkrdma_mpi_orphan_free(MPI_Request *request);
+
 /* Give every request back to MPI, before its transports end. */
 void vkrdma_mpi_orphan_release_all(void);
 

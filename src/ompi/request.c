@@ -347,7 +347,7 @@ int vkrdma_mpi_Request_free(MPI_Request *request)
 
     work = vkrdma_mpi_request_work(request);
     if (work == NULL) {
-        return vkrdma_mpi_real.Request_free(request);
+        return vkrdma_mpi_orphan_free(request);
     } else if (busy && vkrdma_mpi_work_stores(work) &&
                !vkrdma_mpi_orphan_can_store(*request)) {
         site      = work->site;

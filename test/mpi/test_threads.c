@@ -12,12 +12,14 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
-#define THREADS 8
-#define ROUNDS  24
-#define BLOCK   1024   /* Ints */
-#define DELAY   200000 /* Microseconds */
+#define THREADS  8
+#define ROUNDS   24
+#define BLOCK    1024   /* Ints */
+#define LAST_TAG 2      /* Never sent */
+#define DELAY    200000 /* Microseconds */
 
 typedef struct round {
     MPI_Comm comm;
@@ -39,6 +41,7 @@ typedef struct flush {
 } flush_t;
 
 static __thread sem_t *copy_begun;
+static _Atomic int stop_progress;
 
 /* The wrappers' copies: a thread that has set copy_begun is slow at them. */
 ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
@@ -214,6 +217,68 @@ static void a_flush_waits_for_the_copy_of_another(void)
     job_report("%s", __func__);
 }
 
+static void *progress_slowly(void *begun)
+{
+    int found;
+
+    copy_begun = begun;
+    while (!stop_progress) {
+        MPI_Iprobe(MPI_ANY_SOURCE, LAST_TAG, MPI_COMM_WORLD, &found,
+                   MPI_STATUS_IGNORE);
+    }
+    return NULL;
+}
+
+/* Another thread holds UCX's lock, in the slow store of a first message, and
+ * completes the second while its request is being freed. Open MPI would leave
+ * that request marked as complete for the receive that gets it next. */
+static void a_freed_request_does_not_complete_the_next(void)
+{
+    int *strided = job_alloc(3 * sizeof(int), 1), sent[2] = {1, 2}, value;
+    MPI_Request first, second, later[8];
+    MPI_Datatype type;
+    pthread_t thread;
+    sem_t begun;
+    int done;
+
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Irecv(strided, 1, type, !job_rank, 0, MPI_COMM_WORLD, &first);
+    MPI_Request_free(&first);
+    MPI_Irecv(&value, 1, MPI_INT, !job_rank, 1, MPI_COMM_WORLD, &second);
+    MPI_Barrier(MPI_COMM_WORLD);
+
+    usleep(DELAY);
+    MPI_Send(sent, 2, MPI_INT, !job_rank, 0, MPI_COMM_WORLD);
+    MPI_Send(sent, 1, MPI_INT, !job_rank, 1, MPI_COMM_WORLD);
+    usleep(DELAY);
+
+    sem_init(&begun, 0, 0);
+    job_require(!pthread_create(&thread, NULL, progress_slowly, &begun));
+    /* On a busy machine this thread may have made the store already. */
+    sem_timedwait(&begun, &(struct timespec){time(NULL) + 3});
+    MPI_Request_free(&second);
+    stop_progress = 1;
+    pthread_join(thread, NULL);
+
+    for (size_t i = 0; i < sizeof(later) / sizeof(MPI_Request); i++) {
+        MPI_Irecv(&value, 1, MPI_INT, !job_rank, LAST_TAG, MPI_COMM_WORLD,
+                  &later[i]);
+        MPI_Request_get_status(later[i], &done, MPI_STATUS_IGNORE);
+        job_require(!done);
+    }
+    for (size_t i = 0; i < sizeof(later) / sizeof(MPI_Request); i++) {
+        MPI_Cancel(&later[i]);
+        MPI_Wait(&later[i], MPI_STATUS_IGNORE);
+    }
+
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Type_free(&type);
+    sem_destroy(&begun);
+    job_free(strided, 1);
+    job_report("%s", __func__);
+}
+
 int main(int argc, char **argv)
 {
     job_init(argc, argv, MPI_THREAD_MULTIPLE);
@@ -223,5 +288,6 @@ int main(int argc, char **argv)
     run("freed receives", freed);
     run("non-blocking reductions", reduction);
     a_flush_waits_for_the_copy_of_another();
+    a_freed_request_does_not_complete_the_next();
     return job_finish();
 }
