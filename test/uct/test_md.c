@@ -28,6 +28,9 @@ static test_node_t no_driver = {.name = "no_driver",
                                 .env  = {"VK_DRIVER_FILES=/dev/null/none.json",
                                          "UCX_VK_RDMA_CUDA=off"}};
 
+/* Where CUDA memory is ours, the cache is off. */
+static test_node_t no_cuda = {.name = "no_cuda",
+                              .env  = {"UCX_VK_RDMA_CUDA=off"}};
 static test_node_t limited = {.name = "limited", .env = {"UCX_MAX_NUM_EPS=7"}};
 
 static const test_domain_id_t copy = TEST_DOMAIN_COPY;
@@ -371,7 +374,7 @@ static void without_a_driver_only_the_copy_domain_stays(void)
 #define IN_BOTH(_run) \
     TEST_CASE_IN_WITH(_run, node, copy), TEST_CASE_IN_WITH(_run, node, peer)
 
-TEST_MAIN(TEST_CASE_IN(the_memory_type_cache_follows_the_regions, node),
+TEST_MAIN(TEST_CASE_IN(the_memory_type_cache_follows_the_regions, no_cuda),
           TEST_CASE_IN_WITH(a_free_is_reported_before_its_address_returns, node,
                             test_memory_vulkan),
           TEST_CASE_IN_WITH(a_free_is_reported_before_its_address_returns, node,
