@@ -116,14 +116,26 @@ static void a_backlog_shares_a_context_switch(void **state)
 static void a_relay_comes_before_a_long_copy_by_the_cpu(void **state)
 {
     const uint64_t no_device = ALL & ~VKRDMA_BIT(QUEUE) & ~VKRDMA_BIT(STREAM);
+    vkrdma_op_t op           = copy(&vulkan, &vulkan, UCS_MBYTE);
 
-    assert_int_equal(among(no_device, copy(&vulkan, &vulkan, UCS_MBYTE)),
-                     VKRDMA_WAY_RELAY);
-    assert_int_equal(among(ALL, copy(&only_window, &only_window, UCS_MBYTE)),
-                     WINDOW);
+    /* As between two GPUs */
+    op.refused = VKRDMA_BIT(QUEUE) | VKRDMA_BIT(STREAM);
+    assert_int_equal(among(ALL, op), VKRDMA_WAY_RELAY);
     assert_int_equal(among(no_device, copy(HOST, &vulkan, UCS_MBYTE)), WINDOW);
     assert_int_equal(among(no_device, copy(HOST, &peers_cuda, 8)),
                      VKRDMA_WAY_NONE);
+}
+
+static void the_cpu_makes_one_copy_rather_than_two(void **state)
+{
+    const uint64_t no_device = ALL & ~VKRDMA_BIT(QUEUE) & ~VKRDMA_BIT(STREAM);
+    vkrdma_op_t op           = copy(&vulkan, &vulkan, 4 * UCS_KBYTE);
+
+    assert_int_equal(vkrdma_choose(&op, no_device, NULL, UCS_MBYTE), WINDOW);
+    assert_int_equal(among(no_device, copy(&vulkan, &vulkan, UCS_MBYTE)),
+                     WINDOW);
+    assert_int_equal(among(ALL, copy(&only_window, &only_window, UCS_MBYTE)),
+                     WINDOW);
 }
 
 static void an_engine_may_decline_an_operation(void **state)
@@ -143,6 +155,7 @@ int main(void)
             cmocka_unit_test(the_stream_must_make_up_for_a_context_switch),
             cmocka_unit_test(a_backlog_shares_a_context_switch),
             cmocka_unit_test(a_relay_comes_before_a_long_copy_by_the_cpu),
+            cmocka_unit_test(the_cpu_makes_one_copy_rather_than_two),
             cmocka_unit_test(an_engine_may_decline_an_operation),
     };
 

@@ -55,7 +55,8 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
         }
     }
 
-    ways &= ~(vkrdma_choose_refused(dst) | vkrdma_choose_refused(src));
+    ways &= ~(op->refused | vkrdma_choose_refused(dst) |
+              vkrdma_choose_refused(src));
     for (engine = 0; engine < VKRDMA_ENGINE_LAST; ++engine) {
         if (!(ways & VKRDMA_BIT(engine)) || (vkrdma_engines[engine] == NULL)) {
             continue;
@@ -73,15 +74,15 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
 }
 
 static UCS_F_NOINLINE double
-vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways)
+vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways, size_t batch)
 {
     vkrdma_span_t host = {.length = op->src.length};
     vkrdma_op_t down   = {op->type, host, op->src},
                 up     = {op->type, op->dst, host};
 
     return VKRDMA_COST_BLOCKING +
-           vkrdma_choose_engine(&down, ways, NULL, 0).cost +
-           vkrdma_choose_engine(&up, ways, NULL, 0).cost;
+           vkrdma_choose_engine(&down, ways, NULL, batch).cost +
+           vkrdma_choose_engine(&up, ways, NULL, batch).cost;
 }
 
 unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
@@ -91,12 +92,11 @@ unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
 
     /* Its two copies may use an engine that cannot make the one. */
     if (ucs_unlikely(best.cost > VKRDMA_COST_BLOCKING) &&
-        (ways & VKRDMA_BIT(VKRDMA_WAY_RELAY)) && (op->dst.block != NULL) &&
-        (op->src.block != NULL)) {
+        (ways & ~op->refused & VKRDMA_BIT(VKRDMA_WAY_RELAY)) &&
+        (op->dst.block != NULL) && (op->src.block != NULL)) {
         vkrdma_choose_weigh(&best,
-                            (vkrdma_choice_t){vkrdma_choose_relay_cost(
-                                                      op,
-                                                      vkrdma_config.engines),
+                            (vkrdma_choice_t){vkrdma_choose_relay_cost(op, ways,
+                                                                       batch),
                                               VKRDMA_WAY_RELAY});
     }
 

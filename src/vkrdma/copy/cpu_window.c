@@ -134,7 +134,7 @@ static size_t vkrdma_cpu_window_limit(const vkrdma_cpu_window_budget_t *budget)
 }
 
 /* Take room for a block within the budget; or, if the driver has just refused
- * it, free as much as it needs. */
+ * it, free as much as it needs. One that Vulkan cannot map evicts nothing. */
 static ucs_status_t
 vkrdma_cpu_window_reserve(vkrdma_block_t *block, int refused)
 {
@@ -146,7 +146,9 @@ vkrdma_cpu_window_reserve(vkrdma_block_t *block, int refused)
     vkrdma_lock(&vkrdma_cpu_window_lock);
     limit  = vkrdma_cpu_window_limit(budget);
     mapped = budget->mapped;
-    if (block->size > limit) {
+    if ((block->size > limit) ||
+        ((block->kind != VKRDMA_KIND_VULKAN) &&
+         (block->handle.type != VKRDMA_HANDLE_CUDA_FD))) {
         vkrdma_views(block)->refused |= VKRDMA_BIT(VKRDMA_ENGINE_WINDOW);
         status = UCS_ERR_UNSUPPORTED;
     } else if (!refused || (mapped > 0)) {

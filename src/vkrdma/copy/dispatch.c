@@ -202,10 +202,10 @@ static ucs_status_t vkrdma_dispatch_among(vkrdma_dispatcher_t *self,
                                           ucs_list_link_t *jobs)
 {
     ucs_status_t status, worst = UCS_ERR_UNSUPPORTED;
-    uint64_t ways = allowed;
     unsigned way;
 
-    while ((way = vkrdma_choose(op, ways, self->feeds, self->batch)) !=
+    op->refused = 0;
+    while ((way = vkrdma_choose(op, allowed, self->feeds, self->batch)) !=
            VKRDMA_WAY_NONE) {
         status = (way == VKRDMA_WAY_RELAY) ?
                          vkrdma_dispatch_relay(self, op, allowed) :
@@ -215,7 +215,7 @@ static ucs_status_t vkrdma_dispatch_among(vkrdma_dispatcher_t *self,
         }
 
         worst = (worst == UCS_ERR_UNSUPPORTED) ? status : worst;
-        ways &= ~VKRDMA_BIT(way);
+        op->refused |= VKRDMA_BIT(way);
     }
     return worst;
 }

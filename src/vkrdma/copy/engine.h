@@ -21,7 +21,8 @@ typedef enum {
 typedef struct vkrdma_op {
     vkrdma_op_type_t type;
     vkrdma_span_t dst, src; /* Of equal length */
-    int via_host; /* The engine passes it through host memory of its own */
+    int via_host;     /* The engine passes it through host memory of its own */
+    uint64_t refused; /* VKRDMA_BIT(way) of those that have not taken it */
 } vkrdma_op_t;
 
 /* The time that a copy takes: latency + length / bandwidth. */

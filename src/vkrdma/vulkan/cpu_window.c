@@ -101,11 +101,6 @@ vkrdma_vk_cpu_window_attach(vkrdma_block_t *block, void **view_p)
     vkrdma_vk_cpu_window_t *window;
     ucs_status_t status;
 
-    if ((block->kind != VKRDMA_KIND_VULKAN) &&
-        (block->handle.type != VKRDMA_HANDLE_CUDA_FD)) {
-        return UCS_ERR_UNSUPPORTED;
-    }
-
     window = calloc(1, sizeof(*window));
     if (window == NULL) {
         return UCS_ERR_NO_MEMORY;
