@@ -60,8 +60,8 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
         }
     }
 
-    ways &= ~(vkrdma_choose_refused(dst) | vkrdma_choose_refused(src) |
-              vkrdma_choose_refused(other));
+    ways &= ~(op->refused | vkrdma_choose_refused(dst) |
+              vkrdma_choose_refused(src) | vkrdma_choose_refused(other));
     for (engine = 0; engine < VKRDMA_ENGINE_LAST; ++engine) {
         if (!(ways & VKRDMA_BIT(engine)) || (vkrdma_engines[engine] == NULL)) {
             continue;
@@ -81,23 +81,24 @@ static vkrdma_choice_t vkrdma_choose_engine(vkrdma_op_t *op, uint64_t ways,
 }
 
 /* Of a copy to or from the host; nothing for a span that is there already. */
-static double vkrdma_choose_leg_cost(vkrdma_span_t span, int is_up)
+static double vkrdma_choose_leg_cost(vkrdma_span_t span, int is_up,
+                                     uint64_t ways, size_t batch)
 {
     vkrdma_span_t host = {.length = span.length};
     vkrdma_op_t op = {VKRDMA_OP_COPY, is_up ? span : host, is_up ? host : span};
 
     return (span.block != NULL) ?
-                   vkrdma_choose_engine(&op, vkrdma_config.engines, NULL, 0)
-                           .cost :
+                   vkrdma_choose_engine(&op, ways, NULL, batch).cost :
                    0;
 }
 
-static UCS_F_NOINLINE double vkrdma_choose_relay_cost(const vkrdma_op_t *op)
+static UCS_F_NOINLINE double
+vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways, size_t batch)
 {
-    return vkrdma_choose_leg_cost(op->src, 0) +
-           vkrdma_choose_leg_cost(op->dst, 1) +
+    return vkrdma_choose_leg_cost(op->src, 0, ways, batch) +
+           vkrdma_choose_leg_cost(op->dst, 1, ways, batch) +
            ((op->type == VKRDMA_OP_REDUCE) ?
-                    (vkrdma_choose_leg_cost(op->other, 0) +
+                    (vkrdma_choose_leg_cost(op->other, 0, ways, batch) +
                      ((double)op->src.length / VKRDMA_CHOOSE_CPU_RATE)) :
                     VKRDMA_COST_BLOCKING);
 }
@@ -111,9 +112,10 @@ unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
     if (ucs_unlikely((op->type == VKRDMA_OP_REDUCE) ||
                      ((best.cost > VKRDMA_COST_BLOCKING) &&
                       (op->dst.block != NULL) && (op->src.block != NULL))) &&
-        (ways & VKRDMA_BIT(VKRDMA_WAY_RELAY))) {
+        (ways & ~op->refused & VKRDMA_BIT(VKRDMA_WAY_RELAY))) {
         vkrdma_choose_weigh(&best,
-                            (vkrdma_choice_t){vkrdma_choose_relay_cost(op),
+                            (vkrdma_choice_t){vkrdma_choose_relay_cost(op, ways,
+                                                                       batch),
                                               VKRDMA_WAY_RELAY});
     }
 

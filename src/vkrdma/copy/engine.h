@@ -23,8 +23,9 @@ typedef enum {
 typedef struct vkrdma_op {
     vkrdma_op_type_t type;
     vkrdma_span_t dst, src; /* Of equal length */
-    int via_host; /* The engine passes it through host memory of its own */
-    int follows;  /* It may start only when all earlier ones have ended */
+    int via_host;     /* The engine passes it through host memory of its own */
+    int follows;      /* It may start only when all earlier ones have ended */
+    uint64_t refused; /* VKRDMA_BIT(way) of those that have not taken it */
 
     /* Only for a reduction, whose "a" is src, and whose "b" is this */
     vkrdma_span_t other;
