@@ -32,22 +32,35 @@ vkrdma_heat_SOURCES   = heat/heat.c $(common)
 vkrdma_render_SOURCES = render/render.c render/pool.c render/pool.h \
                         render/scene.c render/scene.h render/vma.cc $(common)
 
+helperdir = $(libdir)/vkrdma
 if HAVE_GLSLANG
 bin_PROGRAMS += vkrdma-bench
+if HAVE_MPI
+helper_PROGRAMS = vkrdma-bench-mpi
+endif
+endif
+
+worker = bench/bench.c bench/bench.h bench/host.c bench/traffic.c \
+         bench/vulkan.c bench/worker.c bench/worker.h common/gpu.c
+if HAVE_CUDA
+worker += bench/cuda.c
+else
+worker += bench/no_cuda.c
 endif
 
 vkrdma_bench_SOURCES = \
-    bench/bench.c bench/bench.h \
-    bench/driver.h bench/footprint.c bench/main.c bench/options.c bench/pair.c \
-    bench/report.c bench/targets.c \
-    bench/worker.h bench/host.c bench/link.c bench/measure.c bench/staged.c \
-    bench/traffic.c bench/vulkan.c bench/worker.c common/gpu.c
-if HAVE_CUDA
-vkrdma_bench_SOURCES += bench/cuda.c
-else
-vkrdma_bench_SOURCES += bench/no_cuda.c
-endif
+    bench/driver.h bench/footprint.c bench/job.c bench/launch.c bench/main.c \
+    bench/options.c bench/report.c bench/targets.c bench/team.c \
+    bench/link.c bench/measure.c bench/staged.c $(worker)
 vkrdma_bench_CPPFLAGS = $(BASE_CPPFLAGS) -Ibench $(VULKAN_CPPFLAGS) \
                         $(CUDA_CPPFLAGS)
 vkrdma_bench_LDADD    = $(top_builddir)/src/preload/libpreload.la \
                         $(LIBVKRDMA) $(VULKAN_LIBS) $(UCP_LIBS) $(UCS_LIBS) -ldl
+
+# The ranks have a program of their own, so that vkrdma-bench needs no MPI.
+vkrdma_bench_mpi_SOURCES  = bench/collective.c bench/ucc.c $(worker)
+vkrdma_bench_mpi_CPPFLAGS = $(vkrdma_bench_CPPFLAGS) $(MPI_CPPFLAGS)
+vkrdma_bench_mpi_LDFLAGS  = -Wl,-rpath,'$$ORIGIN/..' $(BASE_LDFLAGS) \
+                            -Wl,--export-dynamic-symbol=ucc_collective_finalize
+vkrdma_bench_mpi_LDADD    = $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) \
+                            $(UCS_LIBS) -ldl

@@ -9,12 +9,15 @@
 #include <stdlib.h>
 #include <time.h>
 
-const char *const bench_names[]     = {"latency",      "bandwidth", "rate",
-                                       "latency-busy", "first-use", "registration",
-                                       "startup",      "footprint"};
-const char *const bench_units[]     = {"us", "GB/s", "M/s", "us",
-                                       "us", "us",   "ms",  "MiB"};
-const char *const contender_names[] = {"vk_rdma", "staged", "stock", "floor"};
+const char *const bench_names[] = {"latency",      "bandwidth",  "rate",
+                                   "latency-busy", "first-use",  "registration",
+                                   "allreduce",    "iallreduce", "alltoall",
+                                   "allgather",    "bcast",      "startup",
+                                   "footprint"};
+const char *const bench_units[] = {"us", "GB/s", "M/s", "us", "us", "us", "us",
+                                   "us", "us",   "us",  "us", "ms", "MiB"};
+const char *const contender_names[] = {"vk_rdma", "staged", "stock", "ucc",
+                                       "floor"};
 
 #define BENCH_KIND(_kind, _name) \
     [_kind] = (_name), [MEMORY_KINDS + (_kind)] = (_name "+host")

@@ -1,6 +1,6 @@
 /*
  * What the driver of vkrdma-bench and its worker processes have in common: the
- * driver sends both workers of a pair a point, and each answers with a result.
+ * driver sends every worker of a team a point, and each answers with a result.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -17,7 +17,9 @@
 #define BENCH_BIT(_i)       (UINT64_C(1) << (_i))
 #define BENCH_COUNT(_array) (sizeof(_array) / sizeof(*(_array)))
 #define BENCH_NAME_MAX      128
+#define BENCH_RANKS_MAX     64
 #define BENCH_WORKER_OPTION "--worker"
+#define BENCH_RANK_OPTION   "--rank"
 
 typedef enum {
     BENCH_LATENCY,
@@ -26,7 +28,12 @@ typedef enum {
     BENCH_BUSY,
     BENCH_FIRST_USE,
     BENCH_REGISTRATION,
-    BENCH_STARTUP,
+    BENCH_ALLREDUCE,
+    BENCH_IALLREDUCE,
+    BENCH_ALLTOALL,
+    BENCH_ALLGATHER,
+    BENCH_BCAST,
+    BENCH_STARTUP, /* From here on they have no size */
     BENCH_FOOTPRINT,
     BENCH_LAST
 } benchmark_t;
@@ -51,6 +58,7 @@ typedef enum {
     CONTENDER_VK_RDMA,
     CONTENDER_STAGED,
     CONTENDER_STOCK,
+    CONTENDER_UCC,
     CONTENDER_FLOOR,
     CONTENDER_LAST
 } contender_t;
@@ -66,8 +74,11 @@ typedef enum {
 /* A worker's first message */
 typedef struct {
     contender_t contender;
-    int rank;
-    int peer_fd;
+    memory_t memory; /* Of the first point; an MPI job keeps to it */
+    size_t bytes_max;
+    int collective; /* The workers are the ranks of an MPI job, not a pair */
+    int rank, ranks;
+    int peer_fd;  /* Of a pair */
     int gpu;      /* Index, or -1 for the default */
     int own_core; /* Spinning delays nobody */
 } bench_role_t;
@@ -77,6 +88,7 @@ typedef struct {
     memory_t memory;
     contender_t contender;
     size_t bytes;
+    unsigned ranks;
     double seconds;
 } bench_point_t;
 
@@ -94,6 +106,11 @@ extern const char *const bench_units[BENCH_LAST];
 extern const char *const memory_names[MEMORY_LAST];
 extern const char *const contender_names[CONTENDER_LAST];
 
+static inline int bench_is_collective(benchmark_t benchmark)
+{
+    return (benchmark >= BENCH_ALLREDUCE) && (benchmark <= BENCH_BCAST);
+}
+
 static inline memory_t memory_kind(memory_t memory)
 {
     return (memory_t)(memory % MEMORY_KINDS);
@@ -110,7 +127,7 @@ double bench_now(void);
 /* Fill in the statistics of a result. The samples get sorted. */
 void bench_summarize(double *samples, unsigned count, bench_result_t *result);
 
-/* The main() of a worker, which talks to the driver on "fd". */
-int worker_main(int fd);
+/* The main() of one of a pair, which talks to the driver on "fd". */
+int measure_main(int fd);
 
 #endif

@@ -285,7 +285,7 @@ static void cuda_busy_start(void)
     CUDA_CALL(cuLaunchKernel, cuda.busy, 1, 1, 1, 1, 1, 1, 0, cuda.busy_stream,
               arguments, NULL);
     while (!cuda.flags[0] && cuda_is_busy()) {
-        link_idle(&turns);
+        worker_idle(&turns);
     }
 }
 

@@ -11,7 +11,8 @@
 
 #include <sys/types.h>
 
-#define OPTIONS_SIZES_MAX 64
+#define OPTIONS_SIZES_MAX      64
+#define OPTIONS_COLLECTIVE_MAX (64 * MIB) /* Unless sizes are given */
 
 typedef struct {
     uint64_t benchmarks, memories, contenders; /* BENCH_BIT of each */
@@ -19,28 +20,46 @@ typedef struct {
     unsigned size_count;
     int sizes_given; /* Else each benchmark takes those that suit it */
     double seconds, timeout;
-    int gpus[2];
-    int quick; /* Smaller defaults, and no targets or cliffs */
+    int gpus[2];    /* Of even and of odd ranks */
+    unsigned ranks; /* Of the collectives */
+    int quick;      /* Smaller defaults, and no targets or cliffs */
     const char *csv;
 } options_t;
 
+/* The workers of one contender: a pair, or the ranks of an MPI job */
 typedef struct {
-    unsigned count; /* Of running workers */
-    pid_t pids[2];
-    int fds[2];
-    contender_t contender;
-    int cuda;
-} pair_t;
+    bench_role_t role; /* What they have in common */
+    unsigned count;    /* Of running workers */
+    int fds[BENCH_RANKS_MAX];
+    pid_t pids[BENCH_RANKS_MAX]; /* Of those that are this process's children */
+    pid_t mpirun;
+} team_t;
 
 /* Exits on --help and on bad options. */
 void options_parse(int argc, char **argv, options_t *options);
 
-/* On any outcome but OK and NOT_HERE, these two leave the pair stopped. */
-void pair_start(pair_t *pair, const options_t *options,
+/* On any outcome but OK and NOT_HERE, these two leave the team stopped. */
+void team_start(team_t *team, const options_t *options,
                 const bench_point_t *point, bench_result_t *result);
-void pair_run(pair_t *pair, const options_t *options,
+void team_run(team_t *team, const options_t *options,
               const bench_point_t *point, bench_result_t *result);
-void pair_stop(pair_t *pair, const options_t *options);
+void team_stop(team_t *team, const options_t *options);
+
+/* Send a worker its role, on the driver's end of its socket. */
+void launch_instruct(const team_t *team, const options_t *options, int rank,
+                     int fd);
+/* Turn this process into the worker whose role waits on "fd". */
+void launch_worker(int fd) __attribute__((noreturn));
+/* The path of this program, and of the one that an MPI rank runs */
+char *launch_self(void);
+char *launch_mpi_worker(void);
+
+/* Have mpirun start a team, and take a socket from each rank. */
+void job_start(team_t *team, const options_t *options, bench_result_t *result);
+/* Wait for mpirun, and end it if it takes longer; returns its wait status. */
+int job_reap(team_t *team, double seconds);
+/* The main() of a rank, until it has found the driver's socket by its name. */
+void job_join(const char *name) __attribute__((noreturn));
 
 /* Bytes in use on all NVIDIA GPUs together, or a negative number. */
 double footprint_read(void);

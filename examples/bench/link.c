@@ -17,7 +17,6 @@
 #define LINK_TAG         1
 #define LINK_IN_FLIGHT   64
 #define LINK_ADDRESS_MAX (64 * KIB)
-#define LINK_SPINS       50000
 
 #define LINK_CHECK(_call) link_check(_call, #_call)
 
@@ -31,13 +30,6 @@ static void link_check(ucs_status_t status, const char *what)
 {
     if (status != UCS_OK) {
         worker_quit(OUTCOME_FAILED, "%s: %s", what, ucs_status_string(status));
-    }
-}
-
-void link_idle(unsigned *turns_p)
-{
-    if (!worker_role.own_core || (++*turns_p > LINK_SPINS)) {
-        sched_yield();
     }
 }
 
@@ -133,7 +125,7 @@ void link_wait(void *request)
     if (UCS_PTR_IS_PTR(request)) {
         while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
             if (ucp_worker_progress(peer.worker) == 0) {
-                link_idle(&turns);
+                worker_idle(&turns);
             }
         }
         ucp_request_free(request);

@@ -16,13 +16,28 @@
 
 typedef struct {
     options_t options;
-    pair_t pair;
-    double idle_footprint; /* Before the pair started */
+    team_t team;
+    double idle_footprint; /* Before the team started */
     uint64_t no_driver;    /* BENCH_BIT(memory) */
     uint64_t dropped;      /* BENCH_BIT(benchmark), for the current memory */
     unsigned done, total;  /* Of memories, over all contenders */
+    int collective;        /* The pairs have finished; it is the turn of MPI */
     int failed;
 } run_t;
+
+static int main_contends_in_mpi(contender_t contender, memory_t memory)
+{
+    switch (contender) {
+    case CONTENDER_VK_RDMA:
+        return memory <= MEMORY_CUDA_MALLOC;
+    case CONTENDER_STAGED:
+        return (memory == MEMORY_VULKAN) || (memory == MEMORY_CUDA_MALLOC);
+    case CONTENDER_UCC:
+        return (memory == MEMORY_HOST) || (memory == MEMORY_CUDA_MALLOC);
+    default:
+        return 0;
+    }
+}
 
 static int main_contends(contender_t contender, memory_t memory)
 {
@@ -31,6 +46,8 @@ static int main_contends(contender_t contender, memory_t memory)
         return memory_kind(memory) == MEMORY_VULKAN;
     case CONTENDER_STOCK:
         return memory_kind(memory) != MEMORY_VULKAN;
+    case CONTENDER_UCC:
+        return 0;
     case CONTENDER_FLOOR:
         return memory <= MEMORY_CUDA_VMM;
     default:
@@ -70,6 +87,12 @@ static int main_size_suits(const bench_point_t *point)
 {
     size_t bytes = point->bytes;
 
+    if (bench_is_collective(point->benchmark)) {
+        return (bytes == 8) || (bytes == 4 * KIB) || (bytes == 64 * KIB) ||
+               (bytes == MIB) || (bytes == 16 * MIB) ||
+               (bytes == OPTIONS_COLLECTIVE_MAX);
+    }
+
     switch (point->benchmark) {
     case BENCH_LATENCY:
         return 1;
@@ -99,6 +122,7 @@ static void main_progress(const run_t *run, const bench_point_t *point)
 static void main_give_up(run_t *run, const bench_point_t *point,
                          const bench_result_t *result)
 {
+    const char *all = run->collective ? "the collectives" : "all";
     unsigned memory;
 
     main_progress(run, NULL);
@@ -107,12 +131,13 @@ static void main_give_up(run_t *run, const bench_point_t *point,
               contender_names[point->contender], memory_names[point->memory],
               bench_names[point->benchmark], report_size(point->bytes),
               result->note);
-        run->failed |= (point->contender != CONTENDER_STOCK);
+        run->failed |= (point->contender != CONTENDER_STOCK) &&
+                       (point->contender != CONTENDER_UCC);
     } else {
         warnx("skipped %s for %s on %s: %s",
               (result->outcome == OUTCOME_NOT_HERE) ?
                       bench_names[point->benchmark] :
-                      "all",
+                      all,
               contender_names[point->contender], memory_names[point->memory],
               result->note);
     }
@@ -133,40 +158,43 @@ static void
 main_startup(run_t *run, const bench_point_t *point, bench_result_t *result)
 {
     double samples[MAIN_STARTS];
-    pair_t pair;
+    team_t team;
     unsigned i;
 
     for (i = 0; i < MAIN_STARTS; ++i) {
         samples[i] = bench_now();
-        pair_start(&pair, &run->options, point, result);
+        team_start(&team, &run->options, point, result);
         samples[i] = 1e3 * (bench_now() - samples[i]);
         if (result->outcome != OUTCOME_OK) {
             return;
         }
-        pair_stop(&pair, &run->options);
+        team_stop(&team, &run->options);
     }
 
     bench_summarize(samples, MAIN_STARTS, result);
 }
 
-/* Workers stay for all the memories that need the same environment. */
+/* A pair stays for all the memories that need the same environment. */
 static void
-main_ask_pair(run_t *run, const bench_point_t *point, bench_result_t *result)
+main_ask_team(run_t *run, const bench_point_t *point, bench_result_t *result)
 {
-    if ((run->pair.contender != point->contender) ||
-        (run->pair.cuda != memory_is_cuda(point->memory))) {
-        pair_stop(&run->pair, &run->options);
+    const bench_role_t *role = &run->team.role;
+
+    if ((role->contender != point->contender) ||
+        (run->collective && (role->memory != point->memory)) ||
+        (memory_is_cuda(role->memory) != memory_is_cuda(point->memory))) {
+        team_stop(&run->team, &run->options);
     }
 
-    if (run->pair.count == 0) {
+    if (run->team.count == 0) {
         if (run->options.benchmarks & BENCH_BIT(BENCH_FOOTPRINT)) {
             run->idle_footprint = footprint_read();
         }
-        pair_start(&run->pair, &run->options, point, result);
+        team_start(&run->team, &run->options, point, result);
     }
 
-    if (run->pair.count > 0) {
-        pair_run(&run->pair, &run->options, point, result);
+    if (run->team.count > 0) {
+        team_run(&run->team, &run->options, point, result);
     }
 }
 
@@ -182,16 +210,24 @@ main_footprint(run_t *run, const bench_point_t *point, bench_result_t *result)
         return;
     }
 
-    main_ask_pair(run, point, result);
+    main_ask_team(run, point, result);
     mib = (footprint_read() - run->idle_footprint) / 2 / MIB;
     bench_summarize(&mib, 1, result);
+}
+
+/* BENCH_BIT of the chosen benchmarks that are for MPI, or that are not. */
+static uint64_t main_benchmarks(const options_t *options, int collective)
+{
+    uint64_t in_mpi = BENCH_BIT(BENCH_BCAST + 1) - BENCH_BIT(BENCH_ALLREDUCE);
+
+    return options->benchmarks & (collective ? in_mpi : ~in_mpi);
 }
 
 static void main_measure(run_t *run, const bench_point_t *point)
 {
     bench_result_t result = {OUTCOME_OK};
 
-    if (!(run->options.benchmarks & ~run->dropped &
+    if (!(main_benchmarks(&run->options, run->collective) & ~run->dropped &
           BENCH_BIT(point->benchmark)) ||
         !main_applies(point)) {
         return;
@@ -203,7 +239,7 @@ static void main_measure(run_t *run, const bench_point_t *point)
     } else if (point->benchmark == BENCH_FOOTPRINT) {
         main_footprint(run, point, &result);
     } else {
-        main_ask_pair(run, point, &result);
+        main_ask_team(run, point, &result);
     }
 
     if (result.outcome == OUTCOME_OK) {
@@ -220,10 +256,17 @@ static void main_memory(run_t *run, contender_t contender, memory_t memory)
                            .seconds   = run->options.seconds};
     unsigned i;
 
+    if (run->collective) {
+        point.ranks = run->options.ranks;
+    } else {
+        point.ranks = (contender == CONTENDER_FLOOR) ? 1 : 2;
+    }
+
     run->dropped = 0;
     if (!isatty(STDERR_FILENO)) {
-        fprintf(stderr, "[%u/%u] %s, %s\n", run->done, run->total,
-                contender_names[contender], memory_names[memory]);
+        fprintf(stderr, "[%u/%u] %s, %s%s\n", run->done, run->total,
+                contender_names[contender], memory_names[memory],
+                run->collective ? ", collectives" : "");
     }
 
     for (i = 0; i < run->options.size_count; ++i) {
@@ -243,44 +286,59 @@ static void main_memory(run_t *run, contender_t contender, memory_t memory)
     }
 }
 
-static int main_is_chosen(const options_t *options, unsigned index)
+static int
+main_is_chosen(const options_t *options, int collective, unsigned index)
 {
     contender_t contender = index / MEMORY_LAST;
     memory_t memory       = index % MEMORY_LAST;
 
     return (options->contenders & BENCH_BIT(contender)) &&
            (options->memories & BENCH_BIT(memory)) &&
-           main_contends(contender, memory);
+           main_benchmarks(options, collective) &&
+           (collective ? main_contends_in_mpi(contender, memory) :
+                         main_contends(contender, memory));
 }
 
-int main(int argc, char **argv)
+static void main_contenders(run_t *run)
 {
     unsigned i, index;
-    run_t run = {0};
-
-    if ((argc == 3) && (strcmp(argv[1], BENCH_WORKER_OPTION) == 0)) {
-        return worker_main((int)strtol(argv[2], NULL, 10));
-    }
-
-    options_parse(argc, argv, &run.options);
-    report_open(run.options.csv);
-    for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
-        run.total += main_is_chosen(&run.options, i);
-    }
 
     for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
         /* Each kind, and straight after it the same kind against the host */
         index = i - (i % MEMORY_LAST) + ((i % MEMORY_LAST) / 2) +
                 ((i % 2) * MEMORY_KINDS);
-        if (main_is_chosen(&run.options, index)) {
-            ++run.done;
-            if (!(run.no_driver & BENCH_BIT(index % MEMORY_LAST))) {
-                main_memory(&run, index / MEMORY_LAST, index % MEMORY_LAST);
+        if (main_is_chosen(&run->options, run->collective, index)) {
+            ++run->done;
+            if (!(run->no_driver & BENCH_BIT(index % MEMORY_LAST))) {
+                main_memory(run, index / MEMORY_LAST, index % MEMORY_LAST);
             }
         }
     }
 
-    pair_stop(&run.pair, &run.options);
+    team_stop(&run->team, &run->options);
+}
+
+int main(int argc, char **argv)
+{
+    run_t run = {0};
+    unsigned i;
+
+    if ((argc == 3) && (strcmp(argv[1], BENCH_WORKER_OPTION) == 0)) {
+        return measure_main((int)strtol(argv[2], NULL, 10));
+    } else if ((argc == 3) && (strcmp(argv[1], BENCH_RANK_OPTION) == 0)) {
+        job_join(argv[2]);
+    }
+
+    options_parse(argc, argv, &run.options);
+    report_open(run.options.csv);
+    for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
+        run.total += main_is_chosen(&run.options, 0, i) +
+                     main_is_chosen(&run.options, 1, i);
+    }
+
+    main_contenders(&run);
+    run.collective = 1;
+    main_contenders(&run);
     main_progress(&run, NULL);
     if ((report_close() == 0) && !run.failed) {
         errx(EXIT_FAILURE, "nothing was measured: 'man vkrdma-bench' tells "

@@ -1,5 +1,5 @@
 /*
- * The measurements themselves. Both workers run the same code; rank 0 keeps
+ * The measurements of a pair. Both workers run the same code; rank 0 keeps
  * the time and tells rank 1 how long to go on.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -8,6 +8,7 @@
 #include "worker.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #define MEASURE_SLOTS       64
 #define MEASURE_WINDOW      64 /* Messages in flight in a stream */
@@ -15,7 +16,6 @@
 #define MEASURE_SAMPLES_MAX 100000
 #define MEASURE_FRESH       5 /* Samples that each need new buffers */
 #define MEASURE_LIBRARY     BENCH_COUNT(host_ops.copy_methods)
-#define MEASURE_COUNTERS    (VKRDMA_COUNTER_IMPORT + 1)
 
 typedef struct {
     bench_point_t point;
@@ -23,7 +23,6 @@ typedef struct {
     unsigned window; /* Messages to a sample; 0 for ping-pong */
     unsigned method; /* Of the floor */
     unsigned count;
-    uint64_t counters[MEASURE_COUNTERS];
 } measure_t;
 
 static traffic_t traffic; /* Kept from one point to the next */
@@ -32,21 +31,6 @@ static double samples[MEASURE_SAMPLES_MAX];
 static int measure_is_floor(void)
 {
     return worker_role.contender == CONTENDER_FLOOR;
-}
-
-/* Returns the counters that rose since the last call. */
-static uint64_t measure_counters(measure_t *m)
-{
-    uint64_t rose = 0, operations;
-    unsigned i;
-
-    for (i = 0; i < MEASURE_COUNTERS; ++i) {
-        RDMA_CHECK(vkrdma_counter_read(i, &operations, NULL));
-        rose |= (operations != m->counters[i]) ? BENCH_BIT(i) : 0;
-        m->counters[i] = operations;
-    }
-
-    return rose;
 }
 
 static void measure_transfer(const measure_t *m, int sending, unsigned count)
@@ -156,12 +140,6 @@ static void measure_summarize(measure_t *m, bench_result_t *result)
     bench_summarize(samples, m->count, result);
 }
 
-static void measure_decline(bench_result_t *result, const char *reason)
-{
-    result->outcome = OUTCOME_NOT_HERE;
-    snprintf(result->note, sizeof(result->note), "%s", reason);
-}
-
 static void measure_steady(measure_t *m, bench_result_t *result)
 {
     const memory_ops_t *ops = memory_ops_of(m->kind);
@@ -183,12 +161,12 @@ static void measure_steady(measure_t *m, bench_result_t *result)
         ops->busy_start();
     }
 
-    measure_counters(m);
+    worker_counters();
     measure_for(m, m->point.seconds, MEASURE_SAMPLES_MIN);
-    result->counters = measure_counters(m);
+    result->counters = worker_counters();
     if (busy && !ops->busy_stop()) {
-        measure_decline(result, "the transfers outlasted the computation, or "
-                                "waited for its end");
+        worker_decline(result, "the transfers outlasted the computation, or "
+                               "waited for its end");
     }
 
     measure_verify();
@@ -200,9 +178,9 @@ static void measure_busy(measure_t *m, bench_result_t *result)
     const char *refusal = memory_ops_of(m->kind)->busy_prepare();
 
     if (link_swap(refusal != NULL) || (refusal != NULL)) {
-        measure_decline(result, (refusal != NULL) ?
-                                        refusal :
-                                        "the peer's GPU cannot be kept busy");
+        worker_decline(result, (refusal != NULL) ?
+                                       refusal :
+                                       "the peer's GPU cannot be kept busy");
     } else {
         measure_steady(m, result);
     }
@@ -250,11 +228,11 @@ static void measure_first_use(measure_t *m, bench_result_t *result)
         traffic_restart(&traffic);
         link_swap(0);
 
-        measure_counters(m);
+        worker_counters();
         samples[i] = bench_now();
         transfers  = measure_once(m);
         samples[i] = (bench_now() - samples[i]) / transfers;
-        result->counters |= measure_counters(m);
+        result->counters |= worker_counters();
 
         link_swap(0);
         measure_verify();
@@ -297,7 +275,7 @@ static void measure_footprint(measure_t *m)
     traffic_release(&traffic);
 }
 
-void measure(const bench_point_t *point, bench_result_t *result)
+static void measure(const bench_point_t *point, bench_result_t *result)
 {
     static memory_t last_memory;
     measure_t m = {.point = *point, .kind = memory_kind(point->memory)};
@@ -341,7 +319,26 @@ void measure(const bench_point_t *point, bench_result_t *result)
     link_swap(0);
 }
 
-void measure_close(void)
+int measure_main(int fd)
 {
+    worker_begin(fd);
+    if (!measure_is_floor()) {
+        link_open();
+    }
+
+    worker_answer(&(bench_result_t){OUTCOME_OK});
+    if (!measure_is_floor()) {
+        link_connect();
+    }
+
+    worker_serve(measure);
     traffic_release(&traffic);
+    if (!measure_is_floor()) {
+        link_close();
+    }
+
+    staged_close();
+    cuda_ops.close();
+    vulkan_ops.close();
+    return EXIT_SUCCESS;
 }

@@ -22,23 +22,27 @@
 static const char options_usage[] =
         "Usage: vkrdma-bench [OPTION...]\n"
         "\n"
-        "Measures transfers between two processes on this node, with vk_rdma\n"
-        "and with its rivals. A LIST holds names or shell patterns, parted by\n"
-        "commas; each is 'all' by default.\n"
+        "Measures transfers between two processes on this node, and MPI's\n"
+        "collectives, with vk_rdma and with its rivals. A LIST holds names or\n"
+        "shell patterns, parted by commas; each is 'all' by default.\n"
         "\n"
         "  -b, --benchmarks=LIST  latency, bandwidth, rate, latency-busy,\n"
-        "                         first-use, registration, startup, footprint\n"
+        "                         first-use, registration, startup, "
+        "footprint,\n"
+        "                         allreduce, iallreduce, alltoall, allgather, "
+        "bcast\n"
         "  -m, --memories=LIST    host, vulkan, cuda-malloc, cuda-vmm,\n"
         "                         cuda-vmm-private, cuda-pool, cuda-managed,\n"
         "                         cuda-pool-shared, cuda-pinned, "
         "cuda-external;\n"
         "                         NAME+host is NAME against a host buffer\n"
-        "  -c, --contenders=LIST  vk_rdma, staged, stock, floor\n"
+        "  -c, --contenders=LIST  vk_rdma, staged, stock, ucc, floor\n"
+        "  -n, --ranks=N          ranks of the collectives (default 2)\n"
         "  -s, --sizes=SIZES      such as 8,4K,1M:64M; a range doubles\n"
         "  -t, --time=SECONDS     time for each point (default 0.02)\n"
         "  -o, --csv=FILE         write the results there too\n"
         "  -q, --quick            a short table for Vulkan memory\n"
-        "      --gpus=A,B         the GPU of each process (default: the same)\n"
+        "      --gpus=A,B         GPUs of even and odd ranks (default: one)\n"
         "      --timeout=SECONDS  give up on a silent worker (default 30)\n"
         "  -h, --help             print this text\n"
         "      --version          print the version\n";
@@ -147,6 +151,19 @@ static double options_seconds(const char *text)
     return seconds;
 }
 
+static unsigned options_ranks(const char *text)
+{
+    char *end;
+    long ranks = strtol(text, &end, 10);
+
+    if ((*end != '\0') || (ranks < 1) || (ranks > BENCH_RANKS_MAX)) {
+        errx(OPTIONS_EXIT_USAGE, "'%s' is not a number of ranks from 1 to %d",
+             text, BENCH_RANKS_MAX);
+    }
+
+    return (unsigned)ranks;
+}
+
 static void options_gpus(options_t *options, const char *text)
 {
     const char *next = text;
@@ -178,6 +195,9 @@ static void options_set(options_t *options, int option, const char *value)
     case 'c':
         options->contenders = options_names(value, "contender", contender_names,
                                             CONTENDER_LAST);
+        break;
+    case 'n':
+        options->ranks = options_ranks(value);
         break;
     case 's':
         options_sizes(options, value);
@@ -234,6 +254,7 @@ void options_parse(int argc, char **argv, options_t *options)
             {"benchmarks", required_argument, NULL, 'b'},
             {"memories", required_argument, NULL, 'm'},
             {"contenders", required_argument, NULL, 'c'},
+            {"ranks", required_argument, NULL, 'n'},
             {"sizes", required_argument, NULL, 's'},
             {"time", required_argument, NULL, 't'},
             {"timeout", required_argument, NULL, 'T'},
@@ -245,9 +266,12 @@ void options_parse(int argc, char **argv, options_t *options)
             {NULL}};
     int option;
 
-    *options = (options_t){.seconds = 0.02, .timeout = 30, .gpus = {-1, -1}};
-    while ((option = getopt_long(argc, argv, "b:m:c:s:t:o:qh", names, NULL)) !=
-           -1) {
+    *options = (options_t){.seconds = 0.02,
+                           .timeout = 30,
+                           .gpus    = {-1, -1},
+                           .ranks   = 2};
+    while ((option = getopt_long(argc, argv, "b:m:c:n:s:t:o:qh", names,
+                                 NULL)) != -1) {
         options_set(options, option, optarg);
     }
 

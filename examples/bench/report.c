@@ -60,7 +60,7 @@ static void report_write_head(void)
     }
 
     fputs("benchmark,memory,contender,bytes,median,unit,p10,p90,samples,route,"
-          "device\n",
+          "device,ranks\n",
           report.csv);
 }
 
@@ -83,7 +83,7 @@ report_write(const bench_point_t *point, const bench_result_t *result)
         fprintf(report.csv, (*p == '"') ? "\"%c" : "%c", *p);
     }
 
-    fputs("\"\n", report.csv);
+    fprintf(report.csv, "\",%u\n", point->ranks);
     if (fflush(report.csv) != 0) {
         err(EXIT_FAILURE, "cannot write %s", report.path);
     }
@@ -200,10 +200,15 @@ static const report_row_t *report_table(const report_row_t *row)
         columns |= BENCH_BIT(end->point.contender);
     }
 
-    printf("\n%s in %s, %s memory%s%s\n%10s", bench_names[row->point.benchmark],
+    printf("\n%s in %s, %s memory%s%s", bench_names[row->point.benchmark],
            bench_units[row->point.benchmark], memory_names[row->point.memory],
-           (*row->result.device != '\0') ? " on " : "", row->result.device,
-           "size");
+           (*row->result.device != '\0') ? " on " : "", row->result.device);
+    if (bench_is_collective(row->point.benchmark)) {
+        printf(", %u rank%s", row->point.ranks,
+               (row->point.ranks == 1) ? "" : "s");
+    }
+
+    printf("\n%10s", "size");
     for (contender = 0; contender < CONTENDER_LAST; ++contender) {
         if (columns & BENCH_BIT(contender)) {
             printf(" %10s%7s", contender_names[contender], "");

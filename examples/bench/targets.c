@@ -27,6 +27,18 @@ typedef struct {
         BENCH_LATENCY, _memory, _bytes, _rival, _memory, _ratio \
     }
 
+#define TARGET_COLLECTIVE(_benchmark, _bytes, _rival, _ratio) \
+    {_benchmark, \
+     MEMORY_VULKAN, \
+     _bytes, \
+     _rival, \
+     ((_rival) == CONTENDER_UCC) ? MEMORY_CUDA_MALLOC : MEMORY_VULKAN, \
+     _ratio}, \
+    { \
+        _benchmark, MEMORY_CUDA_MALLOC, _bytes, _rival, MEMORY_CUDA_MALLOC, \
+                _ratio \
+    }
+
 static const target_t targets[] = {
         TARGET_LATENCY(MEMORY_VULKAN, CONTENDER_STAGED, 8, 12),
         TARGET_LATENCY(MEMORY_VULKAN, CONTENDER_STAGED, 4 * KIB, 5),
@@ -43,14 +55,26 @@ static const target_t targets[] = {
          MEMORY_CUDA_MALLOC, 0.97},
         {BENCH_BANDWIDTH, MEMORY_CUDA_MALLOC, 64 * MIB, CONTENDER_STOCK,
          MEMORY_CUDA_MALLOC, 0.97},
-        {BENCH_RATE, MEMORY_VULKAN, 8, CONTENDER_STOCK, MEMORY_CUDA_MALLOC, 3}};
+        {BENCH_RATE, MEMORY_VULKAN, 8, CONTENDER_STOCK, MEMORY_CUDA_MALLOC, 3},
+        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 4 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 64 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_COLLECTIVE(BENCH_ALLREDUCE, MIB, CONTENDER_STAGED, 0.9),
+        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 16 * MIB, CONTENDER_UCC, 1),
+        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 64 * MIB, CONTENDER_UCC, 1),
+        TARGET_COLLECTIVE(BENCH_ALLTOALL, 4 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_COLLECTIVE(BENCH_ALLTOALL, 64 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_COLLECTIVE(BENCH_ALLTOALL, MIB, CONTENDER_STAGED, 0.9),
+        TARGET_COLLECTIVE(BENCH_ALLTOALL, 64 * MIB, CONTENDER_UCC, 0.9)};
 
-/* Against host buffers, since lavapipe's memory is the host's */
-static const target_t targets_lavapipe[] = {{BENCH_LATENCY, MEMORY_VULKAN, 8,
-                                             CONTENDER_STOCK, MEMORY_HOST, 0.5},
-                                            {BENCH_LATENCY, MEMORY_VULKAN,
-                                             16 * MIB, CONTENDER_STOCK,
-                                             MEMORY_HOST, 1}};
+/* Latency is set against host buffers, since lavapipe's memory is the host's */
+static const target_t targets_lavapipe[] = {
+        {BENCH_LATENCY, MEMORY_VULKAN, 8, CONTENDER_STOCK, MEMORY_HOST, 0.5},
+        {BENCH_LATENCY, MEMORY_VULKAN, 16 * MIB, CONTENDER_STOCK, MEMORY_HOST,
+         1},
+        {BENCH_ALLREDUCE, MEMORY_VULKAN, 32 * MIB, CONTENDER_STAGED,
+         MEMORY_VULKAN, 0.7},
+        {BENCH_IALLREDUCE, MEMORY_VULKAN, 32 * MIB, CONTENDER_STAGED,
+         MEMORY_VULKAN, 0.7}};
 
 /* How many times better than the rival vk_rdma was; 0 if either is missing. */
 static double targets_ratio(const target_t *target)
@@ -64,7 +88,10 @@ static double targets_ratio(const target_t *target)
         return 0;
     }
 
-    return (target->benchmark == BENCH_LATENCY) ? theirs / ours : ours / theirs;
+    return ((target->benchmark == BENCH_LATENCY) ||
+            bench_is_collective(target->benchmark)) ?
+                   theirs / ours :
+                   ours / theirs;
 }
 
 static void targets_print_one(const target_t *target, const char *remark)
@@ -72,7 +99,7 @@ static void targets_print_one(const target_t *target, const char *remark)
     double ratio = targets_ratio(target);
 
     if (ratio > 0) {
-        printf("  %-9s %-21s %8s %7.2fx %-6s (%gx: %s)%s\n",
+        printf("  %-10s %-21s %8s %7.2fx %-6s (%gx: %s)%s\n",
                bench_names[target->benchmark], memory_names[target->memory],
                report_size(target->bytes), ratio,
                contender_names[target->rival], target->ratio,
@@ -136,7 +163,11 @@ static void targets_print_ratios(const options_t *options)
     if (report_has_device("llvmpipe")) {
         puts("\nvk_rdma against its rivals (the target for lavapipe)");
         for (i = 0; i < BENCH_COUNT(targets_lavapipe); ++i) {
-            targets_print_one(&targets_lavapipe[i], " on host buffers");
+            targets_print_one(&targets_lavapipe[i],
+                              (targets_lavapipe[i].rival_memory ==
+                               MEMORY_HOST) ?
+                                      " on host buffers" :
+                                      "");
         }
         return;
     }
@@ -163,7 +194,7 @@ static void targets_print_startup(void)
                                   0);
 
     if ((ours > 0) && (theirs > 0)) {
-        printf("  startup   %+.1f ms on stock's (under %d: %s)\n",
+        printf("  startup    %+.1f ms on stock's (under %d: %s)\n",
                ours - theirs, TARGETS_START_MS,
                (ours - theirs < TARGETS_START_MS) ? "met" : "MISSED");
     }
@@ -179,7 +210,8 @@ void targets_print(const options_t *options)
     }
 
     if (options->contenders &
-        (BENCH_BIT(CONTENDER_STAGED) | BENCH_BIT(CONTENDER_STOCK))) {
+        (BENCH_BIT(CONTENDER_STAGED) | BENCH_BIT(CONTENDER_STOCK) |
+         BENCH_BIT(CONTENDER_UCC))) {
         targets_print_ratios(options);
         targets_print_startup();
     }

@@ -38,7 +38,8 @@ static const char *vulkan_open(void)
             worker_quit(OUTCOME_NO_DRIVER, "there is no Vulkan driver");
         }
 
-        gpu_open(gpu, (worker_role.contender == CONTENDER_VK_RDMA) ||
+        gpu_open(gpu, worker_role.collective ||
+                              (worker_role.contender == CONTENDER_VK_RDMA) ||
                               (worker_role.contender == CONTENDER_FLOOR));
         vulkan.jobs[0] = gpu_job_create(gpu, &gpu->transfer);
         vulkan.jobs[1] = gpu_job_create(gpu, &gpu->main);
@@ -74,7 +75,7 @@ void vulkan_wait(gpu_job_t *job)
     /* A software driver needs the core that polling would take */
     while ((vulkan.gpu.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU) &&
            (vkGetFenceStatus(job->device, job->fence) == VK_NOT_READY)) {
-        link_idle(&turns);
+        worker_idle(&turns);
     }
 
     gpu_job_wait(job);
@@ -263,7 +264,7 @@ static void vulkan_busy_start(void)
                  sizeof(vulkan.busy_turns), 1, 1);
     gpu_job_submit(job);
     while (!flags[0] && vulkan_is_busy()) {
-        link_idle(&turns);
+        worker_idle(&turns);
     }
 }
 

@@ -62,6 +62,17 @@ struct memory_ops {
 extern bench_role_t worker_role;
 extern const memory_ops_t host_ops, vulkan_ops, cuda_ops;
 
+/* Take the role from the driver, which listens on "fd". */
+void worker_begin(int fd);
+void worker_answer(const bench_result_t *result);
+/* Answer the driver's points until it has no more. */
+void worker_serve(void (*measure)(const bench_point_t *, bench_result_t *));
+/* Give a point no figure, and go on. */
+void worker_decline(bench_result_t *result, const char *reason);
+/* Call in every turn of a loop that has found nothing to do. */
+void worker_idle(unsigned *turns_p);
+/* BENCH_BIT of the library's counters that rose since the last call */
+uint64_t worker_counters(void);
 void worker_quit(outcome_t outcome, const char *format, ...)
         __attribute__((noreturn, format(printf, 2, 3)));
 
@@ -108,8 +119,6 @@ void link_transfer(traffic_t *traffic, int sending, unsigned count,
                    size_t chunk);
 /* Seconds that it takes to register memory and pack its key */
 double link_register(void *address, size_t length);
-/* Call in every turn of a loop that has found nothing to do. */
-void link_idle(unsigned *turns_p);
 
 /* vulkan.c */
 const gpu_t *vulkan_gpu(void);
@@ -122,8 +131,9 @@ int vulkan_alloc_exported(buffer_t *buffer);
 void staged_transfer(traffic_t *traffic, int sending, unsigned count);
 void staged_close(void);
 
-/* measure.c */
-void measure(const bench_point_t *point, bench_result_t *result);
-void measure_close(void);
+/* ucc.c: why UCC cannot work on this memory, or NULL */
+const char *rival_ucc_refusal(memory_t memory);
+/* How many collectives UCC has brought to a good end */
+uint64_t rival_ucc_completed(void);
 
 #endif

@@ -74,46 +74,74 @@ static void gpu_open_queue(const gpu_t *gpu, gpu_queue_t *queue)
     GPU_CHECK(vkCreateCommandPool(gpu->device, &info, NULL, &queue->pool));
 }
 
+/* Ask for one queue of a family, unless it is the first, the main one, again.
+ */
+static void gpu_want_queue(VkDeviceCreateInfo *info,
+                           VkDeviceQueueCreateInfo *queues, uint32_t family)
+{
+    static const float priority = 1;
+
+    if ((info->queueCreateInfoCount == 0) ||
+        (family != queues[0].queueFamilyIndex)) {
+        queues[info->queueCreateInfoCount++] = (VkDeviceQueueCreateInfo){
+                .sType            = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                .queueFamilyIndex = family,
+                .queueCount       = 1,
+                .pQueuePriorities = &priority};
+    }
+}
+
+/* On a queue that it is lent, the library's shaders cost no context switch. */
+static void
+gpu_attach(gpu_t *gpu, const VkDeviceCreateInfo *info, uint32_t compute_family)
+{
+    vkrdma_vk_device_params_t params = {.instance        = gpu->instance,
+                                        .physical_device = gpu->physical,
+                                        .device          = gpu->device,
+                                        .create_info     = info};
+
+    if (compute_family != gpu->main.family) {
+        params.field_mask   = VKRDMA_VK_DEVICE_FIELD_QUEUE;
+        params.queue_family = compute_family;
+        vkGetDeviceQueue(gpu->device, compute_family, 0, &params.queue);
+    }
+
+    RDMA_CHECK(vkrdma_vk_device_attach(&params, &gpu->rdma));
+}
+
 void gpu_open(gpu_t *gpu, int attach)
 {
     vkrdma_vk_requirements_t needs = {
             .field_mask = VKRDMA_VK_REQUIREMENTS_FIELD_EXTENSIONS |
                           VKRDMA_VK_REQUIREMENTS_FIELD_FEATURES};
-    const float priority = 1;
-    VkDeviceQueueCreateInfo queues[2];
-    vkrdma_vk_device_params_t params;
+    VkDeviceQueueCreateInfo queues[3];
+    uint32_t compute_family;
     VkDeviceCreateInfo info;
 
     *gpu = (gpu_t){0};
     gpu_open_instance(gpu);
-    queues[0] = queues[1] = (VkDeviceQueueCreateInfo){
-            .sType            = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-            .queueFamilyIndex = gpu->main.family,
-            .queueCount       = 1,
-            .pQueuePriorities = &priority};
-    queues[1].queueFamilyIndex = gpu->transfer.family;
+    compute_family = gpu_family(gpu, VK_QUEUE_COMPUTE_BIT,
+                                VK_QUEUE_GRAPHICS_BIT, gpu->main.family);
 
     /* Enable what the library needs for every route that this GPU has */
     RDMA_CHECK(
             vkrdma_vk_requirements_query(gpu->instance, gpu->physical, &needs));
     info = (VkDeviceCreateInfo){.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = needs.features,
-                                .queueCreateInfoCount = 1 +
-                                                        (gpu->transfer.family !=
-                                                         gpu->main.family),
                                 .pQueueCreateInfos     = queues,
                                 .enabledExtensionCount = needs.extension_count,
                                 .ppEnabledExtensionNames = needs.extensions};
+    gpu_want_queue(&info, queues, gpu->main.family);
+    gpu_want_queue(&info, queues, gpu->transfer.family);
+    if (attach) {
+        gpu_want_queue(&info, queues, compute_family);
+    }
+
     GPU_CHECK(vkCreateDevice(gpu->physical, &info, NULL, &gpu->device));
     gpu_open_queue(gpu, &gpu->main);
     gpu_open_queue(gpu, &gpu->transfer);
-
     if (attach) {
-        params = (vkrdma_vk_device_params_t){.instance        = gpu->instance,
-                                             .physical_device = gpu->physical,
-                                             .device          = gpu->device,
-                                             .create_info     = &info};
-        RDMA_CHECK(vkrdma_vk_device_attach(&params, &gpu->rdma));
+        gpu_attach(gpu, &info, compute_family);
     }
 }
 

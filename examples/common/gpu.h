@@ -59,7 +59,8 @@ typedef struct {
 void gpu_check(VkResult result, const char *call);
 void gpu_check_status(ucs_status_t status, const char *call);
 
-/* Create a device on the default GPU; "attach" introduces it to the library. */
+/* Create a device on the default GPU. "attach" introduces it to the library,
+ * and lends that a compute-only queue if the GPU has one. */
 void gpu_open(gpu_t *gpu, int attach);
 void gpu_close(gpu_t *gpu);
 

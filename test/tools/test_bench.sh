@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # vkrdma-bench: its rows, its verdicts and its refusals. No figure is judged.
+# Usage: test_bench.sh [collectives]
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck source=test/tools/expect.sh
 . "$VKRDMA_TESTDIR/tools/expect.sh"
@@ -69,6 +70,61 @@ outlives_rival() {
         has_rows latency,host,floor,1024
 }
 
+# collectives_have_rows RANKS: the sizes do not divide by the ranks.
+collectives_have_rows() {
+    expect 0 "^alltoall in us, vulkan memory on .*, $1 rank" -- \
+        bench -b 'all*,iallreduce,bcast' -m vulkan -n "$1" -s 1,4K,4200004 &&
+        has_rows {allreduce,iallreduce,alltoall,allgather,bcast},vulkan,{vk_rdma,staged},{1,4096,4200004} &&
+        ! tail -n +2 'a run.csv' | grep -v ",us,.*,$1\$"
+}
+
+collectives_on_cuda() {
+    expect 0 'skipped allreduce for ucc on cuda-malloc: (UCC has not loaded|this Open MPI has no)' -- \
+        "$VKRDMA_TESTDIR/doubles/with-cuda" vkrdma-bench -t 0.002 \
+        -o 'a run.csv' -b allreduce -m cuda-malloc -s 64K &&
+        has_rows allreduce,cuda-malloc,{vk_rdma,staged},65536
+}
+
+# Under vkrdma-run, which turns UCC off. Open MPI is to keep one call from UCC.
+ucc_has_only_its_own_rows() {
+    OMPI_MCA_coll_ucc_cts=barrier,allreduce,iallreduce \
+        expect 0 'skipped alltoall for ucc on host: Open MPI ran it without UCC' -- \
+        vkrdma-run vkrdma-bench -t 0.002 -o 'a run.csv' \
+        -b '*allreduce,alltoall' -m host -c ucc -s 4K &&
+        has_rows {allreduce,iallreduce},host,ucc,4096
+}
+
+check_collectives() {
+    local ranks
+    for ranks in 1 3; do
+        tap_check "the collectives on $ranks ranks" collectives_have_rows "$ranks"
+    done
+    if [ -e "$VKRDMA_PREFIX/include/vkrdma_cuda.h" ]; then
+        tap_check "a collective on CUDA memory that UCC cannot reduce" collectives_on_cuda
+    fi
+    if compgen -G "$(dirname "$(type -P mpirun)")/../lib/ucc/*.so" >/dev/null; then
+        tap_check "UCC has a row only where it has run" ucc_has_only_its_own_rows
+    else
+        tap_skip "UCC has a row only where it has run" "UCC's modules are not installed"
+    fi
+    tap_check "lost bytes fail a collective" expect 1 'FAILED.*wrong bytes on rank' -- \
+        with_bad_sends short bench -b bcast -m vulkan -c staged -s 1K
+    tap_check "a rank's crash is reported" expect 1 'FAILED.*a rank died' -- \
+        with_bad_sends crash bench -b bcast -m host -c vk_rdma -s 4K
+    tap_check "a rank that hangs is given up" expect 1 'FAILED.*no answer in' -- \
+        with_bad_sends hang bench -b bcast -m host -c vk_rdma -s 4K --timeout=3
+    tap_check "without mpirun the run goes on" \
+        expect 0 'skipped the collectives.*not on PATH' '^latency in us' -- \
+        env PATH=/nonexistent "$(type -P vkrdma-bench)" -b latency,bcast -m host -s 8
+}
+
+if [ "${1:-}" = collectives ]; then
+    [ -e "$VKRDMA_PREFIX/lib/vkrdma/vkrdma-bench-mpi" ] || tap_skip_all "this build has no MPI"
+    check_collectives
+    tap_done
+    exit
+fi
+
 tap_check "every contender has a row at every size" writes_every_row
 tap_check "the rows hold units, spread and routes" rows_make_sense
 if [ -d "${VKRDMA_SRCDIR:-}" ] && python3 -c 'import matplotlib' 2>/dev/null; then
@@ -103,7 +159,7 @@ tap_check "unwritable tables are an error" expect 1 'cannot write' -- sh -c \
 tap_check "an unwritable CSV is an error" expect 1 'cannot create' -- \
     vkrdma-bench -o /nonexistent/x.csv
 for option in -bspeed -mgpu '-c,' -s0 -s3G -s8:4 -s8:16:32 -sinf -s8x -t0 -tnan \
-    --gpus=0 --gpus=0,x --fast extra; do
+    -n0 -n65 -n2x --gpus=0 --gpus=0,x --fast extra; do
     tap_check "$option is refused" expect 2 '^vkrdma-bench: ' -- vkrdma-bench "$option"
 done
 tap_done
