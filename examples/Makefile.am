@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 AM_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) $(VMA_CPPFLAGS) \
-              $(MPI_CPPFLAGS) -Iheat -Irender
+              $(MPI_CPPFLAGS) -Iheat -Irender -Itrain
 AM_CFLAGS   = $(BASE_CFLAGS)
 AM_CXXFLAGS = $(BASE_CXXFLAGS)
 AM_LDFLAGS  = $(BIN_RPATH) $(BASE_LDFLAGS)
@@ -12,12 +12,12 @@ bin_PROGRAMS =
 EXTRA_DIST   = bench/plot.py
 
 shaders = heat/heat.comp render/composite.comp render/scene.frag \
-          render/scene.vert bench/busy.comp
+          render/scene.vert train/train.comp bench/busy.comp
 include $(top_srcdir)/config/shader.am
 
 if HAVE_MPI
 if HAVE_GLSLANG
-bin_PROGRAMS += vkrdma-heat
+bin_PROGRAMS += vkrdma-heat vkrdma-train
 if HAVE_VMA
 if HAVE_OMPI_ACCEL
 bin_PROGRAMS += vkrdma-render
@@ -29,6 +29,7 @@ endif
 common = common/gpu.c common/gpu.h common/output.c common/output.h
 
 vkrdma_heat_SOURCES   = heat/heat.c $(common)
+vkrdma_train_SOURCES  = train/train.c $(common)
 vkrdma_render_SOURCES = render/render.c render/pool.c render/pool.h \
                         render/scene.c render/scene.h render/vma.cc $(common)
 

@@ -78,8 +78,9 @@ collectives_have_rows() {
         ! tail -n +2 'a run.csv' | grep -v ",us,.*,$1\$"
 }
 
+# UCC's CUDA modules cannot work on the double, where they load at all.
 collectives_on_cuda() {
-    expect 0 'skipped allreduce for ucc on cuda-malloc: (UCC has not loaded|this Open MPI has no)' -- \
+    expect 0 '(skipped allreduce for ucc|ucc FAILED) on cuda-malloc' -- \
         "$VKRDMA_TESTDIR/doubles/with-cuda" vkrdma-bench -t 0.002 \
         -o 'a run.csv' -b allreduce -m cuda-malloc -s 64K &&
         has_rows allreduce,cuda-malloc,{vk_rdma,staged},65536
@@ -101,6 +102,8 @@ check_collectives() {
     done
     if [ -e "$VKRDMA_PREFIX/include/vkrdma_cuda.h" ]; then
         tap_check "a collective on CUDA memory that UCC cannot reduce" collectives_on_cuda
+    else
+        tap_skip "a collective on CUDA memory" "this build has no CUDA support"
     fi
     if compgen -G "$(dirname "$(type -P mpirun)")/../lib/ucc/*.so" >/dev/null; then
         tap_check "UCC has a row only where it has run" ucc_has_only_its_own_rows
@@ -111,7 +114,7 @@ check_collectives() {
         with_bad_sends short bench -b bcast -m vulkan -c staged -s 1K
     tap_check "a rank's crash is reported" expect 1 'FAILED.*a rank died' -- \
         with_bad_sends crash bench -b bcast -m host -c vk_rdma -s 4K
-    tap_check "a rank that hangs is given up" expect 1 'FAILED.*no answer in' -- \
+    tap_check "a rank that hangs is given up" expect 1 'FAILED.*--timeout allows more' -- \
         with_bad_sends hang bench -b bcast -m host -c vk_rdma -s 4K --timeout=3
     tap_check "without mpirun the run goes on" \
         expect 0 'skipped the collectives.*not on PATH' '^latency in us' -- \
@@ -119,7 +122,7 @@ check_collectives() {
 }
 
 if [ "${1:-}" = collectives ]; then
-    [ -e "$VKRDMA_PREFIX/lib/vkrdma/vkrdma-bench-mpi" ] || tap_skip_all "this build has no MPI"
+    [ -e "$VKRDMA_LIBDIR/vkrdma/vkrdma-bench-mpi" ] || tap_skip_all "this build has no MPI"
     check_collectives
     tap_done
     exit
