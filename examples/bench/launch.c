@@ -80,7 +80,7 @@ static void launch_pin(const bench_role_t *role)
     cpu_set_t cores;
     int count = launch_cores(&cores);
 
-    if (count < launch_shares(role)) {
+    if (!role->own_core || (count == 0)) {
         return;
     }
 

@@ -81,7 +81,7 @@ collectives_have_rows() {
 # UCC's CUDA modules cannot work on the double, where they load at all.
 collectives_on_cuda() {
     expect 0 '(skipped allreduce for ucc|ucc FAILED) on cuda-malloc' -- \
-        "$VKRDMA_TESTDIR/doubles/with-cuda" vkrdma-bench -t 0.002 \
+        "$VKRDMA_TESTDIR/doubles/with-cuda" --double vkrdma-bench -t 0.002 \
         -o 'a run.csv' -b allreduce -m cuda-malloc -s 64K &&
         has_rows allreduce,cuda-malloc,{vk_rdma,staged},65536
 }
