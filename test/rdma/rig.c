@@ -181,14 +181,26 @@ void a_refused_buffer_is_staged_beside_others(void)
     rig_expect_direct(taken[0], taken[1]);
 }
 
-/* A stale registration would read, or write, the pages of the old buffer. */
+static int rig_is_among(const void *address, void *const *earlier, size_t count)
+{
+    while ((count > 0) && (earlier[count - 1] != address)) {
+        --count;
+    }
+
+    return count > 0;
+}
+
+/* A stale registration would read, or write, the pages of the old buffer. An
+ * address returns only after UCP has dropped its registration, which may take
+ * until the next transfer. */
 void a_reused_address_brings_no_old_data(void)
 {
     const size_t length = 300 * TEST_KIB;
-    void *old_src = NULL, *old_dst = NULL;
+    void *old_src[20], *old_dst[20];
     unsigned reused = 0;
 
-    for (size_t i = 0; (i < 20) && (reused < TEST_COUNT(rig_ops)); ++i) {
+    for (size_t i = 0;
+         (i < TEST_COUNT(old_src)) && (reused < TEST_COUNT(rig_ops)); ++i) {
         test_buffer_t *src    = test_alloc(&alice, test_arg(), RIG_SIZE);
         test_buffer_t *dst    = test_alloc(&bob, test_arg(), RIG_SIZE);
         test_counters_t moved = rig_transfer(rig_ops[reused],
@@ -196,9 +208,10 @@ void a_reused_address_brings_no_old_data(void)
                                              test_range(dst, 3, length));
 
         cable_expect_no_copy(&moved);
-        reused += (src->address == old_src) && (dst->address == old_dst);
-        old_src = src->address;
-        old_dst = dst->address;
+        reused += rig_is_among(src->address, old_src, i) &&
+                  rig_is_among(dst->address, old_dst, i);
+        old_src[i] = src->address;
+        old_dst[i] = dst->address;
         test_free(src);
         test_free(dst);
         test_reuse_addresses(&alice);
