@@ -8,9 +8,7 @@
 
 image=$deps/guest
 image_libdir=usr/lib/x86_64-linux-gnu
-# The newer QEMU needs a fifth less time for the same tests.
-image_packages=(busybox-static iproute2
-    {qemu-system-{x86,common,data},seabios}/bookworm-backports
+image_packages=(qemu-system-x86 busybox-static iproute2
     {mesa-vulkan-drivers,libdrm2,libdrm-amdgpu1,libdrm-common}/bookworm-backports)
 image_modules=(virtio_pci virtio_console 9pnet_virtio 9p crc32_generic
     ib_uverbs rdma_ucm rdma_rxe veth)
