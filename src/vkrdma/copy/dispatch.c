@@ -166,6 +166,9 @@ vkrdma_dispatch_job(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
     if (status == UCS_OK) {
         status = vkrdma_dispatch_feed(self, engine, gpu, &feed);
     }
+    if ((status == UCS_OK) && (feed->ops->admit != NULL)) {
+        status = feed->ops->admit(feed->channel, op, feed->backlog);
+    }
     if (status == UCS_OK) {
         status = vkrdma_dispatch_add(self, feed, job);
     }
@@ -215,7 +218,7 @@ static ucs_status_t vkrdma_dispatch_among(vkrdma_dispatcher_t *self,
                                           ucs_list_link_t *jobs)
 {
     ucs_status_t status, worst = UCS_ERR_UNSUPPORTED;
-    uint64_t ways = allowed;
+    uint64_t ways = allowed, busy = 0;
     unsigned way;
 
     while ((way = vkrdma_choose(op, ways, self->feeds, self->batch)) !=
@@ -228,6 +231,9 @@ static ucs_status_t vkrdma_dispatch_among(vkrdma_dispatcher_t *self,
         } else if ((way == VKRDMA_WAY_RELAY) &&
                    (op->type == VKRDMA_OP_REDUCE)) {
             return status; /* It may have overwritten a part of an input. */
+        } else if ((status == UCS_ERR_BUSY) && !(busy & VKRDMA_BIT(way))) {
+            busy |= VKRDMA_BIT(way);
+            continue;
         }
 
         worst = (worst == UCS_ERR_UNSUPPORTED) ? status : worst;

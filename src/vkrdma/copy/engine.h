@@ -119,6 +119,12 @@ typedef struct vkrdma_engine_ops {
     ucs_status_t (*channel_open)(vkrdma_gpu_t *gpu, void **channel_p);
     void (*channel_close)(void *channel);
 
+    /* Optional: a last look at an operation whose views are open, before any
+     * of it starts. It may call the driver. The channel has "backlog" bytes
+     * outstanding. After UCS_ERR_BUSY the costs are weighed again, once; any
+     * other failure leaves the operation to another way. */
+    ucs_status_t (*admit)(void *channel, const vkrdma_op_t *op, size_t backlog);
+
     /* Take a move, which need not start before progress. UCS_ERR_NO_RESOURCE
      * means full for now. Moves are independent of each other, but for
      * "follows" where the engine keeps order. */
