@@ -103,7 +103,9 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/array_copy.c \
 	cuda/array_map.c \
 	cuda/boxes.c cuda/boxes.h \
+	cuda/channel.c cuda/channel.h \
 	cuda/copy.c cuda/copy.h \
+	cuda/cost.c cuda/cost.h \
 	cuda/detect.c cuda/detect.h \
 	cuda/detour.c cuda/detour.h \
 	cuda/device.c cuda/device.h \
@@ -111,11 +113,15 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/host.c cuda/host.h \
 	cuda/loader.c cuda/loader.h \
 	cuda/memory.c cuda/memory.h \
+	cuda/module.c cuda/module.h \
 	cuda/nic.c cuda/nic.h \
 	cuda/open.c \
 	cuda/order.c cuda/order.h \
 	cuda/pointer.c cuda/pointer.h \
+	cuda/ptx.c cuda/ptx.h \
+	cuda/reduce.c cuda/reduce.h \
 	cuda/selftest.c cuda/selftest.h \
+	cuda/stall.c cuda/stall.h \
 	cuda/stream.c \
 	cuda/view.c cuda/view.h
 endif

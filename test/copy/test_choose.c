@@ -126,6 +126,27 @@ static void a_relay_comes_before_a_long_copy_by_the_cpu(void **state)
                      VKRDMA_WAY_NONE);
 }
 
+static vkrdma_op_t sum(vkrdma_block_t *other, size_t offset, size_t length)
+{
+    return (vkrdma_op_t){VKRDMA_OP_REDUCE,
+                         {&cuda, 0, length},
+                         {&cuda, 0, length},
+                         .other = {other, offset, length},
+                         .arith = {VKRDMA_TYPE_FLOAT, VKRDMA_OPERATOR_SUM}};
+}
+
+static void a_kernel_must_make_up_for_a_context_switch(void **state)
+{
+    const uint64_t ways = VKRDMA_BIT(STREAM) | VKRDMA_BIT(VKRDMA_WAY_RELAY);
+
+    need_stream();
+    assert_int_equal(among(ways, sum(&cuda, 0, 65536)), STREAM);
+    assert_int_equal(among(ways, sum(&peers_cuda, 0, 65536)), VKRDMA_WAY_RELAY);
+    assert_int_equal(among(ways, sum(&peers_cuda, 0, UCS_MBYTE)), STREAM);
+    assert_int_equal(among(ways, sum(&cuda, 2, UCS_MBYTE)), VKRDMA_WAY_RELAY);
+    assert_int_equal(among(ways, sum(HOST, 0, UCS_MBYTE)), VKRDMA_WAY_RELAY);
+}
+
 static void an_engine_may_decline_an_operation(void **state)
 {
     vkrdma_op_t op = copy(&cuda, HOST, UCS_MBYTE);
@@ -143,6 +164,7 @@ int main(void)
             cmocka_unit_test(the_stream_must_make_up_for_a_context_switch),
             cmocka_unit_test(a_backlog_shares_a_context_switch),
             cmocka_unit_test(a_relay_comes_before_a_long_copy_by_the_cpu),
+            cmocka_unit_test(a_kernel_must_make_up_for_a_context_switch),
             cmocka_unit_test(an_engine_may_decline_an_operation),
     };
 

@@ -22,13 +22,8 @@ vkrdma_cuda_side_check(vkrdma_block_t *block, const vkrdma_cuda_view_t *view,
                        unsigned long long epoch)
 {
     const vkrdma_cuda_memory_t *memory = vkrdma_cuda_memory_of(block);
-    unsigned long long view_epoch      = view->epoch;
 
-    if ((view_epoch != 0) && (view->device != device)) {
-        vkrdma_cuda.cuCtxGetId(view->device->primary, &epoch);
-    }
-
-    if ((view_epoch != 0) && (view_epoch != epoch)) {
+    if (!vkrdma_cuda_view_is_live(view, device, epoch)) {
         return vkrdma_fail(UCS_ERR_IO_ERROR,
                            "memory that CUDA had imported is gone, by a reset "
                            "of the device or a free by its owner: do those "
@@ -67,6 +62,11 @@ ucs_status_t vkrdma_cuda_move_check(const vkrdma_move_t *move,
     status = vkrdma_cuda_side_check(move->src, move->src_view,
                                     CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ,
                                     device, epoch);
+    if ((status == UCS_OK) && (move->type == VKRDMA_OP_REDUCE)) {
+        status = vkrdma_cuda_side_check(move->other, move->other_view,
+                                        CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ,
+                                        device, epoch);
+    }
     if (status != UCS_OK) {
         return status;
     }
@@ -117,7 +117,8 @@ int vkrdma_cuda_copy_extend(vkrdma_cuda_copy_t *copy,
     size_t src_step = next->src_offset - first->src_offset;
 
     if ((next->dst != first->dst) || (next->src != first->src) ||
-        (next->length != copy->width)) {
+        (next->length != copy->width) || (next->type != VKRDMA_OP_COPY) ||
+        next->follows) {
         return 0;
     }
 

@@ -8,6 +8,7 @@
 
 #include "base/config.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 static struct {
@@ -219,6 +220,23 @@ void vkrdma_cuda_leave(vkrdma_cuda_scope_t *scope)
 
     vkrdma_cuda.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
     VKRDMA_CUDA_TRY(cuCtxPopCurrent, &context);
+}
+
+int vkrdma_cuda_spawn(void *(*run)(void *arg), void *arg)
+{
+    sigset_t all, mask;
+    pthread_t thread;
+    int started;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    started = (pthread_create(&thread, NULL, run, arg) == 0);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    if (started) {
+        pthread_detach(thread);
+    }
+
+    return started;
 }
 
 ucs_status_t vkrdma_cuda_no_context(const vkrdma_gpu_t *gpu)

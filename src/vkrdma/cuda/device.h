@@ -18,6 +18,8 @@ typedef struct vkrdma_cuda_device {
     int flushes_rdma_writes;   /* The host can make others see them */
     CUcontext _Atomic primary; /* Retained on first use, for good */
     _Atomic unsigned long long ordered_epoch; /* Private to order.c */
+    unsigned long long probe_epoch; /* These two are private to stall.c */
+    CUdeviceptr probe_memory;
 } vkrdma_cuda_device_t;
 
 /* A stretch of code that runs in a context. */
@@ -60,6 +62,10 @@ int vkrdma_cuda_reenter(vkrdma_cuda_device_t *device, unsigned long long epoch,
                         vkrdma_cuda_scope_t *scope);
 
 void vkrdma_cuda_leave(vkrdma_cuda_scope_t *scope);
+
+/* Start a thread that nobody waits for, for a call that may wait for the
+ * application. False if none can be had. */
+int vkrdma_cuda_spawn(void *(*run)(void *arg), void *arg);
 
 /* The error for a GPU whose context cannot be entered. */
 ucs_status_t vkrdma_cuda_no_context(const vkrdma_gpu_t *gpu);

@@ -45,6 +45,7 @@
     _each(cuIpcCloseMemHandle) \
     _each(cuIpcGetMemHandle) \
     _each(cuIpcOpenMemHandle) \
+    _each(cuLaunchKernel) \
     _each(cuMemAddressFree) \
     _each(cuMemAddressReserve) \
     _each(cuMemAlloc) \
@@ -74,6 +75,9 @@
     _each(cuMemcpyPeerAsync) \
     _each(cuMipmappedArrayGetLevel) \
     _each(cuMipmappedArrayGetSparseProperties) \
+    _each(cuModuleGetFunction) \
+    _each(cuModuleLoadData) \
+    _each(cuModuleUnload) \
     _each(cuPointerGetAttributes) \
     _each(cuPointerSetAttribute) \
     _each(cuStreamCreate) \
@@ -81,6 +85,7 @@
     _each(cuStreamIsCapturing) \
     _each(cuStreamQuery) \
     _each(cuStreamSynchronize) \
+    _each(cuStreamWaitEvent) \
     _each(cuThreadExchangeStreamCaptureMode)
 /* clang-format on */
 

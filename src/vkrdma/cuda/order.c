@@ -9,7 +9,6 @@
 #include "cuda/pointer.h"
 
 #include <sched.h>
-#include <signal.h>
 
 /* CU_CTX_SYNC_MEMOPS, which the header of CUDA 12.0 lacks. */
 #define VKRDMA_CUDA_CTX_SYNC_MEMOPS 0x80u
@@ -41,9 +40,7 @@ static void *vkrdma_cuda_flag_context(void *context)
  * thread may be waiting for us. So it gets a thread that nobody waits for. */
 static void vkrdma_cuda_flag_context_later(void)
 {
-    sigset_t all, mask;
     CUcontext context;
-    pthread_t thread;
 
     if ((vkrdma_cuda.cuCtxSetFlags == NULL) ||
         (VKRDMA_CUDA_TRY(cuCtxGetCurrent, &context) != UCS_OK) ||
@@ -51,15 +48,9 @@ static void vkrdma_cuda_flag_context_later(void)
         return;
     }
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask);
-    if (pthread_create(&thread, NULL, vkrdma_cuda_flag_context, context) == 0) {
-        pthread_detach(thread);
-    } else {
+    if (!vkrdma_cuda_spawn(vkrdma_cuda_flag_context, context)) {
         vkrdma_cuda_flagging = 0;
     }
-
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
 /* Blocking copies run on the current context's default stream. */

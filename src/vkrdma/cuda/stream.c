@@ -6,207 +6,20 @@
  */
 
 #include "cuda/array.h"
+#include "cuda/channel.h"
 #include "cuda/copy.h"
-#include "cuda/detour.h"
+#include "cuda/cost.h"
 #include "cuda/host.h"
+#include "cuda/reduce.h"
 #include "cuda/selftest.h"
 
-#include <stdlib.h>
-
-/* With two, one copy is set up while the last one runs, and the link to the
- * host carries both directions at once. */
-#define VKRDMA_CUDA_STREAMS 2
-#define VKRDMA_CUDA_BATCHES 32
-
 /* A batch ends with the copy that reaches either, so that its first moves do
- * not wait long to be counted. */
+ * not wait long to be counted. The bytes do not end a chain. */
 #define VKRDMA_CUDA_BATCH_BYTES  (128 * UCS_KBYTE)
 #define VKRDMA_CUDA_BATCH_COPIES 16
 
 /* Longer moves gain nothing as rows of one copy. */
 #define VKRDMA_CUDA_ROW_MAX (32 * UCS_KBYTE)
-
-/* At most this many copies of a backlog share one context switch. */
-#define VKRDMA_CUDA_SWITCH_SHARE 32
-
-/* In a context that is running, a copy starts a little sooner than a queue's.
- */
-#define VKRDMA_CUDA_LATENCY_SHARE 0.9
-
-typedef struct vkrdma_cuda_batch {
-    CUevent event;
-    unsigned count;      /* Of its moves */
-    ucs_status_t status; /* Of starting them */
-} vkrdma_cuda_batch_t;
-
-typedef struct vkrdma_cuda_channel {
-    vkrdma_cuda_device_t *device;
-    unsigned long long epoch; /* Of the streams and events; 0 if none */
-    CUstream streams[VKRDMA_CUDA_STREAMS];
-
-    /* Two rings, by counters that only grow */
-    vkrdma_cuda_batch_t batches[VKRDMA_CUDA_BATCHES];
-    unsigned batches_started, batches_ended;
-    vkrdma_move_t moves[VKRDMA_CHANNEL_DEPTH];
-    unsigned moves_taken, moves_started;
-
-    vkrdma_cuda_detour_t detour;
-    vkrdma_block_t *detour_block; /* Made when it is first worth it */
-
-    /* The oldest batch, if it copies within the GPU and started alone */
-    struct {
-        int active, detoured;
-        vkrdma_cuda_burst_t burst;
-        double start, last_seen;
-    } timed;
-} vkrdma_cuda_channel_t;
-
-/* Whether it needs no context but that in which the application works. */
-static int vkrdma_cuda_is_at_home(const vkrdma_block_t *block)
-{
-    return (block == NULL) ||
-           ((block->native == VKRDMA_ENGINE_STREAM) && !block->imported);
-}
-
-static double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
-{
-    const vkrdma_cuda_channel_t *channel = load->channel;
-    const int on_gpu    = (load->dst != NULL) && (load->src != NULL);
-    const size_t length = op->src.length, total = length + load->backlog;
-    vkrdma_cost_t cost = load->queue;
-    double wait        = 0;
-
-    if (on_gpu && (channel != NULL) && (total <= VKRDMA_CUDA_DETOUR_SIZE)) {
-        wait = vkrdma_cuda_detour_wait(&channel->detour);
-    }
-
-    if ((op->type != VKRDMA_OP_COPY) || (op->via_host && (wait == 0))) {
-        return VKRDMA_COST_DECLINED;
-    } else if (wait != 0) {
-        return op->via_host ? vkrdma_cost_of(channel->detour.cost, total) :
-                              wait;
-    }
-
-    cost.bandwidth *= on_gpu ? VKRDMA_STREAM_GAIN : 1;
-    if (vkrdma_cuda_is_at_home(op->dst.block) &&
-        vkrdma_cuda_is_at_home(op->src.block)) {
-        cost.latency *= VKRDMA_CUDA_LATENCY_SHARE;
-    } else if (on_gpu) {
-        cost.latency += load->dst->context_switch *
-                        ucs_max((double)length / (double)total,
-                                1.0 / VKRDMA_CUDA_SWITCH_SHARE);
-    }
-    return vkrdma_cost_of(cost, length);
-}
-
-static void vkrdma_cuda_channel_release(vkrdma_cuda_channel_t *channel)
-{
-    unsigned i;
-
-    for (i = 0; (i < VKRDMA_CUDA_BATCHES) && channel->batches[i].event; ++i) {
-        VKRDMA_CUDA_TRY(cuEventDestroy, channel->batches[i].event);
-    }
-
-    for (i = 0; (i < VKRDMA_CUDA_STREAMS) && channel->streams[i]; ++i) {
-        VKRDMA_CUDA_TRY(cuStreamDestroy, channel->streams[i]);
-    }
-}
-
-/* Make the streams and events: at first, and after a reset has taken them. */
-static ucs_status_t vkrdma_cuda_channel_equip(vkrdma_cuda_channel_t *channel,
-                                              const vkrdma_cuda_scope_t *scope)
-{
-    ucs_status_t status = UCS_OK;
-    unsigned i;
-
-    for (i = 0; i < VKRDMA_CUDA_STREAMS; ++i) {
-        channel->streams[i] = NULL;
-        if (status == UCS_OK) {
-            status = VKRDMA_CUDA_CALL(cuStreamCreate, &channel->streams[i],
-                                      CU_STREAM_NON_BLOCKING);
-        }
-    }
-
-    for (i = 0; i < VKRDMA_CUDA_BATCHES; ++i) {
-        channel->batches[i].event  = NULL;
-        channel->batches[i].status = UCS_ERR_IO_ERROR;
-        if (status == UCS_OK) {
-            status = VKRDMA_CUDA_CALL(cuEventCreate, &channel->batches[i].event,
-                                      CU_EVENT_DISABLE_TIMING);
-        }
-    }
-
-    if (status != UCS_OK) {
-        vkrdma_cuda_channel_release(channel);
-    }
-
-    channel->epoch = (status == UCS_OK) ? scope->epoch : 0;
-    return status;
-}
-
-static ucs_status_t vkrdma_cuda_channel_enter(vkrdma_cuda_channel_t *channel,
-                                              vkrdma_cuda_scope_t *scope)
-{
-    ucs_status_t status = UCS_OK;
-
-    if (vkrdma_cuda_enter(channel->device, scope) != UCS_OK) {
-        return vkrdma_cuda_no_context(channel->device->gpu);
-    }
-
-    if (ucs_unlikely(scope->epoch != channel->epoch)) {
-        status = vkrdma_cuda_channel_equip(channel, scope);
-        if (status != UCS_OK) {
-            vkrdma_cuda_leave(scope);
-        }
-    }
-
-    return status;
-}
-
-static ucs_status_t
-vkrdma_cuda_channel_open(vkrdma_gpu_t *gpu, void **channel_p)
-{
-    vkrdma_cuda_device_t *device = vkrdma_cuda_device_of(gpu);
-    vkrdma_cuda_channel_t *channel;
-    vkrdma_cuda_scope_t scope;
-    ucs_status_t status;
-
-    if (device == NULL) {
-        return UCS_ERR_UNSUPPORTED;
-    }
-
-    channel = calloc(1, sizeof(*channel));
-    if (channel == NULL) {
-        return vkrdma_fail(UCS_ERR_NO_MEMORY,
-                           "out of host memory for a CUDA channel");
-    }
-
-    channel->device = device;
-    vkrdma_cuda_detour_init(&channel->detour);
-    status = vkrdma_cuda_channel_enter(channel, &scope);
-    if (status != UCS_OK) {
-        free(channel);
-        return status;
-    }
-
-    vkrdma_cuda_leave(&scope);
-    *channel_p = channel;
-    return UCS_OK;
-}
-
-static void vkrdma_cuda_channel_close(void *arg)
-{
-    vkrdma_cuda_channel_t *channel = arg;
-    vkrdma_cuda_scope_t scope;
-
-    if (vkrdma_cuda_reenter(channel->device, channel->epoch, &scope)) {
-        vkrdma_cuda_channel_release(channel);
-        vkrdma_cuda_leave(&scope);
-    }
-
-    vkrdma_block_put(channel->detour_block);
-    free(channel);
-}
 
 static vkrdma_move_t *
 vkrdma_cuda_move_at(vkrdma_cuda_channel_t *channel, unsigned index)
@@ -247,7 +60,7 @@ static void vkrdma_cuda_gather(vkrdma_cuda_channel_t *channel, unsigned index,
 
     vkrdma_cuda_copy_init(copy, first);
     if ((first->length > VKRDMA_CUDA_ROW_MAX) ||
-        vkrdma_cuda_move_has_array(first)) {
+        (first->type != VKRDMA_OP_COPY) || vkrdma_cuda_move_has_array(first)) {
         return;
     }
 
@@ -278,6 +91,7 @@ vkrdma_cuda_weigh(vkrdma_cuda_channel_t *channel, vkrdma_cuda_burst_t *burst)
         burst->bytes += copy.width * copy.height;
         if ((++burst->copies > VKRDMA_CUDA_BATCH_COPIES) ||
             (burst->bytes > VKRDMA_CUDA_DETOUR_SIZE) ||
+            (move->type != VKRDMA_OP_COPY) || move->follows ||
             (move->dst->host != NULL) || (move->src->host != NULL) ||
             vkrdma_cuda_move_has_array(move)) {
             return 0;
@@ -302,14 +116,19 @@ static void vkrdma_cuda_plan(vkrdma_cuda_channel_t *channel)
         channel->timed.detoured = 0;
     }
 
-    channel->timed.start     = vkrdma_now();
-    channel->timed.last_seen = channel->timed.start;
+    channel->timed.start = vkrdma_now();
+    channel->last_seen   = channel->timed.start;
 }
 
 static CUstream vkrdma_cuda_pick_stream(vkrdma_cuda_channel_t *channel)
 {
     const vkrdma_move_t *move = vkrdma_cuda_move_at(channel,
                                                     channel->moves_started);
+
+    if (move->follows && (channel->batches_started != channel->batches_ended)) {
+        return vkrdma_cuda_batch_at(channel, channel->batches_started - 1)
+                ->stream;
+    }
 
     /* The pieces of one pipelined copy should end one after the other. */
     if ((move->src->host != NULL) ||
@@ -322,6 +141,25 @@ static CUstream vkrdma_cuda_pick_stream(vkrdma_cuda_channel_t *channel)
     return channel->streams[channel->batches_started % VKRDMA_CUDA_STREAMS];
 }
 
+/* Make a stream wait for the latest batch of the other one. */
+static ucs_status_t
+vkrdma_cuda_join(vkrdma_cuda_channel_t *channel, CUstream stream)
+{
+    const vkrdma_cuda_batch_t *batch;
+    unsigned index;
+
+    _Static_assert(VKRDMA_CUDA_STREAMS == 2, "there must be one other");
+    for (index = channel->batches_started; index != channel->batches_ended;
+         --index) {
+        batch = vkrdma_cuda_batch_at(channel, index - 1);
+        if ((batch->stream != stream) && (batch->status == UCS_OK)) {
+            return VKRDMA_CUDA_CALL(cuStreamWaitEvent, stream, batch->event, 0);
+        }
+    }
+
+    return UCS_OK;
+}
+
 static ucs_status_t vkrdma_cuda_start_copy(vkrdma_cuda_channel_t *channel,
                                            const vkrdma_cuda_copy_t *copy,
                                            int detoured, CUstream stream)
@@ -332,8 +170,14 @@ static ucs_status_t vkrdma_cuda_start_copy(vkrdma_cuda_channel_t *channel,
     int admitted;
 
     status = vkrdma_cuda_move_check(move, channel->device, channel->epoch);
+    if ((status == UCS_OK) && move->follows) {
+        status = vkrdma_cuda_join(channel, stream);
+    }
     if (status != UCS_OK) {
         return status;
+    } else if (move->type == VKRDMA_OP_REDUCE) {
+        return vkrdma_cuda_reduce_start(move, channel->device, channel->epoch,
+                                        stream);
     }
 
     admitted = vkrdma_cuda_move_admit(move, channel->device);
@@ -350,6 +194,25 @@ static ucs_status_t vkrdma_cuda_start_copy(vkrdma_cuda_channel_t *channel,
     return vkrdma_cuda_copy_start(copy, stream);
 }
 
+/* The bytes of the moves since "first", if a queue could copy them all. */
+static size_t
+vkrdma_cuda_rivalled(vkrdma_cuda_channel_t *channel, unsigned first)
+{
+    const vkrdma_move_t *move;
+    size_t bytes = 0;
+
+    for (; first != channel->moves_started; ++first) {
+        move = vkrdma_cuda_move_at(channel, first);
+        if ((move->type != VKRDMA_OP_COPY) || move->via_host || move->follows ||
+            !vkrdma_cuda_has_rival(move->dst, move->src)) {
+            return 0;
+        }
+        bytes += move->length;
+    }
+
+    return bytes;
+}
+
 /* Close a batch over the moves that have started since "first". */
 static void vkrdma_cuda_seal(vkrdma_cuda_channel_t *channel, unsigned first,
                              ucs_status_t status, CUstream stream)
@@ -360,12 +223,15 @@ static void vkrdma_cuda_seal(vkrdma_cuda_channel_t *channel, unsigned first,
         return;
     }
 
-    batch         = vkrdma_cuda_batch_at(channel, channel->batches_started++);
-    batch->count  = channel->moves_started - first;
-    batch->status = (status == UCS_OK) ?
-                            VKRDMA_CUDA_CALL(cuEventRecord, batch->event,
-                                             stream) :
-                            status;
+    batch           = vkrdma_cuda_batch_at(channel, channel->batches_started++);
+    batch->count    = channel->moves_started - first;
+    batch->status   = (status == UCS_OK) ?
+                              VKRDMA_CUDA_CALL(cuEventRecord, batch->event,
+                                               stream) :
+                              status;
+    batch->stream   = stream;
+    batch->rivalled = vkrdma_cuda_rivalled(channel, first);
+    batch->start    = (batch->rivalled != 0) ? vkrdma_now() : 0;
 
     /* A failed batch is counted at once, so no part of it may be running. */
     if (batch->status != UCS_OK) {
@@ -403,9 +269,38 @@ static void vkrdma_cuda_start_batch(vkrdma_cuda_channel_t *channel)
     } while ((status == UCS_OK) &&
              (channel->moves_started != channel->moves_taken) &&
              (++burst.copies < VKRDMA_CUDA_BATCH_COPIES) &&
-             (timed || (burst.bytes < VKRDMA_CUDA_BATCH_BYTES)));
+             (timed || (burst.bytes < VKRDMA_CUDA_BATCH_BYTES) ||
+              vkrdma_cuda_move_at(channel, channel->moves_started)->follows));
 
     vkrdma_cuda_seal(channel, first, status, stream);
+}
+
+/* The oldest batch has ended. */
+static void vkrdma_cuda_learn(vkrdma_cuda_channel_t *channel,
+                              const vkrdma_cuda_batch_t *batch)
+{
+    vkrdma_cuda_batch_t *next = vkrdma_cuda_batch_at(channel,
+                                                     channel->batches_ended +
+                                                             1);
+
+    if (channel->timed.active) {
+        channel->timed.active = 0;
+        vkrdma_cuda_detour_learn(&channel->detour, &channel->timed.burst,
+                                 channel->timed.detoured,
+                                 channel->last_seen - channel->timed.start);
+    }
+
+    if ((batch->rivalled != 0) && (batch->status == UCS_OK)) {
+        vkrdma_cuda_stall_learn(&channel->stall,
+                                channel->last_seen - batch->start,
+                                vkrdma_cuda_rival_time(channel->device->gpu,
+                                                       batch->rivalled));
+    }
+
+    if (((channel->batches_ended + 1) != channel->batches_started) &&
+        (next->rivalled != 0)) {
+        next->start = vkrdma_now();
+    }
 }
 
 /* UCS_INPROGRESS, or how the oldest batch ended. */
@@ -413,13 +308,14 @@ static ucs_status_t vkrdma_cuda_poll(vkrdma_cuda_channel_t *channel)
 {
     vkrdma_cuda_batch_t *batch = vkrdma_cuda_batch_at(channel,
                                                       channel->batches_ended);
-    double now                 = channel->timed.active ? vkrdma_now() : 0;
+    const int is_timed = channel->timed.active || (batch->rivalled != 0);
+    const double now   = is_timed ? vkrdma_now() : 0;
     CUresult result;
 
     if (batch->status == UCS_OK) {
         result = vkrdma_cuda.cuEventQuery(batch->event);
         if (result == CUDA_ERROR_NOT_READY) {
-            channel->timed.last_seen = now;
+            channel->last_seen = now;
             return UCS_INPROGRESS;
         } else if (result != CUDA_SUCCESS) {
             batch->status = vkrdma_cuda_failed(UCS_LOG_LEVEL_ERROR,
@@ -427,14 +323,7 @@ static ucs_status_t vkrdma_cuda_poll(vkrdma_cuda_channel_t *channel)
         }
     }
 
-    if (channel->timed.active) {
-        channel->timed.active = 0;
-        vkrdma_cuda_detour_learn(&channel->detour, &channel->timed.burst,
-                                 channel->timed.detoured,
-                                 channel->timed.last_seen -
-                                         channel->timed.start);
-    }
-
+    vkrdma_cuda_learn(channel, batch);
     return batch->status;
 }
 
@@ -504,7 +393,9 @@ static ucs_status_t vkrdma_cuda_progress(void *arg, unsigned *count_p)
 
 static const vkrdma_engine_ops_t vkrdma_cuda_engine = {
         .counter       = VKRDMA_COUNTER_STREAM,
+        .keeps_order   = 1,
         .cost          = vkrdma_cuda_cost,
+        .admit         = vkrdma_cuda_admit,
         .attach        = vkrdma_cuda_attach,
         .detach        = vkrdma_cuda_detach,
         .can_cross     = vkrdma_cuda_can_cross,

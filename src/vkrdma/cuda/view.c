@@ -328,6 +328,19 @@ ucs_status_t vkrdma_cuda_attach(vkrdma_block_t *block, void **view_p)
     return UCS_OK;
 }
 
+int vkrdma_cuda_view_is_live(const vkrdma_cuda_view_t *view,
+                             const vkrdma_cuda_device_t *device,
+                             unsigned long long epoch)
+{
+    const unsigned long long view_epoch = view->epoch;
+
+    if ((view_epoch != 0) && (view->device != device)) {
+        vkrdma_cuda.cuCtxGetId(view->device->primary, &epoch);
+    }
+
+    return (view_epoch == 0) || (view_epoch == epoch);
+}
+
 int vkrdma_cuda_view_admit(vkrdma_block_t *block, vkrdma_cuda_view_t *view,
                            const vkrdma_cuda_device_t *device)
 {

@@ -48,6 +48,11 @@ void vkrdma_cuda_block_init(vkrdma_cuda_block_t *block,
 ucs_status_t vkrdma_cuda_attach(vkrdma_block_t *block, void **view_p);
 void vkrdma_cuda_detach(vkrdma_block_t *block, void *view);
 
+/* Whether an import is still open, given the epoch of a device's scope. */
+int vkrdma_cuda_view_is_live(const vkrdma_cuda_view_t *view,
+                             const vkrdma_cuda_device_t *device,
+                             unsigned long long epoch);
+
 /* Whether a device other than the view's own can address it, which an import
  * is made to allow. For devices that have passed vkrdma_cuda_can_cross(). */
 int vkrdma_cuda_view_admit(vkrdma_block_t *block, vkrdma_cuda_view_t *view,

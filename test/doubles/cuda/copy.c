@@ -13,7 +13,9 @@
 /* Both a stream and an event. */
 typedef struct {
     unsigned long long context_id;
-    double ready; /* When its work seems to have ended */
+    double ready;         /* When its work seems to have ended */
+    int computes;         /* That work waits for the shader too */
+    double_point_t point; /* Of an event */
 } double_timeline_t;
 
 /* A blocking copy from pageable memory returns before its bytes have landed. */
@@ -29,12 +31,24 @@ unsigned cuda_double_switches;
 /* How many have been left to the driver to route between two GPUs. */
 unsigned cuda_double_peer_copies;
 
+_Atomic double cuda_double_shader_end, cuda_double_kernel_end;
+
+static CUstreamCaptureStatus capture;
+static __thread CUstreamCaptureMode capture_mode;
+
 static double double_now(void)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
+}
+
+void double_wait_for_kernel(void)
+{
+    while (double_now() < cuda_double_kernel_end) {
+        usleep(1000);
+    }
 }
 
 /* Where the CPU finds a pointer's bytes. Shortens *size_p to the mapping. */
@@ -149,15 +163,39 @@ static int double_is_open(const double_mapping_t *mapping)
            (mapping->pool->devices & (1u << device));
 }
 
+int double_kernel_may(const double_mapping_t *mapping, int writes)
+{
+    const unsigned access = writes ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE :
+                                     CU_MEM_ACCESS_FLAGS_PROT_READ;
+
+    return (mapping != NULL) && double_is_open(mapping) &&
+           ((mapping->access & access) == access) &&
+           ((mapping->device == double_context()->device) ||
+            !double_setting_is("CUDA_DOUBLE_PEERS", "none"));
+}
+
+void double_compute(CUstream stream)
+{
+    double_timeline_t *timeline = double_timeline(stream);
+
+    timeline->computes = (double_now() < cuda_double_shader_end);
+    if (double_setting_is("CUDA_DOUBLE_SWITCH", "y")) {
+        timeline->ready = double_now() + DOUBLE_SWITCH_SECONDS;
+        ++cuda_double_switches;
+    }
+}
+
 static CUresult
 double_start(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
 {
     const double_mapping_t *to   = double_find(dst);
     const double_mapping_t *from = double_find(src);
-    double_timeline_t *timeline  = double_timeline(stream);
     CUresult result;
 
+    double_timeline(stream);
     DOUBLE_VALID(double_is_open(to) && double_is_open(from));
+    double_note_use(&(double_use_t){stream, src, src + size});
+    double_note_use(&(double_use_t){stream, dst, dst + size, .writes = 1});
     result = double_copy(dst, src, size);
     if ((result == CUDA_SUCCESS) && double_on_device(from) &&
         double_misses_nic_writes(double_context()->device, from->device)) {
@@ -173,11 +211,7 @@ double_start(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
         to->bytes[dst - to->base] ^= 1;
     }
 
-    if (double_setting_is("CUDA_DOUBLE_SWITCH", "y")) {
-        timeline->ready = double_now() + DOUBLE_SWITCH_SECONDS;
-        ++cuda_double_switches;
-    }
-
+    double_compute(stream);
     return result;
 }
 
@@ -242,6 +276,7 @@ CUresult cuStreamDestroy(CUstream stream)
 {
     DOUBLE_ENTER();
     double_timeline(stream)->context_id = 0;
+    double_await(double_point_of(stream), NULL);
     return CUDA_SUCCESS;
 }
 
@@ -251,13 +286,66 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status_p)
     return CUDA_SUCCESS;
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode_p)
+{
+    const CUstreamCaptureMode old = capture_mode;
+
+    capture_mode = *mode_p;
+    *mode_p      = old;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+{
+    DOUBLE_ENTER();
+    capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    return CUDA_SUCCESS;
+}
+
+void double_disturb_capture(void)
+{
+    if ((capture != CU_STREAM_CAPTURE_STATUS_NONE) &&
+        (capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)) {
+        capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    }
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
+{
+    CUstreamCaptureStatus status;
+
+    DOUBLE_ENTER();
+    status   = capture;
+    capture  = CU_STREAM_CAPTURE_STATUS_NONE;
+    *graph_p = NULL;
+    DOUBLE_NEED(status == CU_STREAM_CAPTURE_STATUS_ACTIVE,
+                STREAM_CAPTURE_INVALIDATED);
+    return CUDA_SUCCESS;
+}
+
+static int double_is_busy(CUstream stream)
+{
+    double_timeline_t *timeline = double_timeline(stream);
+    const double now            = double_now();
+
+    timeline->computes &= (now < cuda_double_shader_end);
+    if (timeline->computes || (now < timeline->ready)) {
+        return 1;
+    }
+
+    double_await((timeline->point.stream != NULL) ? timeline->point :
+                                                    double_point_of(stream),
+                 NULL);
+    return 0;
+}
+
 CUresult cuStreamQuery(CUstream stream)
 {
     int busy;
 
     DOUBLE_ENTER();
     if (stream != CU_STREAM_LEGACY) {
-        busy = double_now() < double_timeline(stream)->ready;
+        busy = double_is_busy(stream);
     } else {
         busy = late.bytes != NULL;
         double_drain();
@@ -279,7 +367,16 @@ CUresult cuEventDestroy(CUevent event)
 CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     DOUBLE_ENTER();
-    double_timeline(event)->ready = double_timeline(stream)->ready;
+    *double_timeline(event)       = *double_timeline(stream);
+    double_timeline(event)->point = double_point_of(stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+{
+    DOUBLE_ENTER();
+    double_timeline(stream);
+    double_await(double_timeline(event)->point, stream);
     return CUDA_SUCCESS;
 }
 
@@ -288,4 +385,11 @@ CUresult cuEventQuery(CUevent event)
     return cuStreamQuery((CUstream)event);
 }
 
-DOUBLE_NOTHING(cuStreamSynchronize, CUstream stream)
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    DOUBLE_LOCK();
+    double_await(double_point_of(stream), NULL);
+    return CUDA_SUCCESS;
+}
+
+DOUBLE_NOTHING(cuGraphDestroy, CUgraph graph)

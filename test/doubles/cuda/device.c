@@ -272,4 +272,3 @@ CUresult cuCtxSetFlags(unsigned flags)
         __attribute__((ifunc("double_resolve_set_flags")));
 
 DOUBLE_NOTHING(cuCtxEnablePeerAccess, CUcontext peer, unsigned flags)
-DOUBLE_NOTHING(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *mode_p)

@@ -8,6 +8,10 @@
  *   CUDA_DOUBLE_PEERS=broken   they claim it, and corrupt what they copy
  *   CUDA_DOUBLE_TAKEN=N        another process has device N to itself
  *   CUDA_DOUBLE_SWITCH=y       a copy within a GPU waits for a context switch
+ *   CUDA_DISABLE_PTX_JIT=1     compile no kernel, as with the real driver
+ *
+ * It interprets the PTX of a kernel that it is given. A test stands for the
+ * application's own work by setting the two variables below.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -20,6 +24,7 @@
 #include <cuda.h>
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -48,6 +53,16 @@
     } while (0)
 
 #define DOUBLE_VALID(_condition) DOUBLE_NEED(_condition, INVALID_VALUE)
+
+/* For what a real driver would not report, or would not survive. */
+#define DOUBLE_INSIST(_condition) \
+    do { \
+        if (!(_condition)) { \
+            fprintf(stderr, "CUDA double: %s: false: %s\n", __func__, \
+                    #_condition); \
+            abort(); \
+        } \
+    } while (0)
 
 /* Begin a call that needs a current context. */
 #define DOUBLE_ENTER() \
@@ -113,6 +128,23 @@ typedef struct double_mapping {
     struct double_mapping *next;
 } double_mapping_t;
 
+/* Memory that work on a stream reads or writes. */
+typedef struct double_use {
+    CUstream stream;
+    CUdeviceptr start, end;
+    int writes, by_kernel;
+} double_use_t;
+
+/* All that a stream has been given up to some time. */
+typedef struct double_point {
+    CUstream stream;
+    unsigned long long serial;
+} double_point_t;
+
+/* By the monotonic clock: until when a shader keeps the compute engine from
+ * this process, and until when a kernel of its own runs. */
+extern _Atomic double cuda_double_shader_end, cuda_double_kernel_end;
+
 int double_lock(void);
 void double_unlock(const int *held);
 int double_started(void);
@@ -142,6 +174,25 @@ CUGPUDirectRDMAWritesOrdering double_native_ordering(int device);
 
 /* Whether a reader would miss what a NIC has written to a device's memory. */
 int double_misses_nic_writes(int reader, int device);
+
+/* Whether a kernel in the current context may use a mapping, or NULL. */
+int double_kernel_may(const double_mapping_t *mapping, int writes);
+
+/* A stream has been given work for the compute engine. */
+void double_compute(CUstream stream);
+
+void double_wait_for_kernel(void);
+
+/* A call that spoils a capture, unless the thread's mode is relaxed. */
+void double_disturb_capture(void);
+
+/* Abort if a use races with an earlier one. */
+void double_note_use(const double_use_t *use);
+
+double_point_t double_point_of(CUstream stream);
+
+/* A stream, or with NULL the host, has waited for a point. */
+void double_await(double_point_t point, CUstream follower);
 
 /* Copy between any addresses, across mappings. */
 CUresult double_copy(CUdeviceptr dst, CUdeviceptr src, size_t size);

@@ -178,6 +178,7 @@ static CUresult double_alloc(double_kind_t kind, CUmemoryPool pool, size_t size,
     double_pages_t *pages;
 
     DOUBLE_ENTER();
+    double_disturb_capture();
     DOUBLE_VALID(size > 0);
     DOUBLE_NEED(size <= (DOUBLE_TOTAL - used), OUT_OF_MEMORY);
     pages   = double_pages_open(double_context()->device, -1, 0,
@@ -244,7 +245,9 @@ CUresult cuMemFree(CUdeviceptr pointer)
 {
     double_mapping_t *mapping;
 
+    double_wait_for_kernel();
     DOUBLE_ENTER();
+    double_disturb_capture();
     mapping = double_find(pointer);
     DOUBLE_VALID((mapping != NULL) && (mapping->base == pointer));
     double_unmap(mapping);

@@ -1,0 +1,197 @@
+/*
+ * Loading kernels beside the application's.
+ *
+ * The driver loads a module only when all of the context's work has ended, and
+ * meanwhile holds up every other call. That work may be a kernel which waits
+ * for this very reduction. The calls that ask whether a context is idle break a
+ * stream capture, but cuMemFree waits for the same and does not. So a thread of
+ * its own frees some memory first, and goes on to load only if the caller is
+ * still waiting, and so has launched nothing new.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "cuda/module.h"
+
+#include "base/retry.h"
+#include "cuda/ptx.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Seconds that a caller waits for an idle context. It grows with each try, for
+ * a program that always has much work queued. */
+#define VKRDMA_CUDA_IDLE_WAIT_MIN 0.02
+#define VKRDMA_CUDA_IDLE_WAIT_MAX 1.0
+
+/* And for the compiler, which the driver may first have to read from disk */
+#define VKRDMA_CUDA_LOAD_WAIT 10.0
+
+#define VKRDMA_CUDA_LOAD_POLL_US 50
+
+typedef enum {
+    VKRDMA_CUDA_LOADER_FREE,
+    VKRDMA_CUDA_LOADER_DRAINING,
+    VKRDMA_CUDA_LOADER_ABANDONED, /* Still draining, with nobody waiting */
+    VKRDMA_CUDA_LOADER_LOADING,
+    VKRDMA_CUDA_LOADER_UNABLE /* For good */
+} vkrdma_cuda_loader_state_t;
+
+/* A module ends with its context: unloading would wait as loading does. */
+typedef struct vkrdma_cuda_kernel {
+    CUfunction function;
+    _Atomic unsigned long long epoch; /* Written last */
+} vkrdma_cuda_kernel_t;
+
+typedef struct vkrdma_cuda_loader {
+    vkrdma_cuda_kernel_t kernels[VKRDMA_TYPE_LAST][VKRDMA_OPERATOR_LAST];
+    atomic_int state;
+
+    /* For whoever has taken the state from FREE, and then for its thread */
+    vkrdma_cuda_device_t *device;
+    vkrdma_arith_t arith;
+    vkrdma_retry_t retry;
+} vkrdma_cuda_loader_t;
+
+static vkrdma_cuda_loader_t vkrdma_cuda_loaders[VKRDMA_GPU_MAX];
+
+CUfunction vkrdma_cuda_module_find(const vkrdma_cuda_device_t *device,
+                                   unsigned long long epoch,
+                                   vkrdma_arith_t arith)
+{
+    const vkrdma_cuda_kernel_t *kernel =
+            &vkrdma_cuda_loaders[device->ordinal]
+                     .kernels[arith.type][arith.operation];
+
+    return (kernel->epoch == epoch) ? kernel->function : NULL;
+}
+
+static int vkrdma_cuda_loader_step(vkrdma_cuda_loader_t *loader, int from,
+                                   vkrdma_cuda_loader_state_t to)
+{
+    return atomic_compare_exchange_strong(&loader->state, &from, to);
+}
+
+static int vkrdma_cuda_cannot_compile(CUresult result)
+{
+    return (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND) ||
+           (result == CUDA_ERROR_JIT_COMPILATION_DISABLED) ||
+           (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) ||
+           (result == CUDA_ERROR_NO_BINARY_FOR_GPU) ||
+           (result == CUDA_ERROR_INVALID_PTX);
+}
+
+/* In a scope. Finding the function also loads it, where the driver is lazy. */
+static CUresult vkrdma_cuda_loader_compile(vkrdma_cuda_loader_t *loader,
+                                           unsigned long long epoch)
+{
+    vkrdma_cuda_kernel_t *kernel =
+            &loader->kernels[loader->arith.type][loader->arith.operation];
+    CUmodule module;
+    CUresult result;
+    char *text;
+
+    if (kernel->epoch == epoch) {
+        return CUDA_SUCCESS;
+    }
+
+    text = vkrdma_cuda_ptx(loader->arith);
+    if (text == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+
+    result = vkrdma_cuda.cuModuleLoadData(&module, text);
+    free(text);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+
+    result = vkrdma_cuda.cuModuleGetFunction(&kernel->function, module,
+                                             VKRDMA_CUDA_PTX_ENTRY);
+    if (result != CUDA_SUCCESS) {
+        VKRDMA_CUDA_TRY(cuModuleUnload, module);
+        return result;
+    }
+
+    kernel->epoch = epoch;
+    return CUDA_SUCCESS;
+}
+
+static void *vkrdma_cuda_loader_run(void *arg)
+{
+    vkrdma_cuda_loader_t *loader = arg;
+    CUresult result              = CUDA_ERROR_NOT_READY;
+    const char *name             = "an unknown error";
+    vkrdma_cuda_scope_t scope;
+    CUdeviceptr pointer;
+
+    if (vkrdma_cuda_enter_context(loader->device->primary, &scope) == UCS_OK) {
+        if ((VKRDMA_CUDA_TRY(cuMemAlloc, &pointer, 1) == UCS_OK) &&
+            (VKRDMA_CUDA_TRY(cuMemFree, pointer) == UCS_OK) &&
+            vkrdma_cuda_loader_step(loader, VKRDMA_CUDA_LOADER_DRAINING,
+                                    VKRDMA_CUDA_LOADER_LOADING)) {
+            result = vkrdma_cuda_loader_compile(loader, scope.epoch);
+        }
+
+        vkrdma_cuda_leave(&scope);
+    }
+
+    vkrdma_cuda.cuGetErrorName(result, &name);
+    if (vkrdma_cuda_cannot_compile(result)) {
+        vkrdma_diag("CUDA makes no reductions on %s, since its driver cannot "
+                    "compile PTX (%s): install libnvidia-ptxjitcompiler, and "
+                    "unset CUDA_DISABLE_PTX_JIT",
+                    loader->device->gpu->name, name);
+        loader->state = VKRDMA_CUDA_LOADER_UNABLE;
+        return NULL;
+    }
+
+    vkrdma_debug("loading the kernel for type %d and operator %d: %s",
+                 loader->arith.type, loader->arith.operation, name);
+    if (result == CUDA_SUCCESS) {
+        loader->retry = (vkrdma_retry_t){0};
+    } else {
+        vkrdma_retry_postpone(&loader->retry);
+    }
+
+    loader->state = VKRDMA_CUDA_LOADER_FREE;
+    return NULL;
+}
+
+static void vkrdma_cuda_loader_wait(const vkrdma_cuda_loader_t *loader,
+                                    int state, double seconds)
+{
+    const double deadline = vkrdma_now() + seconds;
+
+    while ((loader->state == state) && (vkrdma_now() < deadline)) {
+        usleep(VKRDMA_CUDA_LOAD_POLL_US);
+    }
+}
+
+void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device, vkrdma_arith_t arith)
+{
+    vkrdma_cuda_loader_t *loader = &vkrdma_cuda_loaders[device->ordinal];
+    double seconds;
+
+    if (!vkrdma_cuda_loader_step(loader, VKRDMA_CUDA_LOADER_FREE,
+                                 VKRDMA_CUDA_LOADER_DRAINING)) {
+        return;
+    }
+
+    loader->device = device;
+    loader->arith  = arith;
+    seconds        = ucs_min(VKRDMA_CUDA_IDLE_WAIT_MIN + loader->retry.pause,
+                             VKRDMA_CUDA_IDLE_WAIT_MAX);
+    if (!vkrdma_retry_is_due(&loader->retry) ||
+        !vkrdma_cuda_spawn(vkrdma_cuda_loader_run, loader)) {
+        loader->state = VKRDMA_CUDA_LOADER_FREE;
+        return;
+    }
+
+    vkrdma_cuda_loader_wait(loader, VKRDMA_CUDA_LOADER_DRAINING, seconds);
+    if (!vkrdma_cuda_loader_step(loader, VKRDMA_CUDA_LOADER_DRAINING,
+                                 VKRDMA_CUDA_LOADER_ABANDONED)) {
+        vkrdma_cuda_loader_wait(loader, VKRDMA_CUDA_LOADER_LOADING,
+                                VKRDMA_CUDA_LOAD_WAIT);
+    }
+}
