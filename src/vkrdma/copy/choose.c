@@ -142,7 +142,9 @@ ucs_status_t vkrdma_block_reach(vkrdma_block_t *block)
     for (engine = 0;
          (engine < VKRDMA_ENGINE_LAST) && (status == UCS_ERR_UNSUPPORTED);
          ++engine) {
-        status = vkrdma_block_try(block, engine);
+        if (engine != VKRDMA_ENGINE_SHADER) { /* It makes no plain copy */
+            status = vkrdma_block_try(block, engine);
+        }
     }
     return status;
 }
