@@ -1,5 +1,5 @@
 # Finds Vulkan's headers for the library, which loads the driver at run time,
-# and the loader, shader compiler and allocator that the examples use.
+# the compiler of its shaders, and the loader and allocator for the examples.
 # SPDX-License-Identifier: BSD-3-Clause
 
 AC_DEFUN([VKRDMA_CHECK_VULKAN], [
@@ -10,12 +10,13 @@ VKRDMA_CHECK_HEADER([vulkan/vulkan.h], [$VULKAN_CPPFLAGS],
     [VKRDMA_SUMMARY([Vulkan], [$($PKG_CONFIG --modversion vulkan 2>/dev/null || echo yes)])],
     [AC_MSG_ERROR([the headers of Vulkan 1.3 or later were not found: install them (libvulkan-dev), or add vulkan.pc to PKG_CONFIG_PATH])])
 
-AC_ARG_VAR([GLSLANG], [the GLSL compiler, for the examples])
+AC_ARG_VAR([GLSLANG], [the GLSL compiler, for reductions and the examples])
 AC_PATH_PROGS([GLSLANG], [glslang glslangValidator])
 AM_CONDITIONAL([HAVE_GLSLANG], [test -n "$GLSLANG"])
 AS_IF([test -n "$GLSLANG"],
       [VKRDMA_SUMMARY([Shader compiler], [$GLSLANG])],
-      [VKRDMA_LEFT_OUT([Shader compiler], [check], [glslang was not found])])
+      [VKRDMA_LEFT_OUT([Shader compiler], [check],
+                       [glslang was not found, so no shader will reduce Vulkan memory])])
 
 # conda-forge and the Vulkan SDK keep the header in a directory of its own.
 vulkan_includedir=$($PKG_CONFIG --variable=includedir vulkan 2>/dev/null)

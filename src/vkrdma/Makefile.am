@@ -77,6 +77,7 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/app_buffer.c \
 	vulkan/app_device.c \
 	vulkan/app_memory.c \
+	vulkan/compute.c vulkan/compute.h \
 	vulkan/cpu_window.c \
 	vulkan/device.c vulkan/device.h \
 	vulkan/driver.c \
@@ -88,6 +89,21 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/physical.c vulkan/physical.h \
 	vulkan/plan.c vulkan/plan.h \
 	vulkan/queue.c
+
+shaders         = vulkan/glsl/reduce.comp vulkan/glsl/reduce_float64.comp
+shader_includes = vulkan/glsl/arith.glsl vulkan/glsl/complex.glsl \
+	vulkan/glsl/long.glsl vulkan/glsl/real.glsl vulkan/glsl/reduce.glsl
+include $(top_srcdir)/config/shader.am
+EXTRA_DIST += $(shader_includes)
+$(shader_headers): $(shader_includes)
+
+if HAVE_GLSLANG
+libvkrdma_internal_la_SOURCES += \
+	vulkan/batch.c vulkan/batch.h \
+	vulkan/kernel.c vulkan/kernel.h \
+	vulkan/shader.c \
+	vulkan/storage.c vulkan/storage.h
+endif
 
 if HAVE_VERBS
 libvkrdma_internal_la_SOURCES += \

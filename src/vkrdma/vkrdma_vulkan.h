@@ -2,10 +2,11 @@
  * libvkrdma for programs with a VkDevice of their own. The instance must ask
  * for Vulkan 1.1 or later.
  *
- * The library copies on its own device and never submits to the application's
- * queues. Before a send or a receive, release the buffer to
- * VK_QUEUE_FAMILY_EXTERNAL, make its writes visible to the host, and wait for
- * that submission; afterwards, acquire it from there.
+ * The library copies on its own device, and submits to no queue of the
+ * application's but one that it is lent. Before a send, a receive or a
+ * reduction, release the buffer to VK_QUEUE_FAMILY_EXTERNAL, make its writes
+ * visible to the host, and wait for that submission; afterwards, acquire it
+ * from there.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -131,15 +132,24 @@ VKRDMA_API ucs_status_t vkrdma_vk_requirements_query(
 /**
  * Introduce a VkDevice to the library. It needs VK_KHR_external_memory_fd, and
  * must not be a group of several GPUs.
+ *
+ * If it lends a queue, this process's reductions on that GPU run there. They
+ * need no feature, but those of doubles are faster with shaderFloat64. Since
+ * vkDeviceWaitIdle uses every queue, call that only while none is in progress.
+ *
+ * @return UCS_ERR_INVALID_PARAM for a queue that is not the device's in that
+ *         family, or whose family does not compute.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_device_attach(
         const vkrdma_vk_device_params_t *params, vkrdma_vk_device_h *device_p);
 
 /**
- * Forget a device, before vkDestroyDevice.
+ * Forget a device, before vkDestroyDevice. A lent queue is the application's
+ * again, and later reductions run elsewhere.
  *
- * @return UCS_ERR_BUSY while buffers that the library made on it remain, or
- *         while a copy in flight uses one whose memory exports no fd.
+ * @return UCS_ERR_BUSY while buffers that the library made on it remain, while
+ *         a copy in flight uses one whose memory exports no fd, or while a
+ *         reduction is in flight on its queue.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device);
 

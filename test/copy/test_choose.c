@@ -135,6 +135,27 @@ static void an_engine_may_decline_an_operation(void **state)
     assert_int_equal(among(VKRDMA_BIT(STREAM), op), VKRDMA_WAY_NONE);
 }
 
+static void a_shader_must_make_up_for_two_context_switches(void **state)
+{
+    const uint64_t no_stream = ALL & ~VKRDMA_BIT(STREAM);
+    vkrdma_op_t op           = copy(&vulkan, &vulkan, 64 * UCS_MBYTE);
+
+    if (vkrdma_engines[VKRDMA_ENGINE_SHADER] == NULL) {
+        print_message("# the library was built without glslang\n");
+        skip();
+    }
+
+    assert_int_equal(among(no_stream, op), QUEUE);
+    op.type  = VKRDMA_OP_REDUCE;
+    op.other = op.src;
+    op.arith = (vkrdma_arith_t){VKRDMA_TYPE_FLOAT, VKRDMA_OPERATOR_SUM};
+    assert_int_equal(among(no_stream, op), VKRDMA_ENGINE_SHADER);
+    op.other.offset = 2;
+    assert_int_equal(among(no_stream, op), VKRDMA_WAY_RELAY);
+    op.dst = op.src = op.other = (vkrdma_span_t){&vulkan, 0, 64 * UCS_KBYTE};
+    assert_int_equal(among(no_stream, op), VKRDMA_WAY_RELAY);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +165,7 @@ int main(void)
             cmocka_unit_test(a_backlog_shares_a_context_switch),
             cmocka_unit_test(a_relay_comes_before_a_long_copy_by_the_cpu),
             cmocka_unit_test(an_engine_may_decline_an_operation),
+            cmocka_unit_test(a_shader_must_make_up_for_two_context_switches),
     };
 
     return cmocka_run_group_tests(tests, make_blocks, NULL);

@@ -233,7 +233,8 @@ static void a_shortage_is_not_taken_for_a_verdict(void)
     layer()->memory_limit = 5 * TEST_MIB;
     buffer                = test_alloc(NULL, &test_memory_vulkan, 3 * TEST_MIB);
     test_ok(vkrdma_query(buffer->address, &attr));
-    test_compare(attr.engines, ==, VKRDMA_BIT(VKRDMA_ENGINE_QUEUE));
+    test_compare(attr.engines & ~VKRDMA_BIT(VKRDMA_ENGINE_SHADER), ==,
+                 VKRDMA_BIT(VKRDMA_ENGINE_QUEUE));
     test_check(vkrdma_tune_current() == vkrdma_tune_guess());
 
     layer()->memory_limit = 0;

@@ -7,6 +7,7 @@
 #include "alloc.h"
 #include "base/config.h"
 #include "vulkan/app.h"
+#include "vulkan/compute.h"
 #include "vulkan/plan.h"
 
 #include <stdlib.h>
@@ -207,6 +208,14 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
     device->super.is_applications = 1;
     device->lock                  = (vkrdma_lock_t)VKRDMA_LOCK(VK_APP_DEVICE);
     ucs_list_head_init(&device->backings);
+    if (params->field_mask & VKRDMA_VK_DEVICE_FIELD_QUEUE) {
+        status = vkrdma_vk_compute_borrow(&device->super, params);
+        if (status != UCS_OK) {
+            free(device);
+            return status;
+        }
+    }
+
     *device_p = device;
     return UCS_OK;
 }
@@ -214,6 +223,7 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
 ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
 {
     unsigned long count;
+    ucs_status_t status;
 
     VKRDMA_CHECK_ARG(device);
     vkrdma_lock(&device->lock);
@@ -230,6 +240,11 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
         return vkrdma_fail(UCS_ERR_BUSY,
                            "cannot detach a device while copies use the memory "
                            "of its destroyed buffers: complete them first");
+    }
+
+    status = vkrdma_vk_compute_give_back(&device->super);
+    if (status != UCS_OK) {
+        return status;
     }
 
     kh_destroy_inplace(vkrdma_vk_buffers, &device->buffers);

@@ -1,7 +1,7 @@
 /*
- * Registering memory that the application allocated. The library keeps only
- * fds of it, so the application's device is never touched afterwards, except to
- * free memory that a block has adopted.
+ * Registering memory that the application allocated. The block keeps only fds
+ * of it, and so never touches the application's device afterwards, except to
+ * free memory that it has adopted.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */

@@ -6,8 +6,6 @@
 
 #include "vulkan/device.h"
 
-#define VKRDMA_VK_FAMILIES 32
-
 static vkrdma_lock_t vkrdma_vk_own_lock = VKRDMA_LOCK(VK_DEVICES);
 static vkrdma_vk_own_t vkrdma_vk_owns[VKRDMA_GPU_MAX];
 
@@ -24,6 +22,17 @@ static VkBool32 vkrdma_vk_enables_device_address(const VkDeviceCreateInfo *info)
            ((alone != NULL) && alone->bufferDeviceAddress);
 }
 
+static VkBool32 vkrdma_vk_enables_float64(const VkDeviceCreateInfo *info)
+{
+    const VkPhysicalDeviceFeatures2 *chained = vkrdma_vk_chain_find(
+            info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2);
+    const VkPhysicalDeviceFeatures *features = (chained != NULL) ?
+                                                       &chained->features :
+                                                       info->pEnabledFeatures;
+
+    return (features != NULL) && features->shaderFloat64;
+}
+
 void vkrdma_vk_context_init(vkrdma_vk_context_t *context,
                             const vkrdma_vk_physical_t *physical,
                             const vkrdma_vk_instance_t *instance,
@@ -34,6 +43,7 @@ void vkrdma_vk_context_init(vkrdma_vk_context_t *context,
     context->handle_types = vkrdma_vk_enabled_types(info) &
                             physical->handle_types;
     context->device_address = vkrdma_vk_enables_device_address(info);
+    context->float64        = vkrdma_vk_enables_float64(info);
     vkrdma_vk_functions_load(instance, handle, &context->vk);
 }
 
@@ -43,15 +53,11 @@ static uint32_t vkrdma_vk_own_family(const vkrdma_vk_physical_t *physical)
 {
     const VkQueueFlags usual = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT |
                                VK_QUEUE_TRANSFER_BIT;
-    VkQueueFamilyProperties families[VKRDMA_VK_FAMILIES];
-    uint32_t i, score, best = 0, best_score = 0, count = VKRDMA_VK_FAMILIES;
+    uint32_t i, score, best = 0, best_score = 0;
     VkQueueFlags flags;
 
-    physical->instance->GetPhysicalDeviceQueueFamilyProperties(physical->handle,
-                                                               &count,
-                                                               families);
-    for (i = 0; i < count; ++i) {
-        flags = families[i].queueFlags &
+    for (i = 0; i < VKRDMA_VK_FAMILIES; ++i) {
+        flags = physical->families[i] &
                 ~(VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT);
         score = !(flags & usual)                ? 0 :
                 (flags & ~usual)                ? 1 :
@@ -66,16 +72,51 @@ static uint32_t vkrdma_vk_own_family(const vkrdma_vk_physical_t *physical)
     return best;
 }
 
-static ucs_status_t
-vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
+/* One without graphics if there is one; VKRDMA_VK_FAMILIES if none computes. */
+static uint32_t
+vkrdma_vk_own_compute_family(const vkrdma_vk_physical_t *physical)
 {
-    const float priority          = 1;
-    VkDeviceQueueCreateInfo queue = {
+    uint32_t i, best = VKRDMA_VK_FAMILIES;
+
+    for (i = 0; i < VKRDMA_VK_FAMILIES; ++i) {
+        if (physical->families[i] & VK_QUEUE_COMPUTE_BIT) {
+            if (!(physical->families[i] & VK_QUEUE_GRAPHICS_BIT)) {
+                return i;
+            }
+            best = ucs_min(best, i);
+        }
+    }
+    return best;
+}
+
+/* Choose the families, and ask for a queue of each. Returns how many. */
+static uint32_t vkrdma_vk_own_ask_queues(const vkrdma_vk_physical_t *physical,
+                                         vkrdma_vk_own_t *own,
+                                         VkDeviceQueueCreateInfo *queues)
+{
+    static const float priority = 1;
+
+    own->family         = vkrdma_vk_own_family(physical);
+    own->compute_family = vkrdma_vk_own_compute_family(physical);
+
+    queues[0] = queues[1] = (VkDeviceQueueCreateInfo){
             .sType            = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-            .queueFamilyIndex = vkrdma_vk_own_family(physical),
+            .queueFamilyIndex = own->family,
             .queueCount       = 1,
             .pQueuePriorities = &priority,
     };
+    queues[1].queueFamilyIndex = own->compute_family;
+    return ((own->compute_family == own->family) ||
+            (own->compute_family == VKRDMA_VK_FAMILIES)) ?
+                   1 :
+                   2;
+}
+
+static ucs_status_t
+vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
+{
+    const VkPhysicalDeviceFeatures basic = {.shaderFloat64 = physical->float64};
+    VkDeviceQueueCreateInfo queues[2];
     /* Memory dedicated to a buffer with a device address is imported so. */
     VkPhysicalDeviceVulkan12Features features = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
@@ -86,10 +127,11 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     VkDeviceCreateInfo info = {
             .sType                   = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
             .pNext                   = &features,
-            .queueCreateInfoCount    = 1,
-            .pQueueCreateInfos       = &queue,
+            .queueCreateInfoCount    = vkrdma_vk_own_ask_queues(physical, own, queues),
+            .pQueueCreateInfos       = queues,
             .enabledExtensionCount   = physical->extension_count,
             .ppEnabledExtensionNames = physical->extensions,
+            .pEnabledFeatures        = &basic,
     };
     const vkrdma_vk_instance_t *instance = physical->instance;
     ucs_status_t status;
@@ -103,8 +145,12 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     }
 
     vkrdma_vk_context_init(&own->super, physical, instance, handle, &info);
-    own->family = queue.queueFamilyIndex;
     own->super.vk.GetDeviceQueue(handle, own->family, 0, &own->queue);
+    if (own->compute_family != VKRDMA_VK_FAMILIES) {
+        own->super.vk.GetDeviceQueue(handle, own->compute_family, 0,
+                                     &own->compute_queue);
+    }
+
     own->queue_lock = (vkrdma_lock_t)VKRDMA_LOCK(LEAF);
     vkrdma_vk_guard_exit(physical);
     vkrdma_debug("opened %s with queue family %u", physical->gpu->name,

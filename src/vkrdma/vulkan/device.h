@@ -17,6 +17,7 @@ typedef struct vkrdma_vk_context {
     vkrdma_vk_functions_t vk;
     VkExternalMemoryHandleTypeFlags handle_types; /* Those that it enabled */
     VkBool32 device_address; /* Whether it enabled bufferDeviceAddress */
+    VkBool32 float64;        /* And shaderFloat64 */
     int is_applications;
     atomic_uint allocations; /* Those that the library holds on it */
 } vkrdma_vk_context_t;
@@ -26,9 +27,10 @@ typedef struct vkrdma_vk_context {
 typedef struct vkrdma_vk_own {
     vkrdma_vk_context_t super;
     atomic_int ready;
-    uint32_t family;
-    VkQueue queue;
-    vkrdma_lock_t queue_lock;
+    uint32_t family, compute_family;
+    VkQueue queue;            /* For transfers */
+    VkQueue compute_queue;    /* It may be the same, or missing */
+    vkrdma_lock_t queue_lock; /* Of both */
 } vkrdma_vk_own_t;
 
 /* Create the library's device on a GPU if need be. UCS_ERR_UNSUPPORTED if

@@ -132,10 +132,10 @@ ucs_status_t vkrdma_vk_import_memory(vkrdma_vk_context_t *context,
 /* A buffer's size is rounded up, so an odd allocation loses its last bytes. */
 static ucs_status_t
 vkrdma_vk_import_buffer(vkrdma_vk_memory_t *memory, uint32_t fd_type,
-                        VkDeviceSize limit, VkMemoryRequirements *needs)
+                        VkDeviceSize limit, VkBufferUsageFlags usage,
+                        VkMemoryRequirements *needs)
 {
-    const VkBufferUsageFlags usage = VKRDMA_VK_TRANSFER;
-    vkrdma_vk_context_t *context   = memory->context;
+    vkrdma_vk_context_t *context = memory->context;
     ucs_status_t status;
 
     memory->buffer_size = limit;
@@ -184,14 +184,12 @@ static ucs_status_t vkrdma_vk_import_twin(vkrdma_vk_memory_t *memory,
                    status;
 }
 
-ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
-                                    vkrdma_block_t *block,
-                                    vkrdma_vk_memory_t *memory)
+/* A dedicated import has the exporter's usage, which must include "usage". */
+static ucs_status_t vkrdma_vk_import_as(vkrdma_vk_context_t *context,
+                                        vkrdma_block_t *block,
+                                        VkBufferUsageFlags usage, int dedicated,
+                                        vkrdma_vk_memory_t *memory)
 {
-    int dedicated            = vkrdma_vk_is_dedicated(block);
-    VkBufferUsageFlags usage = dedicated ?
-                                       block->handle.vulkan.dedicated_usage :
-                                       VKRDMA_VK_TRANSFER;
     VkMemoryRequirements needs;
     ucs_status_t status;
     uint32_t fd_type;
@@ -202,10 +200,14 @@ ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
     }
 
     memory->context = context;
-    if (dedicated) {
-        status = vkrdma_vk_import_twin(memory, block, &needs);
+    if (!dedicated) {
+        status = vkrdma_vk_import_buffer(memory, fd_type, block->size, usage,
+                                         &needs);
+    } else if (usage & ~block->handle.vulkan.dedicated_usage) {
+        status = UCS_ERR_UNSUPPORTED;
     } else {
-        status = vkrdma_vk_import_buffer(memory, fd_type, block->size, &needs);
+        usage  = block->handle.vulkan.dedicated_usage;
+        status = vkrdma_vk_import_twin(memory, block, &needs);
     }
     if (status != UCS_OK) {
         return status;
@@ -214,4 +216,33 @@ ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
     memory->type = vkrdma_vk_import_type(context, block, needs.memoryTypeBits);
     status = vkrdma_vk_import_memory(context, block, usage, dedicated, memory);
     return (status == UCS_OK) ? vkrdma_vk_memory_bind(memory) : status;
+}
+
+ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
+                                    vkrdma_block_t *block,
+                                    vkrdma_vk_memory_t *memory)
+{
+    return vkrdma_vk_import_as(context, block, VKRDMA_VK_TRANSFER,
+                               vkrdma_vk_is_dedicated(block), memory);
+}
+
+ucs_status_t vkrdma_vk_import_storage(vkrdma_vk_context_t *context,
+                                      vkrdma_block_t *block,
+                                      vkrdma_vk_memory_t *memory)
+{
+    int dedicated       = vkrdma_vk_is_dedicated(block);
+    ucs_status_t status = vkrdma_vk_import_as(context, block, VKRDMA_VK_STORAGE,
+                                              dedicated, memory);
+
+    if ((status != UCS_ERR_UNSUPPORTED) || !dedicated) {
+        return status;
+    }
+
+    vkrdma_vk_memory_free(memory);
+    status = vkrdma_vk_alias_verdict(context->physical,
+                                     VKRDMA_VK_ALIAS_UNDEDICATED);
+    return (status == UCS_OK) ? vkrdma_vk_import_as(context, block,
+                                                    VKRDMA_VK_STORAGE, 0,
+                                                    memory) :
+                                status;
 }

@@ -48,6 +48,12 @@ ucs_status_t vkrdma_vk_import_whole(vkrdma_vk_context_t *context,
                                     vkrdma_block_t *block,
                                     vkrdma_vk_memory_t *memory);
 
+/* The same with a buffer for shaders too. Memory that is dedicated to any other
+ * needs the verdict on VKRDMA_VK_ALIAS_UNDEDICATED. */
+ucs_status_t vkrdma_vk_import_storage(vkrdma_vk_context_t *context,
+                                      vkrdma_block_t *block,
+                                      vkrdma_vk_memory_t *memory);
+
 /* The type to import a block as, among "types", or VKRDMA_VK_NO_TYPE. */
 uint32_t vkrdma_vk_import_type(const vkrdma_vk_context_t *context,
                                const vkrdma_block_t *block, uint32_t types);

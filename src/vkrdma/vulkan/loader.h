@@ -26,22 +26,40 @@
 /* Those that the device's version and extensions lack stay NULL. */
 #define VKRDMA_VK_DEVICE_FUNCTIONS(_X) \
     _X(AllocateCommandBuffers) \
+    _X(AllocateDescriptorSets) \
     _X(AllocateMemory) \
     _X(BeginCommandBuffer) \
     _X(BindBufferMemory) \
+    _X(CmdBindDescriptorSets) \
+    _X(CmdBindPipeline) \
     _X(CmdCopyBuffer) \
+    _X(CmdDispatch) \
     _X(CmdFillBuffer) \
     _X(CmdPipelineBarrier) \
+    _X(CmdPushConstants) \
     _X(CreateBuffer) \
     _X(CreateCommandPool) \
+    _X(CreateComputePipelines) \
+    _X(CreateDescriptorPool) \
+    _X(CreateDescriptorSetLayout) \
+    _X(CreateFence) \
+    _X(CreatePipelineLayout) \
     _X(CreateSemaphore) \
+    _X(CreateShaderModule) \
     _X(DestroyBuffer) \
     _X(DestroyCommandPool) \
+    _X(DestroyDescriptorPool) \
+    _X(DestroyDescriptorSetLayout) \
+    _X(DestroyFence) \
+    _X(DestroyPipeline) \
+    _X(DestroyPipelineLayout) \
     _X(DestroySemaphore) \
+    _X(DestroyShaderModule) \
     _X(EndCommandBuffer) \
     _X(FreeMemory) \
     _X(GetBufferMemoryRequirements) \
     _X(GetDeviceQueue) \
+    _X(GetFenceStatus) \
     _X(GetMemoryFdKHR) \
     _X(GetMemoryHostPointerPropertiesEXT) \
     _X(GetMemoryRemoteAddressNV) \
@@ -49,7 +67,9 @@
     _X(MapMemory) \
     _X(QueueSubmit) \
     _X(QueueWaitIdle) \
-    _X(UnmapMemory)
+    _X(ResetFences) \
+    _X(UnmapMemory) \
+    _X(UpdateDescriptorSets)
 
 #define VKRDMA_VK_DECLARE(_name) PFN_vk##_name _name;
 
@@ -67,6 +87,18 @@ typedef struct vkrdma_vk_functions {
 #define VKRDMA_VK_CALL(_context, _name, ...) \
     vkrdma_vk_check((_context)->vk._name((_context)->handle, __VA_ARGS__), \
                     "vk" #_name)
+
+/* vkCreate_Type, whose output a failure leaves undefined; here, as it was. */
+#define VKRDMA_VK_CREATE(_context, _Type, _info, _object_p) \
+    ({ \
+        Vk##_Type _made; \
+        ucs_status_t _status = VKRDMA_VK_CALL(_context, Create##_Type, _info, \
+                                              NULL, &_made); \
+        if (_status == UCS_OK) { \
+            *(_object_p) = _made; \
+        } \
+        _status; \
+    })
 
 ucs_status_t vkrdma_vk_failed(VkResult result, const char *call);
 

@@ -122,6 +122,7 @@ vkrdma_vk_read_features(vkrdma_vk_physical_t *physical, uint32_t types)
 
     vkrdma_vk.instance.GetPhysicalDeviceFeatures2(physical->handle, &features);
     physical->device_address = core.bufferDeviceAddress;
+    physical->float64        = features.features.shaderFloat64;
     physical->handle_types   = types & ~VKRDMA_VK_QUERIED &
                              ~(rdma.externalMemoryRDMA ? 0u : VKRDMA_VK_RDMA);
 
@@ -178,6 +179,18 @@ vkrdma_vk_read_properties(vkrdma_vk_physical_t *physical, uint32_t types)
     (void)snprintf(physical->version, sizeof(physical->version), "%s %s",
                    driver.driverName, driver.driverInfo);
     memcpy(physical->driver_uuid, core.driverUUID, VK_UUID_SIZE);
+}
+
+static void vkrdma_vk_read_families(vkrdma_vk_physical_t *physical)
+{
+    VkQueueFamilyProperties families[VKRDMA_VK_FAMILIES];
+    uint32_t i, count = VKRDMA_VK_FAMILIES;
+
+    vkrdma_vk.instance.GetPhysicalDeviceQueueFamilyProperties(physical->handle,
+                                                              &count, families);
+    for (i = 0; i < count; ++i) {
+        physical->families[i] = families[i].queueFlags;
+    }
 }
 
 /* The GPU that a physical device is; NULL if another driver has it already. */
@@ -243,6 +256,7 @@ static void vkrdma_vk_add_physical(VkPhysicalDevice handle, uint32_t types)
     physical->handle   = handle;
     vkrdma_vk_read_properties(physical, types);
     vkrdma_vk_read_features(physical, types);
+    vkrdma_vk_read_families(physical);
     physical->importable = vkrdma_vk_if_importable(physical,
                                                    VKRDMA_VK_OPAQUE_FD) |
                            vkrdma_vk_if_importable(physical, VKRDMA_VK_DMA_BUF);

@@ -21,6 +21,9 @@
 #define VKRDMA_VK_TRANSFER \
     (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
 
+#define VKRDMA_VK_STORAGE \
+    (VKRDMA_VK_TRANSFER | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
+
 #define VKRDMA_VK_ADDRESS VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
 
 /* Those of Vulkan 1.0, which need no feature */
@@ -30,6 +33,8 @@
     (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
 
 #define VKRDMA_VK_NO_TYPE UINT32_MAX
+
+#define VKRDMA_VK_FAMILIES 32
 
 /* Constant, and never freed. */
 typedef struct vkrdma_vk_physical {
@@ -44,7 +49,8 @@ typedef struct vkrdma_vk_physical {
     VkDeviceSize max_buffer;
     uint32_t max_allocation_count;
     VkDeviceSize host_alignment;
-    VkBool32 device_address;
+    VkBool32 device_address, float64;
+    VkQueueFlags families[VKRDMA_VK_FAMILIES]; /* 0 past the last */
     VkExternalMemoryHandleTypeFlags handle_types; /* Of its extensions */
     VkExternalMemoryHandleTypeFlags importable;   /* Of those, the fds */
 
@@ -89,6 +95,12 @@ static inline int vkrdma_vk_type_has(const vkrdma_vk_physical_t *physical,
                                      uint32_t type, VkMemoryPropertyFlags flags)
 {
     return (physical->memory.memoryTypes[type].propertyFlags & flags) == flags;
+}
+
+static inline VkQueueFlags
+vkrdma_vk_family_flags(const vkrdma_vk_physical_t *physical, uint32_t family)
+{
+    return (family < VKRDMA_VK_FAMILIES) ? physical->families[family] : 0;
 }
 
 static inline VkDeviceSize
