@@ -62,6 +62,10 @@ static void test_vk_memory_make(test_vk_memory_t *memory, size_t size,
             .allocate_info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO},
             .params        = {.allocate_info = &memory->allocate_info}};
 
+    if (flags & TEST_VK_TRANSFER_ONLY) {
+        memory->buffer_info.usage &= ~VK_BUFFER_USAGE_STORAGE_BUFFER_BIT;
+    }
+
     if (flags & TEST_VK_EXPORTABLE) {
         memory->buffer_info.pNext   = &memory->external_info;
         memory->allocate_info.pNext = &memory->export_info;

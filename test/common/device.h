@@ -26,7 +26,8 @@ typedef struct test_device {
 
 enum test_vk_memory_flags {
     TEST_VK_EXPORTABLE = 1u << 0,
-    TEST_VK_DEDICATED  = 1u << 1
+    TEST_VK_DEDICATED  = 1u << 1,
+    TEST_VK_TRANSFER_ONLY = 1u << 2
 };
 
 /* A buffer in memory of its own, with what registering it takes. It points

@@ -27,6 +27,24 @@
     _(CreateSemaphore, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
       const VkSemaphoreCreateInfo*, const VkAllocationCallbacks*, \
       VkSemaphore*) \
+    _(CreateFence, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkFenceCreateInfo*, const VkAllocationCallbacks*, VkFence*) \
+    _(CreateShaderModule, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkShaderModuleCreateInfo*, const VkAllocationCallbacks*, \
+      VkShaderModule*) \
+    _(CreateDescriptorSetLayout, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkDescriptorSetLayoutCreateInfo*, const VkAllocationCallbacks*, \
+      VkDescriptorSetLayout*) \
+    _(CreatePipelineLayout, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkPipelineLayoutCreateInfo*, const VkAllocationCallbacks*, \
+      VkPipelineLayout*) \
+    _(CreateDescriptorPool, OUT_OF_HOST_MEMORY, 1, 4, VkDevice, \
+      const VkDescriptorPoolCreateInfo*, const VkAllocationCallbacks*, \
+      VkDescriptorPool*) \
+    _(AllocateDescriptorSets, OUT_OF_HOST_MEMORY, 0, 3, VkDevice, \
+      const VkDescriptorSetAllocateInfo*, VkDescriptorSet*) \
+    _(ResetFences, OUT_OF_DEVICE_MEMORY, 0, 3, VkDevice, uint32_t, \
+      const VkFence*) \
     _(BindBufferMemory, OUT_OF_DEVICE_MEMORY, 0, 4, VkDevice, VkBuffer, \
       VkDeviceMemory, VkDeviceSize) \
     _(AllocateCommandBuffers, OUT_OF_HOST_MEMORY, 0, 3, VkDevice, \
@@ -38,6 +56,12 @@
 #define FAULTS_DESTROYING(_) \
     _(DestroyBuffer, VkBuffer) \
     _(DestroySemaphore, VkSemaphore) \
+    _(DestroyFence, VkFence) \
+    _(DestroyShaderModule, VkShaderModule) \
+    _(DestroyDescriptorSetLayout, VkDescriptorSetLayout) \
+    _(DestroyPipelineLayout, VkPipelineLayout) \
+    _(DestroyPipeline, VkPipeline) \
+    _(DestroyDescriptorPool, VkDescriptorPool) \
     _(DestroyCommandPool, VkCommandPool)
 
 /* Calls with code of their own. */
@@ -45,6 +69,7 @@
     _(CreateDevice) \
     _(CmdPipelineBarrier) \
     _(CreateCommandPool) \
+    _(CreateComputePipelines) \
     _(EnumerateDeviceExtensionProperties) \
     _(GetDeviceQueue) \
     _(GetMemoryFdKHR) \
@@ -56,6 +81,7 @@
     _(DeviceWaitIdle) \
     _(QueueSubmit) \
     _(GetSemaphoreCounterValue) \
+    _(GetFenceStatus) \
     _(GetPhysicalDeviceProperties) \
     _(GetPhysicalDeviceProperties2) \
     _(GetPhysicalDeviceMemoryProperties) \

@@ -35,7 +35,7 @@ typedef struct faults {
     /* Set by the test */
     atomic_uint fail_path;  /* Fail once on the Nth path, counted from 1 */
     atomic_int device_lost; /* Fail every submission and wait */
-    atomic_int stalled;     /* Semaphores read 0 with no error, even if lost */
+    atomic_int stalled;     /* No work is seen to end, nor a loss */
     atomic_size_t memory_limit; /* Of allocated bytes; 0 for none */
     atomic_size_t map_limit; /* Of mapped bytes of shared memory; 0 for none */
 
@@ -49,10 +49,12 @@ typedef struct faults {
     atomic_uint paths;
     const char *_Atomic failed_call;
     atomic_uint refusals; /* By either limit */
+    atomic_uint submissions;
+    _Atomic(void *) last_queue; /* That took one */
     atomic_size_t allocated;
     atomic_size_t imported; /* Bytes, from fds */
     atomic_size_t mapped;
-    atomic_int objects; /* Memory, buffers, pools, semaphores */
+    atomic_int objects; /* Of a device, that are destroyed one by one */
 } faults_t;
 
 FAULTS_EXPORT extern faults_t faults;

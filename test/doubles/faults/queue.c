@@ -86,6 +86,9 @@ VkResult faults_QueueSubmit(VkQueue queue, uint32_t count,
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     }
 
+    ++faults.submissions;
+    faults.last_queue = queue;
+
     queue       = faults_queue_enter(queue);
     is_expanded = faults_kernel_expand();
     result      = faults_below.QueueSubmit(queue, count, submits, fence);

@@ -44,6 +44,28 @@ VkResult faults_EndCommandBuffer(VkCommandBuffer commands)
                                                  result;
 }
 
+VkResult faults_CreateComputePipelines(VkDevice device, VkPipelineCache cache,
+                                       uint32_t count,
+                                       const VkComputePipelineCreateInfo *infos,
+                                       const VkAllocationCallbacks *allocator,
+                                       VkPipeline *pipelines)
+{
+    VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
+
+    for (uint32_t i = 0; i < count; ++i) {
+        pipelines[i] = VK_NULL_HANDLE;
+    }
+
+    if (!faults_strike("vkCreateComputePipelines")) {
+        result = faults_below.CreateComputePipelines(device, cache, count,
+                                                     infos, allocator,
+                                                     pipelines);
+    }
+
+    faults.objects += (result == VK_SUCCESS) ? (int)count : 0;
+    return result;
+}
+
 VkResult faults_DeviceWaitIdle(VkDevice device)
 {
     return faults_below.DeviceWaitIdle(device);
@@ -67,4 +89,20 @@ VkResult faults_GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore,
                    VK_ERROR_OUT_OF_HOST_MEMORY :
                    faults_below.GetSemaphoreCounterValue(device, semaphore,
                                                          value_p);
+}
+
+VkResult faults_GetFenceStatus(VkDevice device, VkFence fence)
+{
+    if (faults.stalled) {
+        return VK_NOT_READY;
+    }
+
+    if (faults.device_lost) {
+        faults_below.DeviceWaitIdle(device);
+        return VK_ERROR_DEVICE_LOST;
+    }
+
+    return faults_strike("vkGetFenceStatus") ?
+                   VK_ERROR_OUT_OF_HOST_MEMORY :
+                   faults_below.GetFenceStatus(device, fence);
 }
