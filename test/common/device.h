@@ -25,8 +25,8 @@ typedef struct test_device {
 } test_device_t;
 
 enum test_vk_memory_flags {
-    TEST_VK_EXPORTABLE = 1u << 0,
-    TEST_VK_DEDICATED  = 1u << 1,
+    TEST_VK_EXPORTABLE    = 1u << 0,
+    TEST_VK_DEDICATED     = 1u << 1,
     TEST_VK_TRANSFER_ONLY = 1u << 2
 };
 

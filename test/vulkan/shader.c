@@ -41,8 +41,8 @@ static void create_device(vkrdma_vk_device_params_t *params)
     static VkDeviceCreateInfo info;
 
     vkGetPhysicalDeviceFeatures(params->physical_device, &features);
-    features = (VkPhysicalDeviceFeatures){.shaderFloat64 =
-                                                  features.shaderFloat64};
+    features = (VkPhysicalDeviceFeatures){
+            .shaderFloat64 = features.shaderFloat64};
 
     info                   = *params->create_info;
     queue                  = info.pQueueCreateInfos[0];

@@ -28,10 +28,12 @@ static test_node_t beside_cpu = {.name = "beside_cpu",
 static const loan_t own = LEND_NOTHING, only_queue = LEND_ONLY_QUEUE,
                     compute_queue = LEND_COMPUTE_QUEUE;
 
-static const test_memory_t *const kinds[] = {
-        &test_memory_vulkan,    &test_memory_vk_buffer,
-        &test_memory_vk_opened, &test_memory_vk_memory,
-        &test_memory_vk_fd,     &test_memory_vk_dedicated};
+static const test_memory_t *const kinds[] = {&test_memory_vulkan,
+                                             &test_memory_vk_buffer,
+                                             &test_memory_vk_opened,
+                                             &test_memory_vk_memory,
+                                             &test_memory_vk_fd,
+                                             &test_memory_vk_dedicated};
 
 static void lend_as_asked(void)
 {
@@ -87,7 +89,7 @@ static void every_byte_of_a_long_range_is_reduced(void)
     const test_buffer_t *a = test_alloc(NULL, GPU, size);
     const test_buffer_t *b = test_alloc(NULL, GPU, size);
     uint8_t *x = malloc(2 * size), *y = x + size;
-    char *dst  = (char *)a->address + 257;
+    char *dst            = (char *)a->address + 257;
     test_counters_t then = test_counters(NULL, NULL);
 
     test_check(x != NULL);
@@ -128,9 +130,9 @@ static void a_chain_keeps_its_order(void)
 static void reduce_with_a_peer(void *arg)
 {
     const test_ticket_t *ticket = arg;
-    const test_range_t ours = test_filled(NULL, GPU, ticket->length, 1);
-    const test_range_t third = test_filled(NULL, GPU, ticket->length, 2);
-    const test_counters_t then = test_counters(NULL, NULL);
+    const test_range_t ours     = test_filled(NULL, GPU, ticket->length, 1);
+    const test_range_t third    = test_filled(NULL, GPU, ticket->length, 2);
+    const test_counters_t then  = test_counters(NULL, NULL);
     vkrdma_remote_t remote;
     const vkrdma_place_t local  = vkrdma_place_local(test_address(ours));
     const vkrdma_place_t theirs = {&remote.super, ticket->address};
@@ -138,13 +140,16 @@ static void reduce_with_a_peer(void *arg)
 
     lend_as_asked();
     test_ok(vkrdma_remote_open(ticket->key, &remote));
-    flight_start(&flight, &(vkrdma_reduction_t){
-                                  {VKRDMA_TYPE_UINT8, VKRDMA_OPERATOR_BXOR},
-                                  ticket->length,
-                                  (vkrdma_place_t[]){theirs, local, vkrdma_place_local(test_address(third))},
-                                  (vkrdma_place_t[]){local, theirs},
-                                  3,
-                                  2});
+    flight_start(&flight,
+                 &(vkrdma_reduction_t){
+                         {VKRDMA_TYPE_UINT8, VKRDMA_OPERATOR_BXOR},
+                         ticket->length,
+                         (vkrdma_place_t[]){theirs, local,
+                                            vkrdma_place_local(
+                                                    test_address(third))},
+                         (vkrdma_place_t[]){local, theirs},
+                         3,
+                         2});
     test_ok(flight_end(&flight));
     expect_shader(&then, 3 * ticket->length);
     test_verify(ours, 2);
@@ -310,22 +315,23 @@ static void a_loan_may_end_and_begin_at_any_time(void)
     test_compare(value, ==, 8);
 }
 
-TEST_MAIN(
-        TEST_CASE_IN_WITH(every_type_and_operator_is_exact, node, own),
-        TEST_CASE_IN_WITH(every_type_and_operator_is_exact, node, only_queue),
-        TEST_CASE_IN_WITH(every_real_is_rounded_as_on_the_cpu, node, only_queue),
-        TEST_CASE_IN_WITH(every_real_is_rounded_as_on_the_cpu, node,
-                          compute_queue),
-        TEST_CASE_IN(every_byte_of_a_long_range_is_reduced, node),
-        TEST_CASE_IN_WITH(a_shader_reaches_each_kind_of_memory, node, own),
-        TEST_CASE_IN_WITH(a_shader_reaches_each_kind_of_memory, node, only_queue),
-        TEST_CASE_IN_WITH(a_shader_reaches_each_kind_of_memory, node,
-                          compute_queue),
-        TEST_CASE_IN_WITH(a_chain_keeps_its_order, node, own),
-        TEST_CASE_IN_WITH(a_chain_keeps_its_order, node, compute_queue),
-        TEST_CASE_WITH(a_peers_memory_is_read_and_written, own),
-        TEST_CASE_WITH(a_peers_memory_is_read_and_written, compute_queue),
-        TEST_CASE_IN(a_neighbouring_byte_may_change_meanwhile, beside_cpu),
-        TEST_CASE_IN(a_dedicated_buffer_of_any_shape_is_reduced, node),
-        TEST_CASE_IN(a_bad_queue_is_refused, node),
-        TEST_CASE_IN(a_loan_may_end_and_begin_at_any_time, node))
+TEST_MAIN(TEST_CASE_IN_WITH(every_type_and_operator_is_exact, node, own),
+          TEST_CASE_IN_WITH(every_type_and_operator_is_exact, node, only_queue),
+          TEST_CASE_IN_WITH(every_real_is_rounded_as_on_the_cpu, node,
+                            only_queue),
+          TEST_CASE_IN_WITH(every_real_is_rounded_as_on_the_cpu, node,
+                            compute_queue),
+          TEST_CASE_IN(every_byte_of_a_long_range_is_reduced, node),
+          TEST_CASE_IN_WITH(a_shader_reaches_each_kind_of_memory, node, own),
+          TEST_CASE_IN_WITH(a_shader_reaches_each_kind_of_memory, node,
+                            only_queue),
+          TEST_CASE_IN_WITH(a_shader_reaches_each_kind_of_memory, node,
+                            compute_queue),
+          TEST_CASE_IN_WITH(a_chain_keeps_its_order, node, own),
+          TEST_CASE_IN_WITH(a_chain_keeps_its_order, node, compute_queue),
+          TEST_CASE_WITH(a_peers_memory_is_read_and_written, own),
+          TEST_CASE_WITH(a_peers_memory_is_read_and_written, compute_queue),
+          TEST_CASE_IN(a_neighbouring_byte_may_change_meanwhile, beside_cpu),
+          TEST_CASE_IN(a_dedicated_buffer_of_any_shape_is_reduced, node),
+          TEST_CASE_IN(a_bad_queue_is_refused, node),
+          TEST_CASE_IN(a_loan_may_end_and_begin_at_any_time, node))

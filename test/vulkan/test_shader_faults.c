@@ -44,13 +44,13 @@ static void start_doubling(flight_t *flight, const void *address)
     const vkrdma_place_t places[] = {vkrdma_place_local(address),
                                      vkrdma_place_local(address)};
 
-    flight_start(flight,
-                 &(vkrdma_reduction_t){{VKRDMA_TYPE_UINT32, VKRDMA_OPERATOR_SUM},
-                                       sizeof(uint32_t),
-                                       places,
-                                       places,
-                                       2,
-                                       1});
+    flight_start(flight, &(vkrdma_reduction_t){{VKRDMA_TYPE_UINT32,
+                                                VKRDMA_OPERATOR_SUM},
+                                               sizeof(uint32_t),
+                                               places,
+                                               places,
+                                               2,
+                                               1});
 }
 
 static void a_queue_at_work_is_not_given_back(void)
@@ -94,7 +94,7 @@ typedef struct {
 
 static void run_trial(void *arg)
 {
-    void *address = test_alloc(NULL, &test_memory_vk_memory, 4096)->address;
+    void *address  = test_alloc(NULL, &test_memory_vk_memory, 4096)->address;
     uint32_t value = 21;
     trial_t *trial = arg;
     flight_t flight;

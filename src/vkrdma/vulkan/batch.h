@@ -39,8 +39,8 @@ typedef struct vkrdma_vk_batcher {
 /* These two need the lock of the queue's GPU, and log no error. */
 
 /* Turn to a queue. UCS_ERR_NO_RESOURCE while it has moves on another. */
-ucs_status_t vkrdma_vk_batcher_use(vkrdma_vk_batcher_t *self,
-                                   vkrdma_vk_compute_t *compute);
+ucs_status_t
+vkrdma_vk_batcher_use(vkrdma_vk_batcher_t *self, vkrdma_vk_compute_t *compute);
 
 /* Take a move, which runs after all earlier ones. It may be longer than a
  * launch. UCS_ERR_NO_RESOURCE means full for now. */

@@ -163,10 +163,11 @@ vkrdma_vk_compute_open_own(const vkrdma_gpu_t *gpu, vkrdma_vk_compute_t *self)
     return UCS_OK;
 }
 
-ucs_status_t vkrdma_vk_compute_try(
-        const vkrdma_gpu_t *gpu,
-        ucs_status_t (*attempt)(vkrdma_vk_compute_t *compute, void *arg),
-        void *arg)
+ucs_status_t
+vkrdma_vk_compute_try(const vkrdma_gpu_t *gpu,
+                      ucs_status_t (*attempt)(vkrdma_vk_compute_t *compute,
+                                              void *arg),
+                      void *arg)
 {
     vkrdma_vk_computes_t *all = &vkrdma_vk_computes[gpu->index];
     ucs_status_t status;

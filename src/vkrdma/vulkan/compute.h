@@ -45,10 +45,11 @@ vkrdma_lock_t *vkrdma_vk_compute_lock(const vkrdma_gpu_t *gpu);
 
 /* Try something on the queue that was lent first, and if there is none or that
  * fails, on the library's. No other lent queue has tenants. */
-ucs_status_t vkrdma_vk_compute_try(
-        const vkrdma_gpu_t *gpu,
-        ucs_status_t (*attempt)(vkrdma_vk_compute_t *compute, void *arg),
-        void *arg);
+ucs_status_t
+vkrdma_vk_compute_try(const vkrdma_gpu_t *gpu,
+                      ucs_status_t (*attempt)(vkrdma_vk_compute_t *compute,
+                                              void *arg),
+                      void *arg);
 
 void vkrdma_vk_tenant_join(vkrdma_vk_tenant_t *tenant,
                            vkrdma_vk_compute_t *compute);

@@ -127,7 +127,8 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     VkDeviceCreateInfo info = {
             .sType                   = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
             .pNext                   = &features,
-            .queueCreateInfoCount    = vkrdma_vk_own_ask_queues(physical, own, queues),
+            .queueCreateInfoCount    = vkrdma_vk_own_ask_queues(physical, own,
+                                                                queues),
             .pQueueCreateInfos       = queues,
             .enabledExtensionCount   = physical->extension_count,
             .ppEnabledExtensionNames = physical->extensions,

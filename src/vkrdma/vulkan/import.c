@@ -241,8 +241,8 @@ ucs_status_t vkrdma_vk_import_storage(vkrdma_vk_context_t *context,
     vkrdma_vk_memory_free(memory);
     status = vkrdma_vk_alias_verdict(context->physical,
                                      VKRDMA_VK_ALIAS_UNDEDICATED);
-    return (status == UCS_OK) ? vkrdma_vk_import_as(context, block,
-                                                    VKRDMA_VK_STORAGE, 0,
-                                                    memory) :
-                                status;
+    return (status == UCS_OK) ?
+                   vkrdma_vk_import_as(context, block, VKRDMA_VK_STORAGE, 0,
+                                       memory) :
+                   status;
 }

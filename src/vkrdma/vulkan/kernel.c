@@ -44,8 +44,9 @@ vkrdma_vk_kernels_end(vkrdma_vk_tenant_t *tenant, vkrdma_vk_compute_t *compute)
     free(self);
 }
 
-static ucs_status_t vkrdma_vk_kernels_lay_out(const vkrdma_vk_context_t *context,
-                                              vkrdma_vk_kernels_t *self)
+static ucs_status_t
+vkrdma_vk_kernels_lay_out(const vkrdma_vk_context_t *context,
+                          vkrdma_vk_kernels_t *self)
 {
     static const VkPushConstantRange args = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                              sizeof(vkrdma_vk_kernel_args_t)};
@@ -139,10 +140,10 @@ vkrdma_vk_kernel_compile(vkrdma_vk_compute_t *compute, vkrdma_arith_t arith)
                                             entries, sizeof(values), values};
     vkrdma_vk_kernels_t *self            = compute->kernels;
     VkComputePipelineCreateInfo info     = {
-                .sType  = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-                .stage  = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, NULL,
-                           0, VK_SHADER_STAGE_COMPUTE_BIT, self->module, "main",
-                           &constants},
+                .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, NULL,
+                          0, VK_SHADER_STAGE_COMPUTE_BIT, self->module, "main",
+                          &constants},
                 .layout = self->layout,
     };
     VkPipeline *pipeline_p = &self->pipelines[arith.type][arith.operation];
@@ -168,10 +169,9 @@ void vkrdma_vk_kernel_barrier(const vkrdma_vk_compute_t *compute,
 }
 
 /* Point a set at the operands, and tell where each starts in its binding. */
-static void vkrdma_vk_kernel_bind(const vkrdma_vk_compute_t *compute,
-                                  VkDescriptorSet set,
-                                  const vkrdma_vk_launch_t *launch,
-                                  int32_t *starts)
+static void
+vkrdma_vk_kernel_bind(const vkrdma_vk_compute_t *compute, VkDescriptorSet set,
+                      const vkrdma_vk_launch_t *launch, int32_t *starts)
 {
     VkDescriptorBufferInfo buffers[VKRDMA_VK_BINDINGS] = {
             [VKRDMA_VK_OPERANDS] = {compute->kernels->edges.buffer, 0,
@@ -235,7 +235,7 @@ void vkrdma_vk_kernel_record(const vkrdma_vk_compute_t *compute,
                              VkCommandBuffer commands, VkDescriptorSet set,
                              const vkrdma_vk_launch_t *launch)
 {
-    const size_t group              = (size_t)VKRDMA_VK_UNIT * VKRDMA_VK_WORKGROUP;
+    const size_t group = (size_t)VKRDMA_VK_UNIT * VKRDMA_VK_WORKGROUP;
     const vkrdma_vk_functions_t *vk = &compute->context->vk;
     const vkrdma_vk_kernels_t *self = compute->kernels;
     const vkrdma_arith_t arith      = launch->arith;

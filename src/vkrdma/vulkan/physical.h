@@ -50,7 +50,7 @@ typedef struct vkrdma_vk_physical {
     uint32_t max_allocation_count;
     VkDeviceSize host_alignment;
     VkBool32 device_address, float64;
-    VkQueueFlags families[VKRDMA_VK_FAMILIES]; /* 0 past the last */
+    VkQueueFlags families[VKRDMA_VK_FAMILIES];    /* 0 past the last */
     VkExternalMemoryHandleTypeFlags handle_types; /* Of its extensions */
     VkExternalMemoryHandleTypeFlags importable;   /* Of those, the fds */
 

@@ -158,13 +158,13 @@ vkrdma_vk_shader_enqueue(void *arg, const vkrdma_move_t *move)
     const int reduces                = (move->type == VKRDMA_OP_REDUCE);
     vkrdma_vk_shader_channel_t *channel = arg;
     vkrdma_vk_shader_move_t ours        = {
-            &channel->batcher,
-            {move->dst_view, move->src_view,
+                   &channel->batcher,
+                   {move->dst_view, move->src_view,
              reduces ? move->other_view : move->src_view},
-            {.arith   = reduces ? move->arith : copy,
-             .offsets = {move->dst_offset, move->src_offset,
+                   {.arith   = reduces ? move->arith : copy,
+                    .offsets = {move->dst_offset, move->src_offset,
                          reduces ? move->other_offset : move->src_offset},
-             .length  = move->length},
+                    .length  = move->length},
     };
     ucs_status_t status;
 
@@ -178,8 +178,9 @@ static ucs_status_t vkrdma_vk_shader_progress(void *arg, unsigned *count_p)
 {
     vkrdma_vk_shader_channel_t *channel = arg;
 
-    return vkrdma_vk_shader_report(
-            channel, vkrdma_vk_batcher_progress(&channel->batcher, count_p));
+    return vkrdma_vk_shader_report(channel,
+                                   vkrdma_vk_batcher_progress(&channel->batcher,
+                                                              count_p));
 }
 
 static const vkrdma_engine_ops_t vkrdma_vk_shader_ops = {

@@ -33,9 +33,9 @@
 
 typedef struct faults {
     /* Set by the test */
-    atomic_uint fail_path;  /* Fail once on the Nth path, counted from 1 */
-    atomic_int device_lost; /* Fail every submission and wait */
-    atomic_int stalled;     /* No work is seen to end, nor a loss */
+    atomic_uint fail_path;      /* Fail once on the Nth path, counted from 1 */
+    atomic_int device_lost;     /* Fail every submission and wait */
+    atomic_int stalled;         /* No work is seen to end, nor a loss */
     atomic_size_t memory_limit; /* Of allocated bytes; 0 for none */
     atomic_size_t map_limit; /* Of mapped bytes of shared memory; 0 for none */
 
