@@ -289,8 +289,9 @@ static ucs_status_t vkrdma_vk_batch_poll(vkrdma_vk_compute_t *compute,
                                          const vkrdma_vk_launch_batch_t *batch)
 {
     const vkrdma_vk_context_t *context = compute->context;
-    atomic_int *lost    = context->is_applications ? &compute->lost :
-                                                     &context->physical->gpu->lost;
+    atomic_int *lost = context->is_applications ? &compute->lost :
+                                                  &context->physical->gpu->lost;
+
     ucs_status_t status = batch->status;
     VkResult result;
 

@@ -138,13 +138,14 @@ vkrdma_vk_kernel_compile(vkrdma_vk_compute_t *compute, vkrdma_arith_t arith)
                                             8 * vkrdma_arith_alignment(arith)};
     const VkSpecializationInfo constants = {ucs_static_array_size(entries),
                                             entries, sizeof(values), values};
-    vkrdma_vk_kernels_t *self            = compute->kernels;
-    VkComputePipelineCreateInfo info     = {
-                .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-                .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, NULL,
-                          0, VK_SHADER_STAGE_COMPUTE_BIT, self->module, "main",
-                          &constants},
-                .layout = self->layout,
+
+    vkrdma_vk_kernels_t *self        = compute->kernels;
+    VkComputePipelineCreateInfo info = {
+            .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+            .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, NULL,
+                      0, VK_SHADER_STAGE_COMPUTE_BIT, self->module, "main",
+                      &constants},
+            .layout = self->layout,
     };
     VkPipeline *pipeline_p = &self->pipelines[arith.type][arith.operation];
 

@@ -157,14 +157,15 @@ vkrdma_vk_shader_enqueue(void *arg, const vkrdma_move_t *move)
     static const vkrdma_arith_t copy = {VKRDMA_TYPE_UINT8, VKRDMA_OPERATOR_BOR};
     const int reduces                = (move->type == VKRDMA_OP_REDUCE);
     vkrdma_vk_shader_channel_t *channel = arg;
-    vkrdma_vk_shader_move_t ours        = {
-                   &channel->batcher,
-                   {move->dst_view, move->src_view,
+
+    vkrdma_vk_shader_move_t ours = {
+            &channel->batcher,
+            {move->dst_view, move->src_view,
              reduces ? move->other_view : move->src_view},
-                   {.arith   = reduces ? move->arith : copy,
-                    .offsets = {move->dst_offset, move->src_offset,
+            {.arith   = reduces ? move->arith : copy,
+             .offsets = {move->dst_offset, move->src_offset,
                          reduces ? move->other_offset : move->src_offset},
-                    .length  = move->length},
+             .length  = move->length},
     };
     ucs_status_t status;
 
