@@ -14,6 +14,9 @@ dist_suite_DATA   += frameworks.py
 
 noinst_LIBRARIES   = libkinds.a
 libkinds_a_SOURCES = kinds.c kinds.h
+if HAVE_GLSLANG
+suite_PROGRAMS    += test_shader
+endif
 if HAVE_MPI
 suite_PROGRAMS    += test_mpi sparse
 endif
@@ -34,6 +37,7 @@ test_pitfalls_LDADD   = libkinds.a $(LDADD) $(driver)
 test_mpi_SOURCES      = test_mpi.c arrays.c arrays.h
 test_mpi_CPPFLAGS     = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 test_mpi_LDADD        = libkinds.a $(LDADD) $(MPI_LIBS) $(driver)
+test_shader_LDADD     = libkinds.a $(LDADD) $(driver)
 
 # The example is built here, where there is always a driver to link with.
 EXTRA_DIST            = $(top_srcdir)/examples/sparse/sparse.c

@@ -216,11 +216,20 @@ static void a_neighbouring_byte_may_change_meanwhile(void)
     expect_shader(&then, rounds * 14);
 }
 
-/* The host takes the last word if it is cut, and on most drivers all of a
- * buffer that is not for shaders. */
+static int is_nvidia(void)
+{
+    const char *manner = getenv("FAULTS_GPU");
+
+    return (test_device()->properties.vendorID == 0x10de) ||
+           ((manner != NULL) && !strcmp(manner, "nvidia"));
+}
+
+/* The host takes a range whose last word is cut off, and on other drivers than
+ * NVIDIA's all of a buffer that is not for shaders. */
 static void a_dedicated_buffer_of_any_shape_is_reduced(void)
 {
     static const unsigned usages[] = {0, TEST_VK_TRANSFER_ONLY};
+    test_counters_t moved;
     test_vk_memory_t memory;
     test_buffer_t buffer = {.memory = &test_memory_vk_dedicated,
                             .size   = 4099,
@@ -232,12 +241,17 @@ static void a_dedicated_buffer_of_any_shape_is_reduced(void)
                                       usages[i]);
         test_ok(vkrdma_vk_register(test_device()->attached, &memory.params,
                                    &buffer.address));
+        moved = test_counters(NULL, NULL);
         for (size_t length = 1024; length <= 1027; length += 3) {
             test_reduce(test_range(&buffer, 3072, length),
                         test_range(&buffer, 0, length),
                         test_range(&buffer, 1400, length), VKRDMA_TYPE_INT8,
                         VKRDMA_OPERATOR_MAX);
         }
+
+        moved = test_counters_since(NULL, NULL, &moved);
+        test_compare(moved.bytes[VKRDMA_COUNTER_SHADER], ==,
+                     ((usages[i] == 0) || is_nvidia()) ? 1024 : 0);
         test_ok(vkrdma_deregister(buffer.address));
         test_vk_memory_destroy(&memory);
     }
