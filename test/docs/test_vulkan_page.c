@@ -19,7 +19,7 @@
 #define COUNT 1024
 
 #include "fragments.h"
-_Static_assert(FRAGMENTS == 4, "each fragment of the page needs a case here");
+_Static_assert(FRAGMENTS == 5, "each fragment of the page needs a case here");
 
 static gpu_t gpu;
 static VkBuffer shared;
@@ -182,6 +182,32 @@ static int a_pool_gives_a_buffer(void)
     return from.pool != NULL;
 }
 
+static int a_queue_is_lent_and_given_back(void)
+{
+    const char *extension = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
+    const uint32_t family = 0, index = 0;
+    const float priority          = 1;
+    VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                     .queueCount       = 1,
+                                     .pQueuePriorities = &priority};
+    VkDeviceCreateInfo info       = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                     .queueCreateInfoCount    = 1,
+                                     .pQueueCreateInfos       = &queue,
+                                     .enabledExtensionCount   = 1,
+                                     .ppEnabledExtensionNames = &extension};
+    vkrdma_vk_device_params_t params = {.instance        = gpu.instance,
+                                        .physical_device = gpu.physical,
+                                        .create_info     = &info};
+    int is_given_back;
+
+    GPU_CHECK(vkCreateDevice(gpu.physical, &info, NULL, &params.device));
+#include "fragment-5.h"
+
+    is_given_back = (vkrdma_vk_device_detach(rdma) == UCS_OK);
+    vkDestroyDevice(params.device, NULL);
+    return is_given_back;
+}
+
 #define CHECK(_number, _case) \
     printf("%sok %d - %s\n", _case() ? "" : "not ", _number, #_case)
 
@@ -199,6 +225,7 @@ int main(int argc, char **argv)
         CHECK(2, a_created_buffer_is_sent);
         CHECK(3, a_shader_works_between_two_messages);
         CHECK(4, a_pool_gives_a_buffer);
+        CHECK(5, a_queue_is_lent_and_given_back);
         RDMA_CHECK(vkrdma_vk_buffer_destroy(gpu.rdma, shared));
         gpu_close(&gpu);
     }
