@@ -36,7 +36,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t vkrdma_copier_post_piece(
     vkrdma_op_t op;
 
     op.type    = VKRDMA_OP_COPY;
-    op.follows = 0;
+    op.follows = copier->dispatcher.in_order;
     status     = vkrdma_place_resolve(src, *done_p, rest, &op.src);
     if (status != UCS_OK) {
         return status;
@@ -157,11 +157,13 @@ ucs_status_t vkrdma_copier_start(vkrdma_copier_t *copier, vkrdma_place_t dst,
     ucs_status_t status;
 
     copier->burst += length;
-    copier->dispatcher.batch  = copier->burst;
-    copier->dispatcher.locked = params->locked;
+    copier->dispatcher.batch    = copier->burst;
+    copier->dispatcher.locked   = params->locked;
+    copier->dispatcher.in_order = params->in_order;
     status = vkrdma_copier_post(copier, dst, src, length, &jobs);
-    copier->dispatcher.batch  = 0;
-    copier->dispatcher.locked = NULL;
+    copier->dispatcher.batch    = 0;
+    copier->dispatcher.locked   = NULL;
+    copier->dispatcher.in_order = 0;
     return vkrdma_copier_adopt(copier, &jobs, status, params);
 }
 

@@ -25,6 +25,8 @@ typedef struct vkrdma_copier_params {
     void *owner;            /* Or NULL */
     vkrdma_block_t *locked; /* Page-locked memory that may hold the host side;
                                or NULL */
+    int in_order; /* It is one of a chain, each of which follows the last. Such
+                     a copy is not done again after a failure. */
 } vkrdma_copier_params_t;
 
 typedef struct vkrdma_copier {

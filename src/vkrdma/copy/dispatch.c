@@ -128,8 +128,9 @@ static ucs_status_t vkrdma_dispatch_add(vkrdma_dispatcher_t *self,
         }
     }
 
-    /* A reduction that has failed may have overwritten an input. */
-    job->failed = (self->redoing || (job->op.type == VKRDMA_OP_REDUCE)) ?
+    /* A failed reduction, or the rest of a chain, may overwrite an input. */
+    job->failed = (self->redoing || self->in_order ||
+                   (job->op.type == VKRDMA_OP_REDUCE)) ?
                           NULL :
                           &self->failed;
     status      = vkrdma_feed_add(feed, job);

@@ -19,6 +19,7 @@ typedef struct vkrdma_dispatcher {
     int redoing;
     size_t batch;           /* Bytes of the list being posted, or 0 */
     vkrdma_block_t *locked; /* Over the host side of that list, or NULL */
+    int in_order;           /* That list is part of a chain */
     void *relay;            /* Host memory between two engines, while idle */
     vkrdma_counters_t counters;
 } vkrdma_dispatcher_t;

@@ -55,6 +55,21 @@ static void vkrdma_memcpy_give(vkrdma_idle_copier_t *idle)
     vkrdma_unlock(&vkrdma_memcpy_lock);
 }
 
+vkrdma_copier_t *vkrdma_copier_borrow(void)
+{
+    vkrdma_idle_copier_t *idle = (vkrdma_config_load() == UCS_OK) ?
+                                         vkrdma_memcpy_take() :
+                                         NULL;
+
+    return (idle != NULL) ? &idle->copier : NULL;
+}
+
+void vkrdma_copier_give_back(vkrdma_copier_t *copier)
+{
+    copier->burst = 0;
+    vkrdma_memcpy_give(ucs_container_of(copier, vkrdma_idle_copier_t, copier));
+}
+
 /* An address from another process, say, is neither a region nor mapped. */
 static ucs_status_t vkrdma_memcpy_check_host(const void *address, size_t length,
                                              vkrdma_pages_t *known)

@@ -7,7 +7,14 @@
 #ifndef VKRDMA_MEMCPY_H_
 #define VKRDMA_MEMCPY_H_
 
-#include "mem/block.h"
+#include "copy/copier.h"
+
+/* One of the copiers that are kept for any thread to use; NULL if there is no
+ * memory. It has no "done", so its copies are VKRDMA_COPIER_UNREPORTED. */
+VKRDMA_PRIVATE vkrdma_copier_t *vkrdma_copier_borrow(void);
+
+/* It must have been flushed. */
+VKRDMA_PRIVATE void vkrdma_copier_give_back(vkrdma_copier_t *copier);
 
 /* Fill a range of the library's own Vulkan memory with zeros. The offset and
  * the length are multiples of 4. It needs no other memory on the GPU. */
