@@ -7,6 +7,7 @@
 
 #include "accelerator.h"
 #include "handles.h"
+#include "host.h"
 #include "job.h"
 #include "workaround.h"
 #include "orphan.h"
@@ -89,9 +90,10 @@ static void vkrdma_accel_attach(const vkrdma_mpi_table_t *wrappers)
                                                   "vkrdma_mpi_attach");
 
     if (attach == NULL) {
-        vkrdma_warn("libvkrdma_mpi is not loaded, so reductions and other "
-                    "calls cannot take GPU buffers: use vkrdma-run, or link "
-                    "with the flags of 'pkg-config --libs vkrdma'");
+        vkrdma_warn(
+                "libvkrdma_mpi is not loaded, so I/O, accumulates and other "
+                "calls cannot take GPU buffers: use vkrdma-run, or link "
+                "with the flags of 'pkg-config --libs vkrdma'");
     } else if (!attach(VKRDMA_MPI_VERSION, wrappers, &vkrdma_mpi_real)) {
         vkrdma_error("the preloaded libvkrdma_mpi is not of release %s: "
                      "remove it from LD_PRELOAD",
@@ -125,6 +127,7 @@ static void vkrdma_accel_finalize(opal_accelerator_base_module_t *module)
     vkrdma_mpi_pending_cleanup();
     vkrdma_mpi_window_cleanup();
     vkrdma_mpi_scratch_cleanup();
+    vkrdma_mpi_host_cleanup();
     vkrdma_mpi_error_cleanup();
     vkrdma_mpi_job_cleanup();
 }

@@ -48,16 +48,76 @@ static int vkrdma_mpi_code(const char *name, int error_class, const char *cause)
     return code;
 }
 
-int vkrdma_mpi_raise(const vkrdma_mpi_site_t *site, int error_class,
-                     const char *cause)
+int vkrdma_mpi_error_code(const vkrdma_mpi_site_t *site, int error_class,
+                          const char *cause)
 {
     int code;
 
     vkrdma_lock(&vkrdma_mpi_code_lock);
     code = vkrdma_mpi_code(site->name, error_class, cause);
     vkrdma_unlock(&vkrdma_mpi_code_lock);
+    return code;
+}
 
-    if (site->kind == VKRDMA_MPI_ON_WIN) {
+int vkrdma_mpi_status_code(const vkrdma_mpi_site_t *site, ucs_status_t status)
+{
+    switch (status) {
+    case UCS_OK:
+        return MPI_SUCCESS;
+    case UCS_ERR_OUT_OF_RANGE:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_BUFFER,
+                "the buffer runs past the end of its GPU "
+                "allocation: check the count and the datatype");
+    case UCS_ERR_INVALID_ADDR:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_BUFFER,
+                "the buffer is in GPU memory that has been "
+                "freed, or past the end of an allocation");
+    case UCS_ERR_UNSUPPORTED:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_BUFFER,
+                "this call cannot take this GPU buffer: use "
+                "host memory, or for a partitioned call an "
+                "address in the one allocation that holds the "
+                "data");
+    case UCS_ERR_UNREACHABLE:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_BUFFER,
+                "a GPU buffer needs UCX, and this job runs on "
+                "another pml: set OMPI_MCA_pml=ucx");
+    case UCS_ERR_NO_MEMORY:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_NO_MEM,
+                "out of memory for a copy of the GPU buffer: "
+                "transfer it in parts");
+    case UCS_ERR_REJECTED:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_BUFFER,
+                "another rank's buffer was refused: see that "
+                "rank's error");
+    case UCS_ERR_CANCELED:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_OTHER,
+                "the call has failed on another rank: see that "
+                "rank's error");
+    case UCS_ERR_MESSAGE_TRUNCATED:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_TRUNCATE,
+                "the ranks disagree on the length of a block: "
+                "check the counts and the datatypes");
+    default:
+        return vkrdma_mpi_error_code(
+                site, MPI_ERR_OTHER,
+                "copying the GPU buffer failed: see the log");
+    }
+}
+
+int vkrdma_mpi_raise_code(const vkrdma_mpi_site_t *site, int code)
+{
+    if (code == MPI_SUCCESS) {
+        return code;
+    } else if (site->kind == VKRDMA_MPI_ON_WIN) {
         PMPI_Win_call_errhandler(site->object, code);
     } else if (site->kind == VKRDMA_MPI_ON_FILE) {
         PMPI_File_call_errhandler(site->object, code);
@@ -67,37 +127,16 @@ int vkrdma_mpi_raise(const vkrdma_mpi_site_t *site, int error_class,
     return code;
 }
 
+int vkrdma_mpi_raise(const vkrdma_mpi_site_t *site, int error_class,
+                     const char *cause)
+{
+    return vkrdma_mpi_raise_code(site, vkrdma_mpi_error_code(site, error_class,
+                                                             cause));
+}
+
 int vkrdma_mpi_raise_status(const vkrdma_mpi_site_t *site, ucs_status_t status)
 {
-    switch (status) {
-    case UCS_OK:
-        return MPI_SUCCESS;
-    case UCS_ERR_OUT_OF_RANGE:
-        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
-                                "the buffer runs past the end of its GPU "
-                                "allocation: check the count and the datatype");
-    case UCS_ERR_INVALID_ADDR:
-        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
-                                "the buffer is in GPU memory that has been "
-                                "freed, or past the end of an allocation");
-    case UCS_ERR_UNSUPPORTED:
-        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
-                                "this call cannot take this GPU buffer: use "
-                                "host memory, or for a partitioned call an "
-                                "address in the one allocation that holds the "
-                                "data");
-    case UCS_ERR_UNREACHABLE:
-        return vkrdma_mpi_raise(site, MPI_ERR_BUFFER,
-                                "a GPU buffer needs UCX, and this job runs on "
-                                "another pml: set OMPI_MCA_pml=ucx");
-    case UCS_ERR_NO_MEMORY:
-        return vkrdma_mpi_raise(site, MPI_ERR_NO_MEM,
-                                "out of memory for a copy of the GPU buffer: "
-                                "transfer it in parts");
-    default:
-        return vkrdma_mpi_raise(site, MPI_ERR_OTHER,
-                                "copying the GPU buffer failed: see the log");
-    }
+    return vkrdma_mpi_raise_code(site, vkrdma_mpi_status_code(site, status));
 }
 
 void vkrdma_mpi_error_cleanup(void)

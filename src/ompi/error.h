@@ -28,11 +28,18 @@ typedef struct vkrdma_mpi_site {
      (_object)}
 /* clang-format on */
 
-/* Invoke the error handler, and return the code. "cause" is a literal. */
+/* The code of an error. "cause" is a literal. */
+int vkrdma_mpi_error_code(const vkrdma_mpi_site_t *site, int error_class,
+                          const char *cause);
+
+/* The same for a result of stage.h or of a collective; MPI_SUCCESS for UCS_OK.
+ */
+int vkrdma_mpi_status_code(const vkrdma_mpi_site_t *site, ucs_status_t status);
+
+/* These invoke the error handler if there is an error, and return the code. */
+int vkrdma_mpi_raise_code(const vkrdma_mpi_site_t *site, int code);
 int vkrdma_mpi_raise(const vkrdma_mpi_site_t *site, int error_class,
                      const char *cause);
-
-/* The same for a result of stage.h; MPI_SUCCESS for UCS_OK. */
 int vkrdma_mpi_raise_status(const vkrdma_mpi_site_t *site, ucs_status_t status);
 
 /* Forget the codes, which end with MPI. */

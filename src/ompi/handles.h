@@ -50,6 +50,8 @@ extern struct {
     char *nodename; /* More follows */
 } opal_process_info;
 
+#include <opal/util/output.h>
+
 #include <ompi/message/message.h>
 #include <ompi/request/request.h>
 

@@ -12,15 +12,17 @@
 
 #include <string.h>
 
-#define VKRDMA_MPI_WRAPPED_KEY "vkrdma.wrapped"
-
 /* Packages leave out files that the headers of these need. The last is the
  * first member of Open MPI's variable. */
 extern bool opal_pmix_base_async_modex;
 extern bool opal_pmix_collect_all_data;
 extern const mca_base_component_t mca_pml_base_selected_component;
 
-static int vkrdma_mpi_announced;
+static const char *const vkrdma_mpi_keys[] = {
+        [VKRDMA_MPI_PART_WRAPPERS] = "vkrdma.wrapped",
+        [VKRDMA_MPI_PART_COLL]     = "vkrdma.coll.1"};
+
+static int vkrdma_mpi_announced[VKRDMA_MPI_PART_LAST];
 static atomic_int vkrdma_mpi_foreign_collectives = -1;
 
 int vkrdma_mpi_job_runs_on_ucx(void)
@@ -28,9 +30,8 @@ int vkrdma_mpi_job_runs_on_ucx(void)
     return !strcmp(mca_pml_base_selected_component.mca_component_name, "ucx");
 }
 
-/* NULL if the component is not loaded. */
-static const void *vkrdma_mpi_parameter(const char *framework,
-                                        const char *component, const char *name)
+const void *vkrdma_mpi_parameter(const char *framework, const char *component,
+                                 const char *name)
 {
     int index         = mca_base_var_find("ompi", framework, component, name);
     const void *value = NULL;
@@ -71,7 +72,7 @@ int vkrdma_mpi_job_osc_has(const char *parameter)
 
 /* Unless MPI_Init brings every rank's data here, a missing key proves nothing,
  * and two ranks could come to different answers. */
-void vkrdma_mpi_job_announce(void)
+void vkrdma_mpi_job_announce(vkrdma_mpi_part_t part)
 {
     void *value;
 
@@ -80,20 +81,21 @@ void vkrdma_mpi_job_announce(void)
     }
 
     value = PMIx_Value_create(1);
-    vkrdma_mpi_announced =
+    vkrdma_mpi_announced[part] =
             (value != NULL) &&
             (PMIx_Value_load(value, &(bool){true}, PMIX_BOOL) == 0) &&
-            (PMIx_Put(PMIX_GLOBAL, VKRDMA_MPI_WRAPPED_KEY, value) == 0);
+            (PMIx_Put(PMIX_GLOBAL, vkrdma_mpi_keys[part], value) == 0);
     PMIx_Value_free(value, 1);
 }
 
-static int vkrdma_mpi_is_wrapped(int world_rank, const void *no_wait)
+static int
+vkrdma_mpi_rank_has(int world_rank, vkrdma_mpi_part_t part, const void *no_wait)
 {
     pmix_proc_t proc = opal_process_info.myprocid;
     void *value;
 
     proc.rank = world_rank;
-    if (PMIx_Get(&proc, VKRDMA_MPI_WRAPPED_KEY, no_wait, 1, &value) != 0) {
+    if (PMIx_Get(&proc, vkrdma_mpi_keys[part], no_wait, 1, &value) != 0) {
         return 0;
     }
 
@@ -101,14 +103,14 @@ static int vkrdma_mpi_is_wrapped(int world_rank, const void *no_wait)
     return 1;
 }
 
-int vkrdma_mpi_job_all_wrapped(MPI_Comm comm)
+int vkrdma_mpi_job_all_have(MPI_Comm comm, vkrdma_mpi_part_t part)
 {
     int all = 1, size, world_rank;
     MPI_Group group, world;
     void *no_wait;
 
     PMPI_Comm_size(comm, &size);
-    if ((size == 1) || !vkrdma_mpi_announced) {
+    if ((size == 1) || !vkrdma_mpi_announced[part]) {
         return size == 1;
     }
 
@@ -121,7 +123,7 @@ int vkrdma_mpi_job_all_wrapped(MPI_Comm comm)
     for (int rank = 0; all && (rank < size); rank++) {
         PMPI_Group_translate_ranks(group, 1, &rank, world, &world_rank);
         all = (world_rank != MPI_UNDEFINED) &&
-              vkrdma_mpi_is_wrapped(world_rank, no_wait);
+              vkrdma_mpi_rank_has(world_rank, part, no_wait);
     }
 
     PMPI_Group_free(&world);
@@ -132,6 +134,6 @@ int vkrdma_mpi_job_all_wrapped(MPI_Comm comm)
 
 void vkrdma_mpi_job_cleanup(void)
 {
-    vkrdma_mpi_announced           = 0;
+    memset(vkrdma_mpi_announced, 0, sizeof(vkrdma_mpi_announced));
     vkrdma_mpi_foreign_collectives = -1;
 }

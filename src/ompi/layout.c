@@ -13,14 +13,7 @@
 
 #define VKRDMA_MPI_IOV_MAX 128
 
-static MPI_Aint vkrdma_mpi_extent(MPI_Datatype type)
-{
-    return type->super.ub - type->super.lb;
-}
-
-/* The count, type and offset of one piece; the type is NULL if unusable. */
-static vkrdma_mpi_layout_t
-vkrdma_mpi_piece(const vkrdma_mpi_layout_t *layout, int i)
+vkrdma_mpi_layout_t vkrdma_mpi_piece(const vkrdma_mpi_layout_t *layout, int i)
 {
     vkrdma_mpi_layout_t piece = {
             .count  = layout->counts ? layout->counts[i] : layout->count,
@@ -37,7 +30,7 @@ vkrdma_mpi_piece(const vkrdma_mpi_layout_t *layout, int i)
     return piece;
 }
 
-static int vkrdma_mpi_type_is_dense(MPI_Datatype type)
+int vkrdma_mpi_type_is_dense(MPI_Datatype type)
 {
     return ucs_test_all_flags(type->super.flags,
                               OPAL_DATATYPE_FLAG_CONTIGUOUS |

@@ -52,11 +52,34 @@ static inline int vkrdma_mpi_type_is_usable(MPI_Datatype type)
            ompi_datatype_is_committed(type);
 }
 
+static inline MPI_Aint vkrdma_mpi_extent(MPI_Datatype type)
+{
+    return type->super.ub - type->super.lb;
+}
+
 /* Pointer arithmetic that is also defined for MPI_BOTTOM. */
 static inline void *vkrdma_mpi_at(const void *base, MPI_Aint offset)
 {
     return (void *)((uintptr_t)base + (uintptr_t)offset);
 }
+
+/* A layout of n blocks side by side. */
+static inline vkrdma_mpi_layout_t
+vkrdma_mpi_blocks(int n, MPI_Count count, MPI_Datatype type)
+{
+    vkrdma_mpi_layout_t layout = {.pieces = (n > 0), .type = type};
+
+    if (__builtin_mul_overflow(count, n, &layout.count)) {
+        layout.count = (count > 0) ? PTRDIFF_MAX : -1;
+    }
+    return layout;
+}
+
+/* Whether its elements are plain bytes, one after the other. */
+int vkrdma_mpi_type_is_dense(MPI_Datatype type);
+
+/* The count, type and offset of one piece; the type is NULL if unusable. */
+vkrdma_mpi_layout_t vkrdma_mpi_piece(const vkrdma_mpi_layout_t *layout, int i);
 
 /* Returns 0 if there are no bytes, or if MPI will reject the arguments. */
 int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,

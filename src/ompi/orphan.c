@@ -25,12 +25,6 @@ static MPI_Request vkrdma_mpi_orphan_request(const vkrdma_mpi_work_t *work)
     return (MPI_Request)work->key;
 }
 
-/* Open MPI uses the callback of a collective itself. */
-int vkrdma_mpi_orphan_can_store(MPI_Request request)
-{
-    return request->req_type != OMPI_REQUEST_COLL;
-}
-
 /* MPI makes the error of a freed request fatal, as no call can return it. */
 static void vkrdma_mpi_orphan_finish(vkrdma_mpi_work_t *work)
 {
@@ -63,10 +57,8 @@ static void vkrdma_mpi_orphan_release(vkrdma_mpi_work_t *work)
     if (REQUEST_COMPLETE(request)) {
         vkrdma_mpi_orphan_finish(work);
     }
-    if (vkrdma_mpi_orphan_can_store(request)) {
-        request->req_complete_cb      = NULL;
-        request->req_complete_cb_data = NULL;
-    }
+    request->req_complete_cb      = NULL;
+    request->req_complete_cb_data = NULL;
     ompi_request_free(&request);
 }
 
@@ -96,11 +88,9 @@ void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work)
     int done;
 
     vkrdma_lock(&vkrdma_mpi_orphan_lock);
-    if (vkrdma_mpi_orphan_can_store(request)) {
-        request->req_complete_cb_data = work;
-        __atomic_store_n(&request->req_complete_cb, vkrdma_mpi_orphan_completed,
-                         __ATOMIC_SEQ_CST);
-    }
+    request->req_complete_cb_data = work;
+    __atomic_store_n(&request->req_complete_cb, vkrdma_mpi_orphan_completed,
+                     __ATOMIC_SEQ_CST);
     vkrdma_unlock(&vkrdma_mpi_orphan_lock);
 
     /* Another thread may be completing it, and have found no callback. This

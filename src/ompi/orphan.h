@@ -9,9 +9,6 @@
 
 #include "call.h"
 
-/* Whether the stand-ins of a request could be stored with no call on it. */
-int vkrdma_mpi_orphan_can_store(MPI_Request request);
-
 /* Take over an active request and its work, which is no longer pending. */
 void vkrdma_mpi_orphan_adopt(vkrdma_mpi_work_t *work);
 

@@ -6,6 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "coll/request.h"
 #include "orphan.h"
 #include "pending.h"
 
@@ -305,10 +306,16 @@ vkrdma_mpi_started(int result, int count, const MPI_Request *requests)
 {
     vkrdma_mpi_work_t *work;
 
-    for (int i = 0; (result == MPI_SUCCESS) && (i < count); i++) {
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+
+    for (int i = 0; i < count; i++) {
         work = vkrdma_mpi_request_work(&requests[i]);
         if (work != NULL) {
             work->active = 1;
+        } else if (result == MPI_SUCCESS) {
+            result = vkrdma_coll_request_check_start(requests[i]);
         }
     }
     return result;
@@ -337,10 +344,12 @@ int vkrdma_mpi_Startall(int count, MPI_Request *requests)
 int vkrdma_mpi_Request_free(MPI_Request *request)
 {
     vkrdma_mpi_work_t *work;
-    vkrdma_mpi_site_t site;
     int busy, result;
 
     result = vkrdma_mpi_store_if_done(request, &busy);
+    if ((result == MPI_SUCCESS) && (request != NULL)) {
+        result = vkrdma_coll_request_check_free(*request);
+    }
     if (result != MPI_SUCCESS) {
         return result;
     }
@@ -348,13 +357,6 @@ int vkrdma_mpi_Request_free(MPI_Request *request)
     work = vkrdma_mpi_request_work(request);
     if (work == NULL) {
         return vkrdma_mpi_real.Request_free(request);
-    } else if (busy && vkrdma_mpi_work_stores(work) &&
-               !vkrdma_mpi_orphan_can_store(*request)) {
-        site      = work->site;
-        site.name = "MPI_Request_free";
-        return vkrdma_mpi_raise(&site, MPI_ERR_REQUEST,
-                                "the request of an active collective cannot be "
-                                "freed: wait for it instead");
     }
 
     vkrdma_mpi_untrack(work);

@@ -116,7 +116,7 @@ vkrdma_mpi_scratch_t *vkrdma_mpi_scratch_get(const void *near, size_t length)
 
     if ((length > VKRDMA_MPI_SCRATCH_MAX) ||
         (vkrdma_query(near, &attr) != UCS_OK) ||
-        (attr.kind != VKRDMA_KIND_VULKAN)) {
+        (attr.kind == VKRDMA_KIND_HOST)) {
         return NULL;
     }
 

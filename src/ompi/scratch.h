@@ -1,5 +1,5 @@
 /*
- * Vulkan memory into which strided messages are packed. It is kept for reuse,
+ * Vulkan memory for packed messages and partial results. It is kept for reuse,
  * since allocating it, and a peer's import of it, cost more than a message.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -17,7 +17,7 @@ typedef struct vkrdma_mpi_scratch {
     ucs_list_link_t link;
 } vkrdma_mpi_scratch_t;
 
-/* On the GPU of the Vulkan memory at "near"; NULL if there is none to have, or
+/* On the GPU of the memory at "near"; NULL if there is none to have, or
  * if too much is in use. */
 vkrdma_mpi_scratch_t *vkrdma_mpi_scratch_get(const void *near, size_t length);
 

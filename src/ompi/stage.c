@@ -7,7 +7,10 @@
 
 #include "stage.h"
 
+#include "host.h"
 #include "job.h"
+
+#include "copy/memcpy.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -18,7 +21,6 @@
 #define VKRDMA_MPI_BLOCK_MIN   256  /* Worth a copy of its own on the GPU */
 #define VKRDMA_MPI_SCRATCH_MIN (16 * UCS_KBYTE) /* UCX stages what is less */
 #define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
-#define VKRDMA_MPI_ALIGNMENT   16               /* That of malloc */
 
 /* Host memory in stand-ins, past which further messages do without one. */
 #define VKRDMA_MPI_HELD_MAX UCS_GBYTE
@@ -50,7 +52,7 @@ int vkrdma_mpi_is_device(const void *address)
     return status != UCS_ERR_NO_ELEM;
 }
 
-static ucs_status_t vkrdma_mpi_check_range(const void *address, size_t length)
+ucs_status_t vkrdma_mpi_check_range(const void *address, size_t length)
 {
     vkrdma_region_t *region;
     ucs_status_t status;
@@ -128,12 +130,12 @@ static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
 static ucs_status_t vkrdma_mpi_stage_shadow(vkrdma_mpi_stage_t *stage)
 {
     size_t skew = (uintptr_t)vkrdma_mpi_at(stage->base, stage->span.start) %
-                  VKRDMA_MPI_ALIGNMENT;
+                  VKRDMA_MPI_HOST_ALIGNMENT;
     size_t length = stage->span.length + skew;
     void *host;
 
     if (length < VKRDMA_MPI_SPARSE_MIN) {
-        stage->host = malloc(length);
+        stage->host = vkrdma_mpi_host_get(length, &stage->kept);
     } else {
         host          = mmap(NULL, length, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -154,6 +156,14 @@ static int vkrdma_mpi_host_has_room(size_t size)
     return (held == 0) || (held + size <= VKRDMA_MPI_HELD_MAX);
 }
 
+static int vkrdma_mpi_is_vulkan(const void *address)
+{
+    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_KIND};
+
+    return (vkrdma_query(address, &attr) == UCS_OK) &&
+           (attr.kind == VKRDMA_KIND_VULKAN);
+}
+
 /* Scratch on the GPU, or else host memory, or else nothing: Open MPI can copy
  * the blocks through the accelerator as it sends them, which is the slowest. */
 static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
@@ -169,7 +179,8 @@ static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
         return UCS_OK;
     }
 
-    if (!small && (size >= VKRDMA_MPI_SCRATCH_MIN)) {
+    if (!small && (size >= VKRDMA_MPI_SCRATCH_MIN) &&
+        vkrdma_mpi_is_vulkan(first)) {
         stage->scratch = vkrdma_mpi_scratch_get(first, size);
     }
     if (stage->scratch != NULL) {
@@ -321,9 +332,32 @@ static int vkrdma_mpi_extend(vkrdma_copy_t *copy, const vkrdma_copy_t *next)
     return 1;
 }
 
-/* Copy the first "limit" bytes of the data, in or out of the stand-in. */
+/* The common case, without the system call by which vkrdma_memcpy() makes sure
+ * of a host address. */
+static ucs_status_t vkrdma_mpi_stage_copy_block(const vkrdma_mpi_stage_t *stage,
+                                                int load, size_t length)
+{
+    MPI_Aint offset       = stage->blocks.list->offset;
+    vkrdma_place_t theirs = vkrdma_place_local(
+            vkrdma_mpi_at(stage->base, offset));
+    vkrdma_place_t ours     = {&vkrdma_space_not_cuda,
+                               (uintptr_t)vkrdma_mpi_at(stage->stand_in, offset)};
+    vkrdma_copier_t *copier = vkrdma_copier_borrow();
+    ucs_status_t status;
+
+    if (copier == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = vkrdma_copier_run(copier, load ? ours : theirs,
+                               load ? theirs : ours, length);
+    vkrdma_copier_give_back(copier);
+    return status;
+}
+
 static ucs_status_t
-vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage, int load, size_t limit)
+vkrdma_mpi_stage_copy_blocks(const vkrdma_mpi_stage_t *stage, int load,
+                             size_t limit)
 {
     const vkrdma_mpi_block_t *block = stage->blocks.list;
     int extend          = load && stage->one_region && !stage->packed;
@@ -356,6 +390,16 @@ vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage, int load, size_t limit)
     return status;
 }
 
+/* Copy the first "limit" bytes of the data, in or out of the stand-in. */
+static ucs_status_t
+vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage, int load, size_t limit)
+{
+    return ((stage->blocks.count == 1) && stage->one_region && !stage->packed &&
+            vkrdma_region_is_ours(stage->base)) ?
+                   vkrdma_mpi_stage_copy_block(stage, load, limit) :
+                   vkrdma_mpi_stage_copy_blocks(stage, load, limit);
+}
+
 ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage)
 {
     if ((stage->role != VKRDMA_MPI_READ) &&
@@ -380,6 +424,8 @@ void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
         vkrdma_mpi_scratch_put(stage->scratch);
     } else if (stage->mapped > 0) {
         munmap(stage->host, stage->mapped);
+    } else if (stage->kept > 0) {
+        vkrdma_mpi_host_put(stage->host, stage->kept);
     } else {
         free(stage->host);
     }

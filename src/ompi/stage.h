@@ -41,6 +41,7 @@ typedef struct vkrdma_mpi_stage {
     vkrdma_mpi_blocks_t blocks;
     void *host;                    /* The memory of the stand-in is this, */
     size_t mapped;                 /* from mmap if this is not 0, */
+    size_t kept;                   /* from host.h if this is not, */
     vkrdma_mpi_scratch_t *scratch; /* or this, or the caller's own */
     size_t held;                   /* Host memory that it is counted for */
 } vkrdma_mpi_stage_t;
@@ -56,6 +57,9 @@ static inline int vkrdma_mpi_is_host_only(void)
 
 /* Whether the CPU must keep off an address; true of a freed one too. */
 int vkrdma_mpi_is_device(const void *address);
+
+/* UCS_ERR_NO_ELEM for host memory. A bad range is logged. */
+ucs_status_t vkrdma_mpi_check_range(const void *address, size_t length);
 
 static inline int vkrdma_mpi_stage_has_copy(const vkrdma_mpi_stage_t *stage)
 {

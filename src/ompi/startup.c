@@ -19,7 +19,7 @@ static int vkrdma_mpi_hook_open(void)
         return OMPI_ERR_NOT_AVAILABLE; /* There are no wrappers */
     }
 
-    vkrdma_mpi_job_announce();
+    vkrdma_mpi_job_announce(VKRDMA_MPI_PART_WRAPPERS);
     return OMPI_SUCCESS;
 }
 
@@ -39,7 +39,8 @@ vkrdma_mpi_hook_started(int argc, char **argv, int requested, int *provided)
 static void
 vkrdma_mpi_hook_ready(int argc, char **argv, int requested, int *provided)
 {
-    vkrdma_job_has_plugin = vkrdma_mpi_job_all_wrapped(MPI_COMM_WORLD);
+    vkrdma_job_has_plugin = vkrdma_mpi_job_all_have(MPI_COMM_WORLD,
+                                                    VKRDMA_MPI_PART_WRAPPERS);
 }
 
 VKRDMA_MPI_EXPORT ompi_hook_base_component_t mca_hook_vkrdma_component = {

@@ -202,12 +202,11 @@ static int vkrdma_mpi_agree(MPI_Comm comm, MPI_Info info, int *kind)
 
     if (is_inter) {
         return MPI_SUCCESS;
-    } else if (!vkrdma_mpi_job_all_wrapped(comm)) {
+    } else if (!vkrdma_mpi_job_all_have(comm, VKRDMA_MPI_PART_WRAPPERS)) {
         *kind = vkrdma_mpi_open_kind(info);
         return MPI_SUCCESS;
     }
-    return vkrdma_mpi_real.Allreduce(MPI_IN_PLACE, kind, 1, MPI_INT, MPI_MAX,
-                                     comm);
+    return PMPI_Allreduce(MPI_IN_PLACE, kind, 1, MPI_INT, MPI_MAX, comm);
 }
 
 int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,

@@ -1,39 +1,16 @@
 /*
- * The wrappers that calls.def describes, and the vocabulary that it uses. The
- * questions about a communicator raise no error: a bad one has no members, so
- * that the call itself reports it.
+ * The wrappers that calls.def describes, and the vocabulary that it uses.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "call.h"
 
-/* Layouts: _n blocks side by side, and those of the v and w calls. */
 #define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
-#define V(_n, _counts, _displs, _type) \
-    ((vkrdma_mpi_layout_t){_n, .type = (_type), .counts = (_counts), \
-                           .displs = (_displs)})
-#define W(_n, _counts, _displs, _types) \
-    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
-                           .displs = (_displs)})
-#define WIDE(_n, _counts, _offsets, _types) \
-    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
-                           .offsets = (_offsets)})
 #define PACKED(_datarep) \
     vkrdma_mpi_packed(_datarep, count, type, position ? *position : -1, size)
 
-#define MEMBERS     vkrdma_mpi_ask(PMPI_Comm_size, comm)
-#define PEERS       vkrdma_mpi_peers(comm)
-#define IS_ROOT     vkrdma_mpi_is_root(comm, root)
-#define IS_LEAF     (root >= 0)
-#define LEAVES      (IS_ROOT ? PEERS : 0)
-#define IN_DEGREE   vkrdma_mpi_degree(comm, 0)
-#define OUT_DEGREE  vkrdma_mpi_degree(comm, 1)
-#define IN_PLACE    call.in_place
 #define USES_ORIGIN ((rank != MPI_PROC_NULL) && (op != MPI_NO_OP))
-#define SUM(_array) vkrdma_mpi_sum(_array, 0, MEMBERS)
-#define OWN(_array) \
-    vkrdma_mpi_sum(_array, vkrdma_mpi_ask(PMPI_Comm_rank, comm), MEMBERS > 0)
 
 /* Open MPI packs by the accelerator only if the typed side is on a device. */
 #define VKRDMA_MPI_UNLESS_BUF \
@@ -66,17 +43,6 @@
         } \
     } while (0)
 
-static inline vkrdma_mpi_layout_t
-vkrdma_mpi_blocks(int n, MPI_Count count, MPI_Datatype type)
-{
-    vkrdma_mpi_layout_t layout = {.pieces = (n > 0), .type = type};
-
-    if (__builtin_mul_overflow(count, n, &layout.count)) {
-        layout.count = (count > 0) ? PTRDIFF_MAX : -1;
-    }
-    return layout;
-}
-
 /* The part of a packed buffer that a call uses; none if it would not fit. */
 static vkrdma_mpi_layout_t vkrdma_mpi_packed(const char *datarep, int count,
                                              MPI_Datatype type,
@@ -97,60 +63,6 @@ static vkrdma_mpi_layout_t vkrdma_mpi_packed(const char *datarep, int count,
     layout.pieces = (bytes <= size - position);
     layout.count  = bytes;
     return layout;
-}
-
-static int vkrdma_mpi_ask(int (*query)(MPI_Comm, int *), MPI_Comm comm)
-{
-    int answer = 0;
-
-    if ((comm != NULL) && (comm != MPI_COMM_NULL)) {
-        query(comm, &answer);
-    }
-    return answer;
-}
-
-static int vkrdma_mpi_peers(MPI_Comm comm)
-{
-    return vkrdma_mpi_ask(vkrdma_mpi_ask(PMPI_Comm_test_inter, comm) ?
-                                  PMPI_Comm_remote_size :
-                                  PMPI_Comm_size,
-                          comm);
-}
-
-static int vkrdma_mpi_is_root(MPI_Comm comm, int root)
-{
-    return vkrdma_mpi_ask(PMPI_Comm_test_inter, comm) ?
-                   (root == MPI_ROOT) :
-                   (root == vkrdma_mpi_ask(PMPI_Comm_rank, comm));
-}
-
-static int vkrdma_mpi_degree(MPI_Comm comm, int outgoing)
-{
-    int in = 0, out = 0, weighted;
-
-    switch (vkrdma_mpi_ask(PMPI_Topo_test, comm)) {
-    case MPI_CART:
-        return 2 * vkrdma_mpi_ask(PMPI_Cartdim_get, comm);
-    case MPI_GRAPH:
-        PMPI_Graph_neighbors_count(comm, vkrdma_mpi_ask(PMPI_Comm_rank, comm),
-                                   &in);
-        return in;
-    case MPI_DIST_GRAPH:
-        PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
-        return outgoing ? out : in;
-    default:
-        return 0;
-    }
-}
-
-static MPI_Count vkrdma_mpi_sum(const int *counts, int first, int n)
-{
-    MPI_Count sum = 0;
-
-    for (int i = 0; (counts != NULL) && (i < n); i++) {
-        sum += counts[first + i];
-    }
-    return sum;
 }
 
 /* A wrapper that examines buffers. _end is evaluated once it has begun. */

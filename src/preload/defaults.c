@@ -43,10 +43,15 @@ static void vkrdma_defaults_accelerator(const char *dir)
                                   "SYSTEM_DEFAULT:USER_DEFAULT"));
     env_prepend(name, ":", dir);
     env_set_default("OMPI_MCA_accelerator", "vkrdma,null");
+
+    /* A list of the coll components to use, not of those to leave out */
+    if (*env_get("OMPI_MCA_coll", "^") != '^') {
+        env_append("OMPI_MCA_coll", ",", "vkrdma");
+    }
 }
 
 /* HCOLL and UCC touch a Vulkan address with the CPU, and HPC-X has them on. The
- * wrappers give them host copies, so they can stay on in a job of several
+ * component gives them host copies, so they can stay on in a job of several
  * programs: a rank that had them on alone would hang in MPI_Init. */
 static void vkrdma_defaults_collectives(int has_wrappers)
 {

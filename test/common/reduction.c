@@ -226,6 +226,18 @@ static void result(char *dst, const char *a, const char *b, vkrdma_type_t type,
     }
 }
 
+void test_accumulate(void *a, const void *b, size_t count, vkrdma_type_t type,
+                     vkrdma_operator_t operation)
+{
+    const size_t size = test_type_size(type);
+    char element[16];
+
+    for (size_t at = 0; at < count * size; at += size) {
+        result(element, (char *)a + at, (const char *)b + at, type, operation);
+        memcpy((char *)a + at, element, size);
+    }
+}
+
 static void write_range(test_range_t range, const void *data)
 {
     range.buffer->memory->write(range.buffer, range.offset, data, range.length);

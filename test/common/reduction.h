@@ -22,6 +22,10 @@ int test_type_takes(vkrdma_type_t type, vkrdma_operator_t operation);
  * extremes, denormals, infinities and NaNs. */
 void test_elements(void *data, size_t count, vkrdma_type_t type, uint64_t seed);
 
+/* Reduce the elements of "b" into those of "a", which come first. */
+void test_accumulate(void *a, const void *b, size_t count, vkrdma_type_t type,
+                     vkrdma_operator_t operation);
+
 /* In a node: reduce the last two ranges into the first, which may be either,
  * with vkrdma_reduce(). Every bit and the guards must be right. */
 void test_reduce(test_range_t dst, test_range_t a, test_range_t b,

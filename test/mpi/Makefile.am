@@ -15,8 +15,9 @@ suitedir       = $(testdir)/mpi
 dist_suite_SCRIPTS = with-ranks
 suite_PROGRAMS = test_send
 if HAVE_OMPI_ACCEL
-suite_PROGRAMS += test_calls test_edges test_requests test_setups \
-                  test_threads test_types halo spied_calls spied_edges
+suite_PROGRAMS += test_calls test_collectives test_edges test_reductions \
+                  test_requests test_setups test_threads test_types halo \
+                  spied_calls spied_edges
 suite_SCRIPTS     = $(scripts)
 suite_LTLIBRARIES = other_mpi.la
 endif
@@ -34,6 +35,9 @@ test_edges_LDADD     = $(LDADD) -ldl
 test_calls_SOURCES   = test_calls.c objects.c objects.h trial.c trial.h \
                        rows_collective.c rows_file.c rows_point.c \
                        routes.c routes.h rows_window.c $(job_sources)
+test_collectives_SOURCES = test_collectives.c $(job_sources)
+test_reductions_SOURCES  = test_reductions.c $(job_sources)
+test_reductions_LDFLAGS  = $(AM_LDFLAGS) -export-dynamic
 test_requests_SOURCES = test_requests.c $(job_sources)
 test_requests_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 test_requests_LDADD   = $(LDADD) -ldl

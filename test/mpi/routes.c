@@ -38,7 +38,7 @@ static const route_t routes[] = {
         {"Bcast", ON_WORLD},
         {"@(Gather|Scatter)?(v)", ON_WORLD | IN_PLACE, OWN_ROOT},
         {"Allgather?(v)", ON_WORLD | IN_PLACE, OWN_EACH},
-        {"Alltoall?([vw])", ON_WORLD, OWN_EACH},
+        {"Alltoall?([vw])", ON_WORLD | IN_PLACE, OWN_EACH},
         {"Neighbor_*", ON_CART}};
 
 static count_t start;
@@ -76,13 +76,7 @@ unsigned routes_variants(const row_t *row)
 {
     const route_t *route = find(row);
 
-    if (route == NULL) {
-        return 0;
-    }
-
-    /* To survey the relays of Open MPI's algorithms */
-    return row->variants &
-           (route->variants | (job_option("--in-place") ? IN_PLACE : 0));
+    return (route != NULL) ? (row->variants & route->variants) : 0;
 }
 
 void routes_begin(void)
@@ -99,12 +93,28 @@ void routes_excuse(void (*copy)(trial_t *t), trial_t *t)
     start.copied += count_now().copied - before;
 }
 
+/* Two blocks change places by way of scratch on the GPU. With keys that takes
+ * one more copy for each pair of ranks, and with messages two. */
+static int swapped(const row_t *row, const trial_t *t)
+{
+    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_PEER_ROUTE};
+    int by_keys;
+
+    if (!t->in_place || (strncmp(row->name, "Alltoall", 8) != 0)) {
+        return 0;
+    }
+
+    job_require(vkrdma_query(t->b, &attr) == UCS_OK);
+    by_keys = (attr.peer_route != VKRDMA_PEER_ROUTE_STAGED);
+    MPI_Allreduce(MPI_IN_PLACE, &by_keys, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    return job_size * (job_size - 1) / (by_keys ? 2 : 1);
+}
+
 void routes_end(const row_t *row, const trial_t *t, const char *place)
 {
     own_t own      = t->in_place ? OWN_NONE : find(row)->own;
     int64_t blocks = (own == OWN_EACH) ? job_size : (own == OWN_ROOT);
     int64_t starts = (t->form == FORM_PERSISTENT) ? 2 : 1;
-    int64_t own_bytes, to_itself = 0;
     count_t moved;
 
     MPI_Barrier(MPI_COMM_WORLD);
@@ -114,14 +124,7 @@ void routes_end(const row_t *row, const trial_t *t, const char *place)
     MPI_Allreduce(MPI_IN_PLACE, &moved, 2, MPI_INT64_T, MPI_SUM,
                   MPI_COMM_WORLD);
 
-    /* Open MPI's Alltoallv sends a rank's own block to itself. The copy domain
-     * moves that within the GPU, but counts all that it does as staged. */
-    own_bytes = starts * blocks * t->bytes;
-    if (strcmp(row->name, "Alltoallv") == 0) {
-        to_itself = (moved.staged < own_bytes) ? moved.staged : own_bytes;
-    }
-    moved.staged -= to_itself;
-    moved.copied -= own_bytes - to_itself;
+    moved.copied -= starts * (blocks + swapped(row, t)) * t->bytes;
     if ((job_rank == 0) && ((moved.staged > SLACK) || (moved.copied > SLACK))) {
         job_fail("%s%s: %ld bytes were staged and %ld relayed, in blocks of %d",
                  place, t->in_place ? ", in place" : "", (long)moved.staged,

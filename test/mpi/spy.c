@@ -1,5 +1,6 @@
 /*
- * Linked into a test, it stands before every call of calls.def, and lists those
+ * Linked into a test, it stands before every call of calls.def and
+ * collectives.def, and lists those
  * that run on GPU memory in the file spy.PID. Such a call has a buffer there;
  * or it takes no buffer, and has or makes a request, window or datatype that is
  * used with one. It serves one thread.
@@ -177,3 +178,18 @@ note_handles(const char *name, int buffers, const argument_t *arguments)
         return result; \
     }
 #include "calls.inc"
+
+#define LIST(...) __VA_ARGS__
+#define SPY(_name, _params, _args) \
+    VKRDMA_MPI_CALL(_name, , , , _params, _args, )
+
+#define VKRDMA_COLL(_Name, _Iname, _name, _params, _args, ...) \
+    SPY(_Name, _params, _args) \
+    SPY(_Iname, (LIST _params, MPI_Request * request), (LIST _args, request)) \
+    SPY(_Name##_init, (LIST _params, MPI_Info info, MPI_Request * request), \
+        (LIST _args, info, request))
+#include "collectives.inc"
+
+SPY(Reduce_local,
+    (const void *in, void *inout, int count, MPI_Datatype type, MPI_Op op),
+    (in, inout, count, type, op))

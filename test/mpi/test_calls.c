@@ -8,7 +8,6 @@
  *   --brief         each trial with one placement of the buffers, in turn
  *   --routes        only the zero-copy rows, with large blocks, which no copy
  * may stage; --routes=device with every buffer on the device
- *   --in-place      with --routes, also where MPI_IN_PLACE makes Open MPI relay
  *   --host          nothing on the device
  *
  * SPDX-License-Identifier: BSD-3-Clause

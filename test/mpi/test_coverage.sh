@@ -1,6 +1,6 @@
 #!/bin/sh
-# No call of mpi.h that takes a buffer is missing from the wrappers, and the
-# tests run every wrapper on GPU memory.
+# No call of mpi.h that takes a buffer is missing from the wrappers and the
+# coll component, and the tests run each of theirs on GPU memory.
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck source=test/tap.sh
 . "$VKRDMA_TESTDIR/tap.sh"
@@ -42,7 +42,9 @@ host_runs_do_not_count() {
     spy spied_calls --host --types=1 --only='@(Send|Put)/*' && ! grep . ran
 }
 
-symbols --defined-only "$VKRDMA_LIBDIR/libvkrdma_mpi.so.0" >wrapped
+# The spy has a function for each collective of the component's.
+symbols --defined-only "$VKRDMA_LIBDIR/libvkrdma_mpi.so.0" \
+    "$VKRDMA_TESTDIR/mpi/spied_calls" >wrapped
 symbols --undefined-only "$VKRDMA_TESTDIR/mpi/test_calls" \
     "$VKRDMA_TESTDIR/mpi/test_edges" "$VKRDMA_TESTDIR/tools/unlinked" >tested
 echo '#include <mpi.h>' >header.c

@@ -35,6 +35,18 @@ mixed() {
         -n 1 env OMPI_MCA_accelerator=null vkrdma-run test_setups --only=mixed
 }
 
+# beside VARIABLE=VALUE: the second rank has it, and host memory.
+beside() {
+    only='--only=@(many|an_unrelated|ranks_may|calls_may)*'
+    passes mpirun -n 1 vkrdma-run test_collectives "$only" : \
+        -n 1 env "$1" vkrdma-run test_collectives "$only" --host
+}
+
+collectives() {
+    passes env "$@" mpirun -n 2 vkrdma-run test_collectives \
+        --only='@(an_unrelated|calls_may)*'
+}
+
 lost_data_ends_the_job() {
     ! one freed_request_and_buffer >/dev/null &&
         grep -q 'MPI_Irecv whose request was freed cannot be written' out
@@ -79,6 +91,15 @@ but_not_beside_other_programs() {
 tap_check 'a window is made with a rank that has no wrappers' mixed
 tap_check 'and where ranks learn of each other late' \
     mixed OMPI_MCA_pmix_base_async_modex=1
+tap_check 'large collectives work with a rank that has no components' \
+    beside OMPI_MCA_accelerator=null
+tap_check 'and with one that has left out the coll component' \
+    beside OMPI_MCA_coll=^vkrdma
+tap_check 'and with one that has never had GPU memory' beside UNUSED=1
+tap_check 'and where ranks cannot tell who has it' \
+    collectives OMPI_MCA_pmix_base_async_modex=1
+tap_check 'a list of coll components gains ours' \
+    collectives OMPI_MCA_coll=basic,libnbc,self
 tap_check 'another osc gets host copies, and no GPU window' \
     one other_osc OMPI_MCA_osc=sm
 tap_check 'a pin that mremap() could outdate unseen is not used' \

@@ -1,0 +1,331 @@
+/*
+ * The entries that collectives.def describes, and the vocabulary that it uses.
+ * Open MPI has checked the arguments, and raises the error that they return.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "entries.h"
+
+#include "request.h"
+
+#include <limits.h>
+
+/* In place of a result: the lower module is to be called. */
+#define VKRDMA_COLL_CALL_LOWER INT_MIN
+
+/* Layouts: _n blocks side by side, and those of the v and w calls. */
+#define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
+#define V(_n, _counts, _displs, _type) \
+    ((vkrdma_mpi_layout_t){_n, .type = (_type), .counts = (_counts), \
+                           .displs = (_displs)})
+#define W(_n, _counts, _displs, _types) \
+    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
+                           .displs = (_displs)})
+#define WIDE(_n, _counts, _offsets, _types) \
+    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
+                           .offsets = (_offsets)})
+
+#define RANK        ompi_comm_rank(comm)
+#define MEMBERS     ompi_comm_size(comm)
+#define PEERS       (OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : MEMBERS)
+#define IS_ROOT     (root == (OMPI_COMM_IS_INTER(comm) ? MPI_ROOT : RANK))
+#define IS_LEAF     (root >= 0)
+#define LEAVES      (IS_ROOT ? PEERS : 0)
+#define IN_DEGREE   vkrdma_coll_degree(comm, 0)
+#define OUT_DEGREE  vkrdma_coll_degree(comm, 1)
+#define IN_PLACE    (sbuf == MPI_IN_PLACE)
+#define SUM(_array) vkrdma_coll_total(_array, MEMBERS)
+#define OWN(_array) (_array)[RANK]
+
+#define BUFFER(_base, _role, _policy, _layout) \
+    sides[args.side_count++] = (vkrdma_coll_side_t) \
+    { \
+        (const void **)&(_base), VKRDMA_MPI_##_role, VKRDMA_MPI_##_policy, \
+                _layout \
+    }
+
+#define LIST(...) __VA_ARGS__
+
+/* On an entry's stack, around the call of the lower module. */
+typedef struct {
+    vkrdma_coll_call_t call;
+    vkrdma_coll_run_t *run;         /* Of a blocking call */
+    vkrdma_coll_request_t *request; /* Of another */
+} vkrdma_coll_frame_t;
+
+static int vkrdma_coll_degree(MPI_Comm comm, int outgoing)
+{
+    int topology = MPI_UNDEFINED, in = 0, out = 0, weighted;
+
+    PMPI_Topo_test(comm, &topology);
+    switch (topology) {
+    case MPI_CART:
+        PMPI_Cartdim_get(comm, &in);
+        return 2 * in;
+    case MPI_GRAPH:
+        PMPI_Graph_neighbors_count(comm, RANK, &in);
+        return in;
+    case MPI_DIST_GRAPH:
+        PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
+        return outgoing ? out : in;
+    default:
+        return 0;
+    }
+}
+
+static MPI_Count vkrdma_coll_total(const int *counts, int n)
+{
+    MPI_Count sum = 0;
+
+    for (int i = 0; i < n; i++) {
+        sum += counts[i];
+    }
+    return sum;
+}
+
+/* Give the buffers their stand-ins, and the call its plan. */
+static void vkrdma_coll_examine(vkrdma_coll_call_t *call,
+                                const vkrdma_coll_args_t *args,
+                                vkrdma_coll_pattern_t pattern)
+{
+    const vkrdma_coll_side_t *side;
+
+    for (unsigned i = 0; (i < args->side_count) && !vkrdma_mpi_is_host_only();
+         i++) {
+        side          = &args->sides[i];
+        *side->base_p = vkrdma_mpi_examine(&call->super, *side->base_p,
+                                           &side->layout, side->role,
+                                           side->policy, NULL);
+    }
+
+    if ((call->super.status == UCS_OK) && (call->super.work != NULL) &&
+        (args->form != VKRDMA_COLL_PERSISTENT)) {
+        call->super.status = vkrdma_mpi_work_load(call->super.work);
+    }
+
+    if (pattern != VKRDMA_COLL_PASS_ON) {
+        call->tag = vkrdma_coll_take_tags(args, pattern);
+        if ((call->super.status == UCS_OK) &&
+            ((call->plan = vkrdma_coll_plan_create(args, pattern)) == NULL)) {
+            call->super.status = UCS_ERR_NO_MEMORY;
+        }
+    }
+}
+
+/* End a call that leaves no request behind. */
+static int vkrdma_coll_close(vkrdma_coll_call_t *call, int result)
+{
+    vkrdma_mpi_call_t *super = &call->super;
+
+    if ((result == MPI_SUCCESS) && (super->status == UCS_OK) &&
+        (super->work != NULL)) {
+        super->status = vkrdma_mpi_work_store(super->work, NULL);
+    }
+
+    vkrdma_mpi_work_free(super->work);
+    vkrdma_coll_plan_free(call->plan);
+    return (super->status != UCS_OK) ?
+                   vkrdma_mpi_status_code(&super->site, super->status) :
+                   result;
+}
+
+static int vkrdma_coll_begin_blocking(vkrdma_coll_frame_t *frame,
+                                      const vkrdma_coll_args_t *args,
+                                      vkrdma_coll_pattern_t pattern)
+{
+    vkrdma_coll_call_t *call = &frame->call;
+    ucs_status_t status      = call->super.status;
+    vkrdma_coll_run_t *run;
+
+    if ((pattern == VKRDMA_COLL_PASS_ON) ||
+        ((pattern == VKRDMA_COLL_PAIRS) && (status != UCS_OK))) {
+        return (status == UCS_OK) ? VKRDMA_COLL_CALL_LOWER :
+                                    vkrdma_coll_close(call, MPI_SUCCESS);
+    }
+
+    run = vkrdma_coll_run_create(args->module, call->plan, call->tag, status,
+                                 1);
+    if ((run != NULL) && (pattern == VKRDMA_COLL_PAIRS)) {
+        vkrdma_coll_run_advance(run);
+        frame->run = run;
+        return VKRDMA_COLL_CALL_LOWER;
+    }
+
+    status = (run != NULL) ? vkrdma_coll_run_finish(run) : UCS_ERR_NO_MEMORY;
+    if (status == UCS_INPROGRESS) {
+        return VKRDMA_COLL_CALL_LOWER;
+    }
+
+    call->super.status = status;
+    return vkrdma_coll_close(call, MPI_SUCCESS);
+}
+
+static int vkrdma_coll_begin_request(vkrdma_coll_frame_t *frame,
+                                     const vkrdma_coll_args_t *args,
+                                     vkrdma_coll_pattern_t pattern)
+{
+    const int is_all_ours = (pattern != VKRDMA_COLL_PASS_ON) &&
+                            (pattern != VKRDMA_COLL_PAIRS);
+    vkrdma_coll_call_t *call = &frame->call;
+
+    if ((call->super.status == UCS_OK) &&
+        ((call->super.work != NULL) || (call->plan != NULL)) &&
+        ((frame->request = vkrdma_coll_request_create(args)) == NULL)) {
+        call->super.status = UCS_ERR_NO_MEMORY;
+    }
+
+    if (call->super.status != UCS_OK) {
+        if (is_all_ours) {
+            vkrdma_coll_refuse(args->module, call->tag, call->super.status);
+        }
+        return vkrdma_coll_close(call, MPI_SUCCESS);
+    } else if (!is_all_ours) {
+        return VKRDMA_COLL_CALL_LOWER;
+    }
+
+    *args->request_p = vkrdma_coll_request_issue(frame->request, call, NULL);
+    return MPI_SUCCESS;
+}
+
+static int vkrdma_coll_begin(vkrdma_coll_frame_t *frame,
+                             const vkrdma_coll_args_t *args,
+                             vkrdma_coll_pattern_t pattern)
+{
+    vkrdma_coll_examine(&frame->call, args, pattern);
+    return (args->form == VKRDMA_COLL_BLOCKING) ?
+                   vkrdma_coll_begin_blocking(frame, args, pattern) :
+                   vkrdma_coll_begin_request(frame, args, pattern);
+}
+
+/* The lower module has returned "result". */
+static int vkrdma_coll_end(vkrdma_coll_frame_t *frame,
+                           const vkrdma_coll_args_t *args, int result)
+{
+    if (frame->run != NULL) {
+        frame->call.super.status = vkrdma_coll_run_finish(frame->run);
+    } else if ((frame->request != NULL) && (result == MPI_SUCCESS)) {
+        *args->request_p = vkrdma_coll_request_issue(frame->request,
+                                                     &frame->call,
+                                                     *args->request_p);
+        return MPI_SUCCESS;
+    } else if (frame->request != NULL) {
+        vkrdma_coll_request_destroy(frame->request);
+    }
+    return vkrdma_coll_close(&frame->call, result);
+}
+
+#define LOWER(_slot, _args) \
+    module->lower.coll_##_slot(LIST _args, module->lower.coll_##_slot##_module)
+
+#define ENTRY(_Name, _slot, _form, _request_p, _params, _args, _fields, ...) \
+    static int vkrdma_coll_take_##_slot(LIST _params, \
+                                        mca_coll_base_module_t *super) \
+    { \
+        vkrdma_coll_module_t *module = (vkrdma_coll_module_t *)super; \
+        vkrdma_coll_side_t sides[VKRDMA_COLL_SIDES_MAX]; \
+        vkrdma_coll_args_t args       = {module,     VKRDMA_COLL_##_form, \
+                                         _request_p, sides, \
+                                         0,          LIST _fields}; \
+        vkrdma_coll_pattern_t pattern = VKRDMA_COLL_PASS_ON; \
+        const int host_only           = vkrdma_mpi_is_host_only(); \
+        vkrdma_coll_frame_t frame; \
+        int result; \
+\
+        module->persistent += (args.form == VKRDMA_COLL_PERSISTENT); \
+        if (!host_only || (args.kind != VKRDMA_COLL_OTHER)) { \
+            __VA_ARGS__; \
+            pattern = vkrdma_coll_choose(&args); \
+        } \
+        if (host_only && (pattern == VKRDMA_COLL_PASS_ON)) { \
+            return LOWER(_slot, _args); \
+        } \
+\
+        frame  = (vkrdma_coll_frame_t){{{VKRDMA_MPI_SITE(_Name, comm)}}}; \
+        result = vkrdma_coll_begin(&frame, &args, pattern); \
+        return (result == VKRDMA_COLL_CALL_LOWER) ? \
+                       vkrdma_coll_end(&frame, &args, LOWER(_slot, _args)) : \
+                       result; \
+    }
+
+#define VKRDMA_COLL(_Name, _Iname, _name, _params, _args, _fields, _buffers) \
+    ENTRY(_Name, _name, BLOCKING, NULL, _params, _args, _fields, _buffers) \
+    ENTRY(_Iname, i##_name, NONBLOCKING, request, \
+          (LIST _params, MPI_Request * request), (LIST _args, request), \
+          _fields, _buffers) \
+    ENTRY(_Name##_init, _name##_init, PERSISTENT, request, \
+          (LIST _params, MPI_Info info, MPI_Request * request), \
+          (LIST _args, info, request), _fields, _buffers)
+#include "collectives.inc"
+#undef VKRDMA_COLL
+
+/* The library chooses between the GPU and the host, at any size. */
+static int vkrdma_coll_take_reduce_local(const void *in, void *inout, int count,
+                                         MPI_Datatype type, MPI_Op op,
+                                         mca_coll_base_module_t *super)
+{
+    vkrdma_coll_module_t *module = (vkrdma_coll_module_t *)super;
+    vkrdma_coll_call_t call = {{VKRDMA_MPI_SITE(Reduce_local, MPI_COMM_SELF)}};
+    vkrdma_mpi_layout_t layout = BLOCKS(1, count, type);
+    vkrdma_mpi_policy_t policy = VKRDMA_MPI_ALWAYS;
+    vkrdma_arith_t arith;
+
+    if (vkrdma_mpi_is_host_only()) {
+        return LOWER(reduce_local, (in, inout, count, type, op));
+    } else if (vkrdma_coll_arith(type, op, &arith) &&
+               (vkrdma_mpi_is_device(in) || vkrdma_mpi_is_device(inout))) {
+        policy = VKRDMA_MPI_CHECK;
+    }
+
+    in = vkrdma_mpi_examine(&call.super, in, &layout, VKRDMA_MPI_READ, policy,
+                            NULL);
+    inout = vkrdma_mpi_examine(&call.super, inout, &layout, VKRDMA_MPI_UPDATE,
+                               policy, NULL);
+    if ((call.super.status == UCS_OK) && (policy == VKRDMA_MPI_CHECK)) {
+        call.super.status = vkrdma_reduce(inout, in, inout, count, arith.type,
+                                          arith.operation);
+    } else if ((call.super.status == UCS_OK) && (call.super.work != NULL)) {
+        call.super.status = vkrdma_mpi_work_load(call.super.work);
+    }
+
+    return vkrdma_coll_close(
+            &call,
+            ((call.super.status == UCS_OK) && (policy == VKRDMA_MPI_ALWAYS)) ?
+                    LOWER(reduce_local, (in, inout, count, type, op)) :
+                    MPI_SUCCESS);
+}
+
+#define VKRDMA_COLL(_Name, _Iname, _name, ...) \
+    SLOT(_name); \
+    SLOT(i##_name); \
+    SLOT(_name##_init);
+
+void vkrdma_coll_entries_install(vkrdma_coll_module_t *module)
+{
+#define SLOT(_slot) \
+    module->super.coll_##_slot = (module->lower.coll_##_slot != NULL) ? \
+                                         vkrdma_coll_take_##_slot : \
+                                         NULL
+#include "collectives.inc"
+    SLOT(reduce_local);
+#undef SLOT
+}
+
+static void
+vkrdma_coll_disable_lower(mca_coll_base_module_t **lower_p, MPI_Comm comm)
+{
+    if ((*lower_p != NULL) && ((*lower_p)->coll_module_disable != NULL)) {
+        (*lower_p)->coll_module_disable(*lower_p, comm);
+    }
+    *lower_p = NULL;
+}
+
+void vkrdma_coll_entries_disable(vkrdma_coll_module_t *module)
+{
+#define SLOT(_slot) \
+    vkrdma_coll_disable_lower(&module->lower.coll_##_slot##_module, \
+                              module->comm)
+#include "collectives.inc"
+    SLOT(reduce_local);
+#undef SLOT
+}

@@ -1,0 +1,452 @@
+/*
+ * The thresholds, the tags, and the cutting of buffers into blocks.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "plan.h"
+
+#include "../job.h"
+
+#include <stdlib.h>
+
+/* Where ranks share a GPU, each waits for its turn on it, and a reduction of
+ * less than this is faster on the host. */
+#define VKRDMA_COLL_REDUCE_MIN UCS_MBYTE
+
+/* Of all blocks of a call together, and of each. Below either, an Alltoall is
+ * faster as two copies and host messages; unless the CPU window takes it. */
+#define VKRDMA_COLL_TOTAL_MIN  (256 * UCS_KBYTE)
+#define VKRDMA_COLL_BLOCK_MIN  (16 * UCS_KBYTE)
+#define VKRDMA_COLL_WINDOW_MAX (4 * UCS_KBYTE)
+
+/* Of a block, in the calls that do not otherwise wait for every rank */
+#define VKRDMA_COLL_LONG_BLOCK (128 * UCS_KBYTE)
+
+/* On more ranks, Open MPI does well not to post all blocks at once. */
+#define VKRDMA_COLL_PAIRS_RANKS 64
+
+#define VKRDMA_COLL_SLICE_ALIGNMENT 256
+
+/* No receive of the application's matches a negative tag. pml/ucx has 24 bits
+ * of it, and Open MPI's own collectives count downward from the top. */
+#define VKRDMA_COLL_TAG_LOWEST (-(1 << 23))
+#define VKRDMA_COLL_TAG_CALLS  (1u << 17)
+
+static size_t vkrdma_coll_bytes(const vkrdma_coll_side_t *side)
+{
+    const vkrdma_mpi_layout_t *layout = &side->layout;
+    vkrdma_mpi_span_t span;
+
+    if (vkrdma_coll_is_in_place(side) || (layout->pieces == 0)) {
+        return 0;
+    } else if (layout->counts == NULL) {
+        return layout->count * layout->type->super.size;
+    }
+    return vkrdma_mpi_layout_measure(layout, &span) ? span.size : 0;
+}
+
+static int vkrdma_coll_has_long_block(const vkrdma_mpi_layout_t *layout)
+{
+    MPI_Datatype type;
+
+    for (int i = 0; i < layout->pieces; i++) {
+        type = layout->types ? layout->types[i] : layout->type;
+        if ((layout->counts[i] > 0) &&
+            (layout->counts[i] * type->super.size >= VKRDMA_COLL_LONG_BLOCK)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int vkrdma_coll_is_large(size_t total, int ranks)
+{
+    return (total >= VKRDMA_COLL_TOTAL_MIN) &&
+           (total >= ranks * VKRDMA_COLL_BLOCK_MIN);
+}
+
+static vkrdma_coll_pattern_t
+vkrdma_coll_if(int condition, vkrdma_coll_pattern_t pattern)
+{
+    return condition ? pattern : VKRDMA_COLL_PASS_ON;
+}
+
+static const vkrdma_coll_side_t *
+vkrdma_coll_input(const vkrdma_coll_args_t *args)
+{
+    return &args->sides[vkrdma_coll_is_in_place(&args->sides[0])];
+}
+
+/* On two ranks, a call with a root is one message already. */
+static vkrdma_coll_pattern_t vkrdma_coll_by_size(const vkrdma_coll_args_t *args)
+{
+    const vkrdma_coll_side_t *in = &args->sides[0], *out = &args->sides[1];
+    const int ranks   = args->module->size,
+              is_root = (args->module->rank == args->root);
+    vkrdma_arith_t arith;
+
+    switch (args->kind) {
+    case VKRDMA_COLL_BCAST:
+        return vkrdma_coll_if((ranks > 2) &&
+                                      (vkrdma_coll_bytes(is_root ? in : out) >=
+                                       VKRDMA_COLL_TOTAL_MIN),
+                              VKRDMA_COLL_PUSH);
+    case VKRDMA_COLL_GATHER:
+        return vkrdma_coll_if((ranks > 2) &&
+                                      (vkrdma_coll_bytes(is_root ? out : in) >=
+                                       (is_root ? ranks : 1) *
+                                               VKRDMA_COLL_LONG_BLOCK),
+                              VKRDMA_COLL_PULL);
+    case VKRDMA_COLL_SCATTER:
+        return vkrdma_coll_if((ranks > 2) &&
+                                      (vkrdma_coll_bytes(is_root ? in : out) >=
+                                       (is_root ? ranks : 1) *
+                                               VKRDMA_COLL_LONG_BLOCK),
+                              VKRDMA_COLL_PUSH);
+    case VKRDMA_COLL_ALLGATHER:
+        return vkrdma_coll_if(
+                (ranks > 1) &&
+                        vkrdma_coll_is_large(vkrdma_coll_bytes(out), ranks),
+                VKRDMA_COLL_PULL);
+    case VKRDMA_COLL_ALLTOALL:
+        return vkrdma_coll_if(
+                (ranks > 1) &&
+                        vkrdma_coll_is_large(vkrdma_coll_bytes(out), ranks),
+                vkrdma_coll_is_in_place(in) ? VKRDMA_COLL_SWAP :
+                                              VKRDMA_COLL_PULL);
+    case VKRDMA_COLL_ALLTOALLV:
+        if (vkrdma_coll_is_in_place(in)) {
+            return vkrdma_coll_if(ranks > 1, VKRDMA_COLL_SWAP);
+        }
+        return vkrdma_coll_if(
+                (ranks > 1) && (ranks <= VKRDMA_COLL_PAIRS_RANKS) &&
+                        (vkrdma_coll_has_long_block(&in->layout) ||
+                         vkrdma_coll_has_long_block(&out->layout)),
+                VKRDMA_COLL_PAIRS);
+    default:
+        return vkrdma_coll_if((vkrdma_coll_bytes(vkrdma_coll_input(args)) >=
+                               VKRDMA_COLL_REDUCE_MIN) &&
+                                      vkrdma_coll_arith(in->layout.type,
+                                                        args->op, &arith),
+                              VKRDMA_COLL_SLICES);
+    }
+}
+
+/* A user who turns HCOLL or UCC on wants them to have the host's calls. Only a
+ * blocking call can go to them once the ranks have found that it is one. */
+static int vkrdma_coll_may_plan(const vkrdma_coll_args_t *args)
+{
+    vkrdma_coll_module_t *module = args->module;
+
+    if (!module->surveyed) {
+        module->surveyed      = 1;
+        module->all_take_part = vkrdma_mpi_job_runs_on_ucx() &&
+                                vkrdma_mpi_job_all_have(module->comm,
+                                                        VKRDMA_MPI_PART_COLL);
+        module->on_one_node = !ompi_group_have_remote_peers(
+                module->comm->c_local_group);
+    }
+
+    /* Between nodes a broadcast needs a tree, which Open MPI has */
+    return module->all_take_part &&
+           (module->on_one_node || (args->kind != VKRDMA_COLL_BCAST)) &&
+           (!vkrdma_mpi_job_has_foreign_collectives() ||
+            ((args->op != NULL) && (args->form == VKRDMA_COLL_BLOCKING)));
+}
+
+static void vkrdma_coll_stage_short_blocks(vkrdma_coll_args_t *args)
+{
+    size_t total = vkrdma_coll_bytes(&args->sides[1]);
+
+    for (unsigned i = 0; i < args->side_count; i++) {
+        if ((total > VKRDMA_COLL_WINDOW_MAX) ||
+            !vkrdma_region_is_ours(*args->sides[i].base_p)) {
+            args->sides[i].policy = VKRDMA_MPI_ALWAYS;
+        }
+    }
+}
+
+vkrdma_coll_pattern_t vkrdma_coll_choose(vkrdma_coll_args_t *args)
+{
+    vkrdma_coll_pattern_t pattern;
+
+    if ((args->kind == VKRDMA_COLL_OTHER) ||
+        OMPI_COMM_IS_INTER(args->module->comm)) {
+        return VKRDMA_COLL_PASS_ON;
+    }
+
+    pattern = vkrdma_coll_by_size(args);
+    if (pattern == VKRDMA_COLL_PASS_ON) {
+        if ((args->kind == VKRDMA_COLL_ALLTOALL) && (args->module->size > 1) &&
+            !vkrdma_mpi_is_host_only() &&
+            !vkrdma_mpi_job_has_foreign_collectives()) {
+            vkrdma_coll_stage_short_blocks(args);
+        }
+    } else if (!vkrdma_coll_may_plan(args)) {
+        return VKRDMA_COLL_PASS_ON;
+    } else if (pattern == VKRDMA_COLL_SLICES) {
+        args->sides[0].policy = args->sides[1].policy = VKRDMA_MPI_CHECK;
+    }
+    return pattern;
+}
+
+/* Persistent calls may start in any order, so each has tags of its own. Pairs
+ * post everything within the call, so they can all have one. */
+int vkrdma_coll_take_tags(const vkrdma_coll_args_t *args,
+                          vkrdma_coll_pattern_t pattern)
+{
+    unsigned call = 0;
+
+    if (args->form == VKRDMA_COLL_PERSISTENT) {
+        call = 1 + (args->module->persistent % VKRDMA_COLL_TAG_CALLS);
+    } else if (pattern != VKRDMA_COLL_PAIRS) {
+        call = 1 + VKRDMA_COLL_TAG_CALLS +
+               (args->module->planned++ % VKRDMA_COLL_TAG_CALLS);
+    }
+    return VKRDMA_COLL_TAG_LOWEST + (int)(call * VKRDMA_COLL_TAGS);
+}
+
+/* One of the "count" blocks that a side consists of; it may be empty. */
+static vkrdma_coll_block_t
+vkrdma_coll_block(const vkrdma_coll_side_t *side, int index, int count)
+{
+    vkrdma_mpi_layout_t piece = side->layout;
+
+    if (vkrdma_coll_is_in_place(side) || (piece.pieces == 0)) {
+        return (vkrdma_coll_block_t){NULL};
+    } else if (piece.counts != NULL) {
+        piece = vkrdma_mpi_piece(&side->layout, index);
+    } else {
+        piece.count /= count;
+        piece.offset = index * piece.count * vkrdma_mpi_extent(piece.type);
+    }
+
+    if ((piece.type == NULL) || (piece.count * piece.type->super.size == 0)) {
+        return (vkrdma_coll_block_t){NULL};
+    }
+    return (vkrdma_coll_block_t){vkrdma_mpi_at(*side->base_p, piece.offset),
+                                 piece.count * piece.type->super.size,
+                                 vkrdma_mpi_type_is_dense(piece.type) ?
+                                         NULL :
+                                         piece.type};
+}
+
+static void
+vkrdma_coll_cut_blocks(vkrdma_coll_plan_t *plan, const vkrdma_coll_args_t *args)
+{
+    const vkrdma_coll_side_t *in = &args->sides[0], *out = &args->sides[1];
+    const int ranks = args->module->size, own = args->module->rank;
+
+    for (int peer = 0; peer < ranks; peer++) {
+        switch (args->kind) {
+        case VKRDMA_COLL_BCAST:
+        case VKRDMA_COLL_SCATTER:
+            plan->send[peer]       = (args->kind == VKRDMA_COLL_BCAST) ?
+                                             vkrdma_coll_block(in, 0, 1) :
+                                             vkrdma_coll_block(in, peer, ranks);
+            plan->recv[args->root] = vkrdma_coll_block(out, 0, 1);
+            break;
+        case VKRDMA_COLL_GATHER:
+            plan->send[args->root] = vkrdma_coll_block(in, 0, 1);
+            plan->recv[peer]       = vkrdma_coll_block(out, peer, ranks);
+            break;
+        case VKRDMA_COLL_ALLGATHER:
+            plan->send[peer] = vkrdma_coll_is_in_place(in) ?
+                                       vkrdma_coll_block(out, own, ranks) :
+                                       vkrdma_coll_block(in, 0, 1);
+            plan->recv[peer] = vkrdma_coll_block(out, peer, ranks);
+            break;
+        default:
+            plan->send[peer] = vkrdma_coll_block(vkrdma_coll_input(args), peer,
+                                                 ranks);
+            plan->recv[peer] = vkrdma_coll_block(out, peer, ranks);
+        }
+    }
+
+    if (vkrdma_coll_is_in_place(in) || vkrdma_coll_is_in_place(out) ||
+        (args->kind == VKRDMA_COLL_BCAST)) {
+        plan->send[own] = plan->recv[own] = (vkrdma_coll_block_t){NULL};
+    }
+}
+
+/* The slices, and so the order of each sum, follow from the counts alone. */
+static void
+vkrdma_coll_cut_slices(vkrdma_coll_plan_t *plan, const vkrdma_coll_args_t *args)
+{
+    const vkrdma_coll_side_t *in = vkrdma_coll_input(args);
+    const int ranks = args->module->size, own = args->module->rank;
+    const size_t total = vkrdma_coll_bytes(in);
+    const size_t even  = vkrdma_align_up((total + ranks - 1) / ranks,
+                                         VKRDMA_COLL_SLICE_ALIGNMENT);
+    char *input = (char *)*in->base_p, *output = (char *)*args->sides[1].base_p;
+    size_t offset = 0, length;
+
+    vkrdma_coll_arith(in->layout.type, args->op, &plan->arith);
+    plan->root   = (args->kind == VKRDMA_COLL_REDUCE) ? args->root :
+                   (args->kind == VKRDMA_COLL_ALLREDUCE) ?
+                                                        VKRDMA_COLL_EVERY_RANK :
+                                                        VKRDMA_COLL_ITS_OWNER;
+    plan->shifts = (plan->root == VKRDMA_COLL_ITS_OWNER) && (input == output);
+
+    for (int peer = 0; peer < ranks; peer++, offset += length) {
+        length           = (plan->root != VKRDMA_COLL_ITS_OWNER) ?
+                                   ucs_min(even, total - offset) :
+                           (args->counts != NULL) ?
+                                   (args->counts[peer] * in->layout.type->super.size) :
+                                   (total / ranks);
+        plan->send[peer] = (vkrdma_coll_block_t){input + offset, length};
+        if ((plan->root == own) || (plan->root == VKRDMA_COLL_EVERY_RANK)) {
+            plan->recv[peer] = (vkrdma_coll_block_t){output + offset, length};
+        } else if ((plan->root == VKRDMA_COLL_ITS_OWNER) && (peer == own)) {
+            plan->recv[peer] = (vkrdma_coll_block_t){output, length};
+        }
+    }
+
+    if (ranks == 1) {
+        plan->pattern = VKRDMA_COLL_PULL;
+        plan->shifts  = 0;
+    }
+}
+
+/* Keep the long blocks, and take those out of the counts that Open MPI gets. */
+static int
+vkrdma_coll_share_out(vkrdma_coll_plan_t *plan, const vkrdma_coll_args_t *args)
+{
+    const int ranks = args->module->size;
+
+    plan->counts = calloc(ranks, 2 * sizeof(*plan->counts));
+    if (plan->counts == NULL) {
+        return 0;
+    }
+
+    for (int i = 0; i < 2 * ranks; i++) {
+        if (plan->blocks[i].length < VKRDMA_COLL_LONG_BLOCK) {
+            plan->counts[i] = (*args->count_args[i / ranks])[i % ranks];
+            plan->blocks[i] = (vkrdma_coll_block_t){NULL};
+        }
+    }
+
+    *args->count_args[0] = plan->counts;
+    *args->count_args[1] = plan->counts + ranks;
+    return 1;
+}
+
+/* A swap goes piece by piece, which takes plain bytes. */
+static int vkrdma_coll_make_room_to_pack(vkrdma_coll_plan_t *plan, int ranks)
+{
+    size_t total = 0;
+
+    for (int peer = 0; peer < ranks; peer++) {
+        total += (plan->recv[peer].type != NULL) ? plan->recv[peer].length : 0;
+    }
+    if ((total == 0) || ((plan->packed = malloc(total)) == NULL)) {
+        return total == 0;
+    }
+
+    for (int peer = 0; peer < ranks; peer++) {
+        if (plan->recv[peer].type != NULL) {
+            total -= plan->recv[peer].length;
+            plan->send[peer].address = plan->packed + total;
+            plan->send[peer].type    = NULL;
+        }
+    }
+    return 1;
+}
+
+static vkrdma_coll_range_t vkrdma_coll_range(vkrdma_coll_plan_t *plan,
+                                             const vkrdma_coll_block_t *blocks,
+                                             int count)
+{
+    uintptr_t low = UINTPTR_MAX, high = 0;
+
+    for (int i = 0; i < count; i++) {
+        plan->has_types |= (blocks[i].type != NULL);
+        if ((blocks[i].length != 0) && (blocks[i].type == NULL)) {
+            low  = ucs_min(low, (uintptr_t)blocks[i].address);
+            high = ucs_max(high,
+                           (uintptr_t)blocks[i].address + blocks[i].length);
+        }
+    }
+
+    if (high == 0) {
+        return (vkrdma_coll_range_t){NULL};
+    }
+    return (vkrdma_coll_range_t){(char *)low, high - low,
+                                 !vkrdma_mpi_is_host_only() &&
+                                         vkrdma_mpi_is_device((void *)low)};
+}
+
+vkrdma_coll_plan_t *vkrdma_coll_plan_create(const vkrdma_coll_args_t *args,
+                                            vkrdma_coll_pattern_t pattern)
+{
+    const int ranks = args->module->size;
+    vkrdma_coll_plan_t *plan =
+            calloc(1, sizeof(*plan) + (2 * sizeof(plan->blocks[0]) * ranks));
+
+    if (plan == NULL) {
+        return NULL;
+    }
+
+    plan->pattern = pattern;
+    plan->send    = plan->blocks;
+    plan->recv    = plan->blocks + ranks;
+    if (pattern == VKRDMA_COLL_SLICES) {
+        vkrdma_coll_cut_slices(plan, args);
+    } else {
+        vkrdma_coll_cut_blocks(plan, args);
+    }
+
+    if ((pattern == VKRDMA_COLL_PAIRS) && !vkrdma_coll_share_out(plan, args)) {
+        goto err_free;
+    }
+
+    plan->input  = vkrdma_coll_range(plan, plan->send, ranks);
+    plan->output = vkrdma_coll_range(plan, plan->recv, ranks);
+    if ((pattern == VKRDMA_COLL_SWAP) &&
+        !vkrdma_coll_make_room_to_pack(plan, ranks)) {
+        goto err_free;
+    }
+    return plan;
+
+err_free:
+    vkrdma_coll_plan_free(plan);
+    return NULL;
+}
+
+void vkrdma_coll_plan_free(vkrdma_coll_plan_t *plan)
+{
+    if (plan != NULL) {
+        free(plan->packed);
+        free(plan->counts);
+        free(plan);
+    }
+}
+
+/* CUDA memory that has been freed looks like the host's. */
+static ucs_status_t vkrdma_coll_range_check(const vkrdma_coll_range_t *range)
+{
+    ucs_status_t status = range->on_device ?
+                                  vkrdma_mpi_check_range(range->address,
+                                                         range->length) :
+                                  UCS_OK;
+
+    return (status == UCS_ERR_NO_ELEM) ? UCS_ERR_INVALID_ADDR : status;
+}
+
+ucs_status_t vkrdma_coll_plan_check(const vkrdma_coll_plan_t *plan)
+{
+    ucs_status_t status = vkrdma_coll_range_check(&plan->input);
+
+    return (status == UCS_OK) ? vkrdma_coll_range_check(&plan->output) : status;
+}
+
+size_t vkrdma_coll_longest(const vkrdma_coll_block_t *blocks, int count)
+{
+    size_t longest = 0;
+
+    for (int i = 0; i < count; i++) {
+        longest = ucs_max(longest, blocks[i].length);
+    }
+    return longest;
+}
