@@ -405,22 +405,41 @@ static void with_no_compiler_the_host_reduces(void)
     test_expect_output(NULL, "DIAG +vk_rdma: .*cannot compile PTX");
 }
 
-static void load_during_a_capture(void)
+static CUstream begin_capture(unsigned flags)
 {
-    void *address = test_alloc(NULL, MALLOC, 16)->address;
-    CUstream captured;
-    CUgraph graph;
+    CUstream stream;
 
-    test_cu(cuStreamCreate(&captured, CU_STREAM_NON_BLOCKING));
-    test_cu(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    test_eventually(has_kernel(address, SUM_OF_FLOATS), 20);
-    test_cu(cuStreamEndCapture(captured, &graph));
-    test_cu(cuGraphDestroy(graph));
+    test_cu(cuStreamCreate(&stream, flags));
+    test_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    return stream;
 }
 
-static void loading_spoils_no_capture(void)
+static void reduce_during_captures(void)
 {
-    in_a_fresh_node(load_during_a_capture);
+    void *address   = test_alloc(NULL, MALLOC, 16)->address;
+    CUstream stream = begin_capture(CU_STREAM_DEFAULT);
+    CUgraph graph;
+
+    test_check(!has_kernel(address, SUM_OF_FLOATS));
+    test_cu(cuStreamEndCapture(stream, &graph));
+    test_cu(cuGraphDestroy(graph));
+
+    load_kernel(SUM_OF_FLOATS);
+    stream = begin_capture(CU_STREAM_NON_BLOCKING);
+    test_check(has_kernel(address, SUM_OF_FLOATS));
+    test_cu(cuStreamEndCapture(stream, &graph));
+    test_cu(cuGraphDestroy(graph));
+
+    stream = begin_capture(CU_STREAM_NON_BLOCKING);
+    test_check(!has_kernel(address, VKRDMA_TYPE_INT32, VKRDMA_OPERATOR_SUM));
+    test_check(cuStreamEndCapture(stream, &graph) ==
+               CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    test_expect_output(NULL, "ERROR +vk_rdma: .*before the capture begins");
+}
+
+static void a_capture_is_spared_or_the_cure_is_named(void)
+{
+    in_a_fresh_node(reduce_during_captures);
 }
 
 /* Start a kernel that runs until *flag is set, or for that many seconds. */
@@ -559,6 +578,6 @@ TEST_MAIN(TEST_CASE_IN_WITH(every_type_and_operator_is_exact, any, test_malloc),
           TEST_CASE_IN(with_no_compiler_the_host_reduces, no_jit),
           TEST_CASE(another_gpus_memory_needs_access),
           TEST_CASE(a_device_reset_is_survived),
-          TEST_CASE(loading_spoils_no_capture),
+          TEST_CASE(a_capture_is_spared_or_the_cure_is_named),
           TEST_CASE(loading_waits_for_no_kernel),
           TEST_CASE(each_driver_call_fails_in_turn))

@@ -24,6 +24,7 @@
     _each(cuCtxGetId) \
     _each(cuCtxPopCurrent) \
     _each(cuCtxPushCurrent) \
+    _each(cuCtxSynchronize) \
     _each(cuDestroyExternalMemory) \
     _each(cuDeviceCanAccessPeer) \
     _each(cuDeviceGet) \

@@ -3,10 +3,10 @@
  *
  * The driver loads a module only when all of the context's work has ended, and
  * meanwhile holds up every other call. That work may be a kernel which waits
- * for this very reduction. The calls that ask whether a context is idle break a
- * stream capture, but cuMemFree waits for the same and does not. So a thread of
- * its own frees some memory first, and goes on to load only if the caller is
- * still waiting, and so has launched nothing new.
+ * for this very reduction. cuCtxSynchronize holds up nothing, so a thread of
+ * its own calls that first, and goes on to load only if the caller is still
+ * waiting, and so has launched nothing new. cuMemFree would spare a stream
+ * capture, but it holds up other calls as loading does.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -19,10 +19,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Seconds that a caller waits for an idle context. It grows with each try, for
- * a program that always has much work queued. */
-#define VKRDMA_CUDA_IDLE_WAIT_MIN 0.02
-#define VKRDMA_CUDA_IDLE_WAIT_MAX 1.0
+/* Seconds that a caller waits for an idle context */
+#define VKRDMA_CUDA_IDLE_WAIT 1.0
 
 /* And for the compiler, which the driver may first have to read from disk */
 #define VKRDMA_CUDA_LOAD_WAIT 10.0
@@ -117,17 +115,33 @@ static CUresult vkrdma_cuda_loader_compile(vkrdma_cuda_loader_t *loader,
     return CUDA_SUCCESS;
 }
 
+/* In a scope. No call tells beforehand of a non-blocking stream's capture. */
+static int vkrdma_cuda_loader_drain(void)
+{
+    const CUresult result = vkrdma_cuda.cuCtxSynchronize();
+
+    if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+        vkrdma_error("the first reduction of a type and operator has ended the "
+                     "capture of a CUDA graph: make one such reduction before "
+                     "the capture begins");
+    }
+
+    return result == CUDA_SUCCESS;
+}
+
 static void *vkrdma_cuda_loader_run(void *arg)
 {
     vkrdma_cuda_loader_t *loader = arg;
     CUresult result              = CUDA_ERROR_NOT_READY;
     const char *name             = "an unknown error";
     vkrdma_cuda_scope_t scope;
-    CUdeviceptr pointer;
+    CUstreamCaptureStatus capture;
 
     if (vkrdma_cuda_enter_context(loader->device->primary, &scope) == UCS_OK) {
-        if ((VKRDMA_CUDA_TRY(cuMemAlloc, &pointer, 1) == UCS_OK) &&
-            (VKRDMA_CUDA_TRY(cuMemFree, pointer) == UCS_OK) &&
+        /* The first fails while a blocking stream is captured. */
+        if ((VKRDMA_CUDA_TRY(cuStreamIsCapturing, CU_STREAM_LEGACY, &capture) ==
+             UCS_OK) &&
+            vkrdma_cuda_loader_drain() &&
             vkrdma_cuda_loader_step(loader, VKRDMA_CUDA_LOADER_DRAINING,
                                     VKRDMA_CUDA_LOADER_LOADING)) {
             result = vkrdma_cuda_loader_compile(loader, scope.epoch);
@@ -171,7 +185,6 @@ static void vkrdma_cuda_loader_wait(const vkrdma_cuda_loader_t *loader,
 void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device, vkrdma_arith_t arith)
 {
     vkrdma_cuda_loader_t *loader = &vkrdma_cuda_loaders[device->ordinal];
-    double seconds;
 
     if (!vkrdma_cuda_loader_step(loader, VKRDMA_CUDA_LOADER_FREE,
                                  VKRDMA_CUDA_LOADER_DRAINING)) {
@@ -180,15 +193,14 @@ void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device, vkrdma_arith_t arith)
 
     loader->device = device;
     loader->arith  = arith;
-    seconds        = ucs_min(VKRDMA_CUDA_IDLE_WAIT_MIN + loader->retry.pause,
-                             VKRDMA_CUDA_IDLE_WAIT_MAX);
     if (!vkrdma_retry_is_due(&loader->retry) ||
         !vkrdma_cuda_spawn(vkrdma_cuda_loader_run, loader)) {
         loader->state = VKRDMA_CUDA_LOADER_FREE;
         return;
     }
 
-    vkrdma_cuda_loader_wait(loader, VKRDMA_CUDA_LOADER_DRAINING, seconds);
+    vkrdma_cuda_loader_wait(loader, VKRDMA_CUDA_LOADER_DRAINING,
+                            VKRDMA_CUDA_IDLE_WAIT);
     if (!vkrdma_cuda_loader_step(loader, VKRDMA_CUDA_LOADER_DRAINING,
                                  VKRDMA_CUDA_LOADER_ABANDONED)) {
         vkrdma_cuda_loader_wait(loader, VKRDMA_CUDA_LOADER_LOADING,

@@ -15,6 +15,7 @@ typedef struct {
     unsigned long long context_id;
     double ready;         /* When its work seems to have ended */
     int computes;         /* That work waits for the shader too */
+    int blocking;         /* Of a stream */
     double_point_t point; /* Of an event */
 } double_timeline_t;
 
@@ -34,6 +35,7 @@ unsigned cuda_double_peer_copies;
 _Atomic double cuda_double_shader_end, cuda_double_kernel_end;
 
 static CUstreamCaptureStatus capture;
+static _Atomic int capture_blocks;
 static __thread CUstreamCaptureMode capture_mode;
 
 static double double_now(void)
@@ -124,9 +126,16 @@ CUresult cuMemcpyDtoH(void *dst, CUdeviceptr src, size_t size)
     return double_copy((uintptr_t)dst, src, size);
 }
 
+/* It waits without the lock, and ends a capture in any mode. */
 CUresult cuCtxSynchronize(void)
 {
+    double_wait_for_kernel();
     DOUBLE_ENTER();
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+        capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    }
+
     double_drain();
     return CUDA_SUCCESS;
 }
@@ -268,6 +277,7 @@ CUresult cuStreamCreate(CUstream *stream_p, unsigned flags)
     DOUBLE_NEED(count < (sizeof(timelines) / sizeof(*timelines)),
                 OUT_OF_MEMORY);
     timelines[count].context_id = double_context()->id;
+    timelines[count].blocking   = !(flags & CU_STREAM_NON_BLOCKING);
     *stream_p                   = (CUstream)&timelines[count++];
     return CUDA_SUCCESS;
 }
@@ -283,6 +293,7 @@ CUresult cuStreamDestroy(CUstream stream)
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status_p)
 {
     *status_p = CU_STREAM_CAPTURE_STATUS_NONE;
+    DOUBLE_NEED(!capture_blocks, STREAM_CAPTURE_IMPLICIT);
     return CUDA_SUCCESS;
 }
 
@@ -299,6 +310,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
 {
     DOUBLE_ENTER();
     capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    capture_blocks = double_timeline(stream)->blocking;
     return CUDA_SUCCESS;
 }
 
@@ -317,6 +329,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
     DOUBLE_ENTER();
     status   = capture;
     capture  = CU_STREAM_CAPTURE_STATUS_NONE;
+    capture_blocks = 0;
     *graph_p = NULL;
     DOUBLE_NEED(status == CU_STREAM_CAPTURE_STATUS_ACTIVE,
                 STREAM_CAPTURE_INVALIDATED);

@@ -245,8 +245,8 @@ CUresult cuMemFree(CUdeviceptr pointer)
 {
     double_mapping_t *mapping;
 
-    double_wait_for_kernel();
     DOUBLE_ENTER();
+    double_wait_for_kernel();
     double_disturb_capture();
     mapping = double_find(pointer);
     DOUBLE_VALID((mapping != NULL) && (mapping->base == pointer));
