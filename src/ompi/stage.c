@@ -390,12 +390,13 @@ vkrdma_mpi_stage_copy_blocks(const vkrdma_mpi_stage_t *stage, int load,
     return status;
 }
 
-/* Copy the first "limit" bytes of the data, in or out of the stand-in. */
+/* Copy the first "limit" bytes of the data, in or out of the stand-in. CUDA
+ * memory that has been freed meanwhile looks like the host's. */
 static ucs_status_t
 vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage, int load, size_t limit)
 {
     return ((stage->blocks.count == 1) && stage->one_region && !stage->packed &&
-            vkrdma_region_is_ours(stage->base)) ?
+            vkrdma_mpi_is_device(stage->base)) ?
                    vkrdma_mpi_stage_copy_block(stage, load, limit) :
                    vkrdma_mpi_stage_copy_blocks(stage, load, limit);
 }
