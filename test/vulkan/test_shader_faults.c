@@ -10,6 +10,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #define FAILED "ERROR +vk_rdma: "
 
@@ -144,6 +145,10 @@ static void each_driver_call_fails_in_turn(void)
         }
 
         test_compare(trial.objects, <=, sound.objects);
+        if (strstr(trial.call, "Pipeline") || strstr(trial.call, "Memory")) {
+            test_ok(trial.status);
+        }
+
         absorbed += (trial.status == UCS_OK);
     }
 

@@ -224,6 +224,7 @@ vkrdma_cpu_window_is_spared_by(vkrdma_block_t *block, vkrdma_engine_t engine)
     void *view;
 
     return (engine != VKRDMA_ENGINE_WINDOW) &&
+           (engine != VKRDMA_ENGINE_SHADER) && /* It makes no plain copy */
            (vkrdma_config.engines & VKRDMA_BIT(engine)) &&
            (vkrdma_block_view(block, engine, &view) == UCS_OK);
 }

@@ -6,6 +6,7 @@
  */
 
 #include "copy/engine.h"
+#include "copy/view.h"
 #include "vulkan/batch.h"
 #include "vulkan/storage.h"
 
@@ -23,6 +24,10 @@ typedef struct {
     void *views[VKRDMA_VK_OPERANDS];
     vkrdma_vk_launch_t launch;
 } vkrdma_vk_shader_move_t;
+
+/* A copy is src | src, which is faster than vkCmdCopyBuffer. */
+static const vkrdma_arith_t vkrdma_vk_shader_copy = {VKRDMA_TYPE_UINT8,
+                                                     VKRDMA_OPERATOR_BOR};
 
 static int vkrdma_vk_shader_reaches(const vkrdma_span_t *span)
 {
@@ -76,33 +81,16 @@ vkrdma_vk_shader_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
             (load->queue.bandwidth * VKRDMA_VK_SHADER_GAIN));
 }
 
-static ucs_status_t
-vkrdma_vk_shader_settle(vkrdma_vk_compute_t *compute, void *batcher)
-{
-    return vkrdma_vk_batcher_use(batcher, compute);
-}
-
 static ucs_status_t vkrdma_vk_shader_open(vkrdma_gpu_t *gpu, void **channel_p)
 {
     vkrdma_vk_shader_channel_t *channel = calloc(1, sizeof(*channel));
-    ucs_status_t status;
 
     if (channel == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    /* Now, while a failure leaves the reduction to another engine */
     channel->gpu = gpu;
-    vkrdma_lock(vkrdma_vk_compute_lock(gpu));
-    status = vkrdma_vk_compute_try(gpu, vkrdma_vk_shader_settle,
-                                   &channel->batcher);
-    vkrdma_unlock(vkrdma_vk_compute_lock(gpu));
-    if (status != UCS_OK) {
-        free(channel);
-        return status;
-    }
-
-    *channel_p = channel;
+    *channel_p   = channel;
     return UCS_OK;
 }
 
@@ -117,7 +105,7 @@ static void vkrdma_vk_shader_close(void *arg)
 }
 
 static ucs_status_t
-vkrdma_vk_shader_place(vkrdma_vk_compute_t *compute, void *arg)
+vkrdma_vk_shader_ready(vkrdma_vk_compute_t *compute, void *arg)
 {
     vkrdma_vk_shader_move_t *move = arg;
     ucs_status_t status           = UCS_OK;
@@ -131,9 +119,47 @@ vkrdma_vk_shader_place(vkrdma_vk_compute_t *compute, void *arg)
     if (status == UCS_OK) {
         status = vkrdma_vk_batcher_use(move->batcher, compute);
     }
-    if (status == UCS_OK) {
-        status = vkrdma_vk_kernel_compile(compute, move->launch.arith);
+    return (status == UCS_OK) ?
+                   vkrdma_vk_kernel_compile(compute, move->launch.arith) :
+                   status;
+}
+
+/* Import and compile now, while a failure leaves the work to another engine. */
+static ucs_status_t
+vkrdma_vk_shader_admit(void *arg, const vkrdma_op_t *op, size_t backlog)
+{
+    const int reduces                   = (op->type == VKRDMA_OP_REDUCE);
+    vkrdma_block_t *const blocks[]      = {op->dst.block, op->src.block,
+                                      reduces ? op->other.block :
+                                                     op->src.block};
+    vkrdma_vk_shader_channel_t *channel = arg;
+    vkrdma_vk_shader_move_t ours        = {
+                   .batcher = &channel->batcher,
+                   .launch  = {.arith = reduces ? op->arith : vkrdma_vk_shader_copy}};
+    ucs_status_t status;
+
+    for (unsigned i = 0; i < VKRDMA_VK_OPERANDS; ++i) {
+        status = vkrdma_block_view(blocks[i], VKRDMA_ENGINE_SHADER,
+                                   &ours.views[i]);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
+
+    vkrdma_lock(vkrdma_vk_compute_lock(channel->gpu));
+    status = vkrdma_vk_compute_try(channel->gpu, vkrdma_vk_shader_ready, &ours);
+    vkrdma_unlock(vkrdma_vk_compute_lock(channel->gpu));
+
+    /* The channel changes to another device once its moves have ended. */
+    return (status == UCS_ERR_NO_RESOURCE) ? UCS_OK : status;
+}
+
+static ucs_status_t
+vkrdma_vk_shader_place(vkrdma_vk_compute_t *compute, void *arg)
+{
+    vkrdma_vk_shader_move_t *move = arg;
+    ucs_status_t status           = vkrdma_vk_shader_ready(compute, move);
+
     return (status == UCS_OK) ?
                    vkrdma_vk_batcher_add(move->batcher, move->launch) :
                    status;
@@ -153,16 +179,14 @@ vkrdma_vk_shader_report(const vkrdma_vk_shader_channel_t *channel,
 static ucs_status_t
 vkrdma_vk_shader_enqueue(void *arg, const vkrdma_move_t *move)
 {
-    /* A copy is src | src, which is faster than vkCmdCopyBuffer. */
-    static const vkrdma_arith_t copy = {VKRDMA_TYPE_UINT8, VKRDMA_OPERATOR_BOR};
-    const int reduces                = (move->type == VKRDMA_OP_REDUCE);
+    const int reduces                   = (move->type == VKRDMA_OP_REDUCE);
     vkrdma_vk_shader_channel_t *channel = arg;
 
     vkrdma_vk_shader_move_t ours = {
             &channel->batcher,
             {move->dst_view, move->src_view,
              reduces ? move->other_view : move->src_view},
-            {.arith   = reduces ? move->arith : copy,
+            {.arith   = reduces ? move->arith : vkrdma_vk_shader_copy,
              .offsets = {move->dst_offset, move->src_offset,
                          reduces ? move->other_offset : move->src_offset},
              .length  = move->length},
@@ -193,6 +217,7 @@ static const vkrdma_engine_ops_t vkrdma_vk_shader_ops = {
         .detach        = vkrdma_vk_storage_detach,
         .channel_open  = vkrdma_vk_shader_open,
         .channel_close = vkrdma_vk_shader_close,
+        .admit         = vkrdma_vk_shader_admit,
         .enqueue       = vkrdma_vk_shader_enqueue,
         .progress      = vkrdma_vk_shader_progress,
 };

@@ -309,7 +309,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode_p)
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
 {
     DOUBLE_ENTER();
-    capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    capture        = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     capture_blocks = double_timeline(stream)->blocking;
     return CUDA_SUCCESS;
 }
@@ -327,10 +327,10 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
     CUstreamCaptureStatus status;
 
     DOUBLE_ENTER();
-    status   = capture;
-    capture  = CU_STREAM_CAPTURE_STATUS_NONE;
+    status         = capture;
+    capture        = CU_STREAM_CAPTURE_STATUS_NONE;
     capture_blocks = 0;
-    *graph_p = NULL;
+    *graph_p       = NULL;
     DOUBLE_NEED(status == CU_STREAM_CAPTURE_STATUS_ACTIVE,
                 STREAM_CAPTURE_INVALIDATED);
     return CUDA_SUCCESS;

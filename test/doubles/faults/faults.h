@@ -16,9 +16,9 @@
  *                         or only that of the NIC named; or with "large", only
  *                         a buffer of more than 2 MiB
  *   FAULTS_DISTURB=y      each NIC's first registration seems to do the
- * opposite, as it may while other threads use the GPU FAULTS_FDINFO=none    the
- * kernel does not tell where memory lies; with "legacy", only by amdgpu's older
- * keys
+ *                         opposite, as it may while other threads use the GPU
+ *   FAULTS_FDINFO=none    the kernel does not tell where memory lies; with
+ *                         "legacy", only by amdgpu's older keys
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
