@@ -202,7 +202,7 @@ static void transpose(int count, int step, int in_place, int form, int is_v)
     MPI_Type_free(&type);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 
-    /* Only rank 0 may have another step than 1 */
+    /* From here on it is the step of rank 0; those of the others are 1 */
     MPI_Bcast(&step, 1, MPI_INT, 0, WORLD);
     for (size_t i = 0, own = block / count; i < total; i++) {
         size_t from    = i / block,

@@ -21,7 +21,7 @@ typedef enum {
     VKRDMA_COLL_ALLGATHER,
     VKRDMA_COLL_ALLTOALL,
     VKRDMA_COLL_ALLTOALLV, /* Only its two ranks know a block's length */
-    VKRDMA_COLL_REDUCE,    /* The rest are reductions too */
+    VKRDMA_COLL_REDUCE,
     VKRDMA_COLL_ALLREDUCE,
     VKRDMA_COLL_REDUCE_SCATTER
 } vkrdma_coll_kind_t;

@@ -66,70 +66,83 @@ static int vkrdma_coll_is_large(size_t total, int ranks)
            (total >= ranks * VKRDMA_COLL_BLOCK_MIN);
 }
 
-static vkrdma_coll_pattern_t
-vkrdma_coll_if(int condition, vkrdma_coll_pattern_t pattern)
-{
-    return condition ? pattern : VKRDMA_COLL_PASS_ON;
-}
-
 static const vkrdma_coll_side_t *
 vkrdma_coll_input(const vkrdma_coll_args_t *args)
 {
     return &args->sides[vkrdma_coll_is_in_place(&args->sides[0])];
 }
 
-/* On two ranks, a call with a root is one message already. */
-static vkrdma_coll_pattern_t vkrdma_coll_by_size(const vkrdma_coll_args_t *args)
+static vkrdma_coll_pattern_t
+vkrdma_coll_for_reduction(const vkrdma_coll_args_t *args)
 {
-    const vkrdma_coll_side_t *in = &args->sides[0], *out = &args->sides[1];
-    const int ranks   = args->module->size,
-              is_root = (args->module->rank == args->root);
+    const vkrdma_coll_side_t *input = vkrdma_coll_input(args);
+    const size_t total              = vkrdma_coll_bytes(input);
     vkrdma_arith_t arith;
 
+    return ((total >= VKRDMA_COLL_REDUCE_MIN) &&
+            vkrdma_coll_is_large(total, args->module->size) &&
+            vkrdma_coll_arith(input->layout.type, args->op, &arith)) ?
+                   VKRDMA_COLL_SLICES :
+                   VKRDMA_COLL_PASS_ON;
+}
+
+/* On two ranks such a call is one message already. The root makes all copies.
+ */
+static vkrdma_coll_pattern_t
+vkrdma_coll_for_rooted(const vkrdma_coll_args_t *args)
+{
+    const int gathers  = (args->kind == VKRDMA_COLL_GATHER);
+    const int is_root  = (args->module->rank == args->root);
+    const size_t bytes = vkrdma_coll_bytes(&args->sides[is_root == gathers]);
+    const size_t least = (args->kind == VKRDMA_COLL_BCAST) ?
+                                 VKRDMA_COLL_TOTAL_MIN :
+                                 (VKRDMA_COLL_LONG_BLOCK *
+                                  (is_root ? args->module->size : 1));
+
+    if ((args->module->size <= 2) || (bytes < least)) {
+        return VKRDMA_COLL_PASS_ON;
+    }
+    return gathers ? VKRDMA_COLL_PULL : VKRDMA_COLL_PUSH;
+}
+
+static vkrdma_coll_pattern_t
+vkrdma_coll_for_exchange(const vkrdma_coll_args_t *args)
+{
+    const vkrdma_coll_side_t *in = &args->sides[0], *out = &args->sides[1];
+    const int swaps = (args->kind != VKRDMA_COLL_ALLGATHER) &&
+                      vkrdma_coll_is_in_place(in);
+    const int ranks = args->module->size;
+
+    if ((ranks == 1) ||
+        ((args->kind != VKRDMA_COLL_ALLTOALLV) &&
+         !vkrdma_coll_is_large(vkrdma_coll_bytes(out), ranks))) {
+        return VKRDMA_COLL_PASS_ON;
+    } else if (swaps) {
+        return VKRDMA_COLL_SWAP;
+    } else if (args->kind != VKRDMA_COLL_ALLTOALLV) {
+        return VKRDMA_COLL_PULL;
+    }
+
+    return ((ranks <= VKRDMA_COLL_PAIRS_RANKS) &&
+            (vkrdma_coll_has_long_block(&in->layout) ||
+             vkrdma_coll_has_long_block(&out->layout))) ?
+                   VKRDMA_COLL_PAIRS :
+                   VKRDMA_COLL_PASS_ON;
+}
+
+static vkrdma_coll_pattern_t vkrdma_coll_by_size(const vkrdma_coll_args_t *args)
+{
     switch (args->kind) {
     case VKRDMA_COLL_BCAST:
-        return vkrdma_coll_if((ranks > 2) &&
-                                      (vkrdma_coll_bytes(is_root ? in : out) >=
-                                       VKRDMA_COLL_TOTAL_MIN),
-                              VKRDMA_COLL_PUSH);
     case VKRDMA_COLL_GATHER:
-        return vkrdma_coll_if((ranks > 2) &&
-                                      (vkrdma_coll_bytes(is_root ? out : in) >=
-                                       (is_root ? ranks : 1) *
-                                               VKRDMA_COLL_LONG_BLOCK),
-                              VKRDMA_COLL_PULL);
     case VKRDMA_COLL_SCATTER:
-        return vkrdma_coll_if((ranks > 2) &&
-                                      (vkrdma_coll_bytes(is_root ? in : out) >=
-                                       (is_root ? ranks : 1) *
-                                               VKRDMA_COLL_LONG_BLOCK),
-                              VKRDMA_COLL_PUSH);
+        return vkrdma_coll_for_rooted(args);
     case VKRDMA_COLL_ALLGATHER:
-        return vkrdma_coll_if(
-                (ranks > 1) &&
-                        vkrdma_coll_is_large(vkrdma_coll_bytes(out), ranks),
-                VKRDMA_COLL_PULL);
     case VKRDMA_COLL_ALLTOALL:
-        return vkrdma_coll_if(
-                (ranks > 1) &&
-                        vkrdma_coll_is_large(vkrdma_coll_bytes(out), ranks),
-                vkrdma_coll_is_in_place(in) ? VKRDMA_COLL_SWAP :
-                                              VKRDMA_COLL_PULL);
     case VKRDMA_COLL_ALLTOALLV:
-        if (vkrdma_coll_is_in_place(in)) {
-            return vkrdma_coll_if(ranks > 1, VKRDMA_COLL_SWAP);
-        }
-        return vkrdma_coll_if(
-                (ranks > 1) && (ranks <= VKRDMA_COLL_PAIRS_RANKS) &&
-                        (vkrdma_coll_has_long_block(&in->layout) ||
-                         vkrdma_coll_has_long_block(&out->layout)),
-                VKRDMA_COLL_PAIRS);
+        return vkrdma_coll_for_exchange(args);
     default:
-        return vkrdma_coll_if((vkrdma_coll_bytes(vkrdma_coll_input(args)) >=
-                               VKRDMA_COLL_REDUCE_MIN) &&
-                                      vkrdma_coll_arith(in->layout.type,
-                                                        args->op, &arith),
-                              VKRDMA_COLL_SLICES);
+        return vkrdma_coll_for_reduction(args);
     }
 }
 
