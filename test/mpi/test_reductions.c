@@ -2,7 +2,7 @@
  * Large reductions, bit for bit against a sum in the order that the manual
  * gives. A rank with host memory makes all take the way of messages.
  *
- *   --brief   one modest call of each kind, for slow links
+ *   --brief   no call of more than 2 MiB, for emulated links and GPUs
  *   --staged  UCX cannot send GPU memory without a copy, as over TCP
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -443,7 +443,7 @@ int main(int argc, char **argv)
                              (job_size * (SCRATCH_MAX + (2 * TEST_MIB)));
     for_each_buffer(1);
     largest_scratch = 0;
-    for (size_t i = 0; i < (brief ? 1 : TEST_COUNT(cases)); i++) {
+    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
         if (job_wants(cases[i].name)) {
             cases[i].run();
             job_report("%s", cases[i].name);

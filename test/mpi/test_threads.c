@@ -6,6 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "copy/memcpy.h"
 #include "job.h"
 
 #include <dlfcn.h>
@@ -43,17 +44,30 @@ typedef struct flush {
 static __thread sem_t *copy_begun;
 static _Atomic int stop_progress;
 
-/* The wrappers' copies: a thread that has set copy_begun is slow at them. */
-ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
+/* A thread that has set copy_begun is slow at the wrappers' copies. */
+static void delay_copy(void)
 {
-    __typeof__(vkrdma_memcpy_list) *real = dlsym(RTLD_NEXT, __func__);
-
-    job_require(real != NULL);
     if (copy_begun != NULL) {
         sem_post(copy_begun);
         usleep(DELAY);
     }
+}
+
+ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies, size_t count)
+{
+    __typeof__(vkrdma_memcpy_list) *real = dlsym(RTLD_NEXT, __func__);
+
+    delay_copy();
     return real(copies, count);
+}
+
+/* A copy of a single block begins with this. */
+vkrdma_copier_t *vkrdma_copier_borrow(void)
+{
+    __typeof__(vkrdma_copier_borrow) *real = dlsym(RTLD_NEXT, __func__);
+
+    delay_copy();
+    return real();
 }
 
 static void exchange(const round_t *round, int count, MPI_Datatype type)
