@@ -9,6 +9,7 @@
  */
 
 #include "common/reduction.h"
+#include "copy/reduce.h"
 #include "job.h"
 
 #include <dlfcn.h>
@@ -142,6 +143,7 @@ static const MPI_Op operators[TEST_OPERATORS] = {
 static char *device[2], *vulkan[2], *host[2], *image[2]; /* Input, output */
 static size_t huge, largest_scratch;
 static counts_t moved;
+static int gpu_fails;
 
 /* The component's scratch memory comes from here. */
 ucs_status_t
@@ -153,6 +155,16 @@ vkrdma_alloc_with(const vkrdma_alloc_params_t *params, void **address_p)
     largest_scratch = (params->length > largest_scratch) ? params->length :
                                                            largest_scratch;
     return real(params, address_p);
+}
+
+ucs_status_t vkrdma_reduction_start(vkrdma_copier_t *copier,
+                                    const vkrdma_reduction_t *reduction,
+                                    const vkrdma_copier_params_t *params)
+{
+    __typeof__(vkrdma_reduction_start) *real = dlsym(RTLD_NEXT, __func__);
+
+    job_require(real != NULL);
+    return gpu_fails ? UCS_ERR_IO_ERROR : real(copier, reduction, params);
 }
 
 static void count(int sign)
@@ -380,6 +392,30 @@ static void scratch_is_bounded(void)
     job_check(largest_scratch <= SCRATCH_MAX);
 }
 
+static void a_failure_on_one_rank_fails_all(void)
+{
+    const place_t places[] = {DEVICE, FIRST_ON_HOST};
+    const int elements     = LARGE / sizeof(int);
+    MPI_Request request;
+    char *in, *out;
+
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (size_t i = 0; (i < TEST_COUNT(places)) && (job_size > 1); i++) {
+        in        = buffer_at(places[i], 0);
+        out       = buffer_at(places[i], 1);
+        gpu_fails = (job_rank == 1);
+        job_check(MPI_Allreduce(in, out, elements, MPI_INT, MPI_SUM, WORLD) !=
+                  MPI_SUCCESS);
+        MPI_Ireduce(in, out, elements, MPI_INT, MPI_SUM, 0, WORLD, &request);
+        job_check(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+
+        gpu_fails = 0;
+        run(&(trial_t){&types[0], VKRDMA_OPERATOR_SUM, LARGE,
+                       .place = places[i]});
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
 static void a_local_reduction_has_the_same_bits(void)
 {
     for (const type_t *type = types; type < types + TEST_COUNT(types); type++) {
@@ -428,7 +464,9 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {
             TEST_CASE(no_payload_passes_through_the_host),
             TEST_CASE(every_call_in_every_place),
-            TEST_CASE(every_type_and_operator), TEST_CASE(scratch_is_bounded),
+            TEST_CASE(every_type_and_operator),
+            TEST_CASE(scratch_is_bounded),
+            TEST_CASE(a_failure_on_one_rank_fails_all),
             TEST_CASE(a_local_reduction_has_the_same_bits)};
     int brief;
 
