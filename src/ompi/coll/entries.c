@@ -218,6 +218,27 @@ static int vkrdma_coll_end(vkrdma_coll_frame_t *frame,
 #define LOWER(_slot, _args) \
     module->lower.coll_##_slot(LIST _args, module->lower.coll_##_slot##_module)
 
+/* For a blocking call the lower module gets its place back, since HAN puts
+ * another there when it finds that it cannot help. */
+#define LOWER_BLOCKING(_slot, _args) \
+    ({ \
+        mca_coll_base_comm_coll_t *table = comm->c_coll; \
+        int returned; \
+\
+        table->coll_##_slot          = module->lower.coll_##_slot; \
+        table->coll_##_slot##_module = module->lower.coll_##_slot##_module; \
+        OBJ_RETAIN(table->coll_##_slot##_module); \
+        returned                            = LOWER(_slot, _args); \
+        module->lower.coll_##_slot          = table->coll_##_slot; \
+        module->lower.coll_##_slot##_module = table->coll_##_slot##_module; \
+        OBJ_RELEASE(table->coll_##_slot##_module); \
+        table->coll_##_slot          = vkrdma_coll_take_##_slot; \
+        table->coll_##_slot##_module = super; \
+        returned; \
+    })
+#define LOWER_NONBLOCKING LOWER
+#define LOWER_PERSISTENT  LOWER
+
 #define ENTRY(_Name, _slot, _form, _request_p, _params, _args, _fields, ...) \
     static int vkrdma_coll_take_##_slot(LIST _params, \
                                         mca_coll_base_module_t *super) \
@@ -232,19 +253,22 @@ static int vkrdma_coll_end(vkrdma_coll_frame_t *frame,
         vkrdma_coll_frame_t frame; \
         int result; \
 \
-        module->persistent += (args.form == VKRDMA_COLL_PERSISTENT); \
+        if (args.form != VKRDMA_COLL_BLOCKING) { \
+            vkrdma_coll_count_request(&args); \
+        } \
         if (!host_only || (args.kind != VKRDMA_COLL_OTHER)) { \
             __VA_ARGS__; \
             pattern = vkrdma_coll_choose(&args); \
         } \
         if (host_only && (pattern == VKRDMA_COLL_PASS_ON)) { \
-            return LOWER(_slot, _args); \
+            return LOWER_##_form(_slot, _args); \
         } \
 \
         frame  = (vkrdma_coll_frame_t){{{VKRDMA_MPI_SITE(_Name, comm)}}}; \
         result = vkrdma_coll_begin(&frame, &args, pattern); \
         return (result == VKRDMA_COLL_CALL_LOWER) ? \
-                       vkrdma_coll_end(&frame, &args, LOWER(_slot, _args)) : \
+                       vkrdma_coll_end(&frame, &args, \
+                                       LOWER_##_form(_slot, _args)) : \
                        result; \
     }
 

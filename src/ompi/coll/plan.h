@@ -62,6 +62,9 @@ typedef struct vkrdma_coll_plan {
  * same one, but that a rank with no long block passes PAIRS on. */
 vkrdma_coll_pattern_t vkrdma_coll_choose(vkrdma_coll_args_t *args);
 
+/* Call this first for each call that gives a request, large or not. */
+void vkrdma_coll_count_request(const vkrdma_coll_args_t *args);
+
 /* The first tag of a call that has a pattern. */
 int vkrdma_coll_take_tags(const vkrdma_coll_args_t *args,
                           vkrdma_coll_pattern_t pattern);
