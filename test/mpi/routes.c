@@ -72,11 +72,23 @@ static count_t count_now(void)
                                      read_bytes(VKRDMA_COUNTER_PEER) - staged};
 }
 
+static int is_alltoall(const row_t *row)
+{
+    return fnmatch("Alltoall*", row->name, 0) == 0;
+}
+
 unsigned routes_variants(const row_t *row)
 {
     const route_t *route = find(row);
 
-    return (route != NULL) ? (row->variants & route->variants) : 0;
+    if (route == NULL) {
+        return 0;
+    }
+
+    /* A swap's scratch is Vulkan memory, which in the guest is a dma-buf that
+     * the CUDA double cannot import */
+    return row->variants & route->variants &
+           ~((is_alltoall(row) && job_option("--cuda")) ? IN_PLACE : 0);
 }
 
 void routes_begin(void)
@@ -100,7 +112,7 @@ static int swapped(const row_t *row, const trial_t *t)
     vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_PEER_ROUTE};
     int by_keys;
 
-    if (!t->in_place || (strncmp(row->name, "Alltoall", 8) != 0)) {
+    if (!t->in_place || !is_alltoall(row)) {
         return 0;
     }
 

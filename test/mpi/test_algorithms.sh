@@ -5,6 +5,9 @@
 # shellcheck source=test/tap.sh
 . "$VKRDMA_TESTDIR/tap.sh"
 
+# Ranks that cannot tell who has the coll component leave all sizes to Open MPI.
+export OMPI_MCA_pmix_base_async_modex=1
+
 rows='@(Bcast|Gather|Scatter|Allgather?(v)|Alltoall?(v))/?(non)blocking'
 
 # Lines of "INDEX VARIABLE"; one algorithm needs exactly two ranks.

@@ -226,6 +226,61 @@ static void ranks_may_have_different_datatypes(void)
     }
 }
 
+/* Long, short and empty; the last of more than two ranks has no long one. */
+static int block_count(int from, int to)
+{
+    const int counts[] = {40000, 100, 0};
+
+    return counts[((from >= 2) || (to >= 2)) ? (1 + ((from + to) % 2)) :
+                                               (from > to)];
+}
+
+/* Some blocks go by the component's messages, and the rest by Open MPI's. */
+static void long_and_short_blocks_mix(void)
+{
+    const size_t room = 40001, total = room * job_size,
+                 size = total * sizeof(int);
+    int *in = job_alloc(size, on_device), *out = job_alloc(size, on_device),
+        *expected = job_alloc(size, 0);
+    int sent[RANKS_MAX], received[RANKS_MAX], offsets[RANKS_MAX];
+    MPI_Datatype types[RANKS_MAX];
+    MPI_Request request;
+
+    for (int rank = 0; rank < job_size; rank++) {
+        sent[rank]     = block_count(job_rank, rank);
+        received[rank] = block_count(rank, job_rank);
+        offsets[rank]  = (int)(rank * room * sizeof(int));
+        types[rank]    = MPI_INT;
+    }
+
+    MPI_Alltoallw_init(in, sent, offsets, types, out, received, offsets, types,
+                       WORLD, MPI_INFO_NULL, &request);
+    for (int seed = 0; seed < 3; seed++) {
+        fill(in, total, seed);
+        fill(out, total, -1);
+        if (seed == 1) {
+            MPI_Alltoallw(in, sent, offsets, types, out, received, offsets,
+                          types, WORLD);
+        } else {
+            MPI_Start(&request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+
+        for (size_t i = 0; i < total; i++) {
+            expected[i] = ((int)(i % room) < received[i / room]) ?
+                                  value((int)(i / room), seed,
+                                        (job_rank * room) + (i % room)) :
+                                  value(job_rank, -1, i);
+        }
+        job_expect(out, expected, size);
+    }
+
+    MPI_Request_free(&request);
+    job_free(in, on_device);
+    job_free(out, on_device);
+    free(expected);
+}
+
 /* With keys, and then by messages, since one rank has host memory. */
 static void long_blocks_are_swapped_in_pieces(void)
 {
@@ -380,6 +435,7 @@ int main(int argc, char **argv)
             TEST_CASE(persistent_ones_restart_in_any_order),
             TEST_CASE(its_communicator_may_be_freed),
             TEST_CASE(ranks_may_have_different_datatypes),
+            TEST_CASE(long_and_short_blocks_mix),
             TEST_CASE(long_blocks_are_swapped_in_pieces),
             TEST_CASE(one_bad_range_fails_every_rank),
             TEST_CASE(threads_reduce_at_once),
