@@ -10,6 +10,11 @@
 #ifndef VKRDMA_COLL_INTERNALS_H_
 #define VKRDMA_COLL_INTERNALS_H_
 
+/* Completing a request takes a fence, which GCC's sanitizer does not follow. */
+#if defined(__SANITIZE_THREAD__) && (__GNUC__ >= 11)
+#pragma GCC diagnostic ignored "-Wtsan"
+#endif
+
 #include "../handles.h"
 
 /* In place of opal/mca/pmix/pmix-internal.h */
