@@ -154,6 +154,33 @@ static void persistent_ones_restart_in_any_order(void)
     }
 }
 
+/* So many others are made between the two that their tags would be the same. */
+static void a_persistent_one_outlives_many(void)
+{
+    sum_t sums[] = {sum_create(LARGE, 1, on_device),
+                    sum_create(LARGE, 2, on_device)};
+    MPI_Request requests[2];
+    int word = 0;
+    MPI_Comm comm;
+
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Allreduce_init(SUM(sums[0]), comm, MPI_INFO_NULL, &requests[0]);
+    for (int i = 1; i < (1 << 17); i++) {
+        MPI_Bcast_init(&word, 1, MPI_INT, 0, comm, MPI_INFO_NULL, &requests[1]);
+        MPI_Request_free(&requests[1]);
+    }
+    MPI_Allreduce_init(SUM(sums[1]), comm, MPI_INFO_NULL, &requests[1]);
+
+    MPI_Start(&requests[job_rank % 2]);
+    MPI_Start(&requests[1 - (job_rank % 2)]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < 2; i++) {
+        MPI_Request_free(&requests[i]);
+        sum_finish(&sums[i], on_device);
+    }
+    MPI_Comm_free(&comm);
+}
+
 static void its_communicator_may_be_freed(void)
 {
     sum_t sums[] = {sum_create(LARGE, 1, on_device),
@@ -433,6 +460,7 @@ int main(int argc, char **argv)
             TEST_CASE(many_are_in_flight),
             TEST_CASE(an_unrelated_call_advances_it),
             TEST_CASE(persistent_ones_restart_in_any_order),
+            TEST_CASE(a_persistent_one_outlives_many),
             TEST_CASE(its_communicator_may_be_freed),
             TEST_CASE(ranks_may_have_different_datatypes),
             TEST_CASE(long_and_short_blocks_mix),
