@@ -147,8 +147,10 @@ void vkrdma_arith_apply(vkrdma_arith_t arith, void *dst, const void *a,
 {
     fenv_t callers;
 
+    vkrdma_assert((vkrdma_arith_size(arith) != 0) &&
+                  ((length % vkrdma_arith_size(arith)) == 0));
+
     /* The program may round otherwise, trap, or flush denormals to zero. */
-    vkrdma_assert((length % vkrdma_arith_size(arith)) == 0);
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
     vkrdma_arith_table[arith.type][arith.operation].loop(dst, a, b, length);

@@ -299,10 +299,13 @@ ucs_status_t vkrdma_feed_copy(vkrdma_feed_t **feed_p, vkrdma_engine_t engine,
     if (status == UCS_OK) {
         status = vkrdma_feed_add(*feed_p, &job);
     }
+    if (status != UCS_OK) {
+        return status;
+    }
 
     while (job.left != 0) {
         vkrdma_feed_pause(*feed_p, &spins);
         vkrdma_feed_progress(*feed_p);
     }
-    return (status == UCS_OK) ? job.status : status;
+    return job.status;
 }
