@@ -28,6 +28,7 @@ resultsdir = $(docdir)/results
 dist_results_DATA = \
 	results/bandwidth.svg \
 	results/h100.csv \
+	results/h200-collectives.csv \
 	results/headline.svg \
 	results/host.svg \
 	results/latency-cuda.svg \
