@@ -16,7 +16,7 @@ CUfunction vkrdma_cuda_module_find(const vkrdma_cuda_device_t *device,
                                    vkrdma_arith_t arith);
 
 /* Load a kernel, if that can be done now. It waits for a bounded time, and logs
- * no error. */
+ * an error only if it has ended a graph's capture. */
 void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device,
                              vkrdma_arith_t arith);
 
