@@ -29,7 +29,7 @@
           (ucp_ep_h ep, unsigned id, const void *header, size_t header_length, \
            const void *buffer, size_t count, const ucp_request_param_t *param), \
           (ep, id, header, header_length, buffer, count, param))
-#define VKRDMA_UCX_RECEIVES(_each) \
+#define VKRDMA_UCX_TAG_RECEIVES(_each) \
     _each(ucs_status_ptr_t, ucp_tag_recv_nbx, \
           (ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag, \
            ucp_tag_t tag_mask, const ucp_request_param_t *param), \
@@ -37,14 +37,43 @@
     _each(ucs_status_ptr_t, ucp_tag_msg_recv_nbx, \
           (ucp_worker_h worker, void *buffer, size_t count, \
            ucp_tag_message_h message, const ucp_request_param_t *param), \
-          (worker, buffer, count, message, param)) \
+          (worker, buffer, count, message, param))
+#define VKRDMA_UCX_ACCESSES(_each) \
+    _each(ucs_status_ptr_t, ucp_put_nbx, \
+          (ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote, \
+           ucp_rkey_h rkey, const ucp_request_param_t *param), \
+          (ep, buffer, count, remote, rkey, param)) \
+    _each(ucs_status_ptr_t, ucp_get_nbx, \
+          (ucp_ep_h ep, void *buffer, size_t count, uint64_t remote, \
+           ucp_rkey_h rkey, const ucp_request_param_t *param), \
+          (ep, buffer, count, remote, rkey, param))
+#define VKRDMA_UCX_AM_RECEIVE(_each) \
     _each(ucs_status_ptr_t, ucp_am_recv_data_nbx, \
           (ucp_worker_h worker, void *data_desc, void *buffer, size_t count, \
            const ucp_request_param_t *param), \
           (worker, data_desc, buffer, count, param))
+#define VKRDMA_UCX_STREAM_SEND(_each) \
+    _each(ucs_status_ptr_t, ucp_stream_send_nbx, \
+          (ucp_ep_h ep, const void *buffer, size_t count, \
+           const ucp_request_param_t *param), \
+          (ep, buffer, count, param))
+#define VKRDMA_UCX_STREAM_RECEIVE(_each) \
+    _each(ucs_status_ptr_t, ucp_stream_recv_nbx, \
+          (ucp_ep_h ep, void *buffer, size_t count, size_t *length_p, \
+           const ucp_request_param_t *param), \
+          (ep, buffer, count, length_p, param))
 #define VKRDMA_UCX_CALLS(_each) \
     VKRDMA_UCX_SENDS(_each) \
-    VKRDMA_UCX_RECEIVES(_each) \
+    VKRDMA_UCX_TAG_RECEIVES(_each) \
+    VKRDMA_UCX_ACCESSES(_each) \
+    VKRDMA_UCX_AM_RECEIVE(_each) \
+    VKRDMA_UCX_STREAM_SEND(_each) \
+    VKRDMA_UCX_STREAM_RECEIVE(_each) \
+    _each(void, ucp_request_free, (void *request), (request)) \
+    _each(ucs_status_t, ucp_ep_rkey_unpack, \
+          (ucp_ep_h ep, const void *buffer, ucp_rkey_h *rkey_p), \
+          (ep, buffer, rkey_p)) \
+    _each(void, ucp_rkey_destroy, (ucp_rkey_h rkey), (rkey)) \
     _each(ucs_status_t, ucp_ep_create, \
           (ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p), \
           (worker, params, ep_p)) \

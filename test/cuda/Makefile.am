@@ -7,8 +7,8 @@ if HAVE_CUDA
 if HAVE_CMOCKA
 include $(top_srcdir)/test/common/fixture.am
 
-suite_PROGRAMS     = test_arrays test_faults test_fragments test_gpus \
-	test_interruptions test_kinds test_nic test_pitfalls test_reduce \
+suite_PROGRAMS     = test_arrays test_faults test_fragments test_freed \
+	test_gpus test_interruptions test_kinds test_nic test_pitfalls test_reduce \
 	test_stalls
 dist_suite_SCRIPTS = test_programs.sh
 dist_suite_DATA   += frameworks.py
@@ -30,6 +30,7 @@ test_arrays_SOURCES   = test_arrays.c arrays.c arrays.h
 test_arrays_LDADD     = libkinds.a $(LDADD) $(driver)
 test_faults_LDADD     = libkinds.a $(LDADD) $(driver)
 test_fragments_LDADD  = libkinds.a $(LDADD) $(driver)
+test_freed_LDADD      = libkinds.a $(LDADD) $(driver)
 test_gpus_LDADD       = libkinds.a $(LDADD) $(driver)
 test_interruptions_LDADD = libkinds.a $(LDADD) $(driver)
 test_kinds_LDADD      = libkinds.a $(LDADD) $(driver)

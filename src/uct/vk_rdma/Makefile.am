@@ -13,6 +13,8 @@ libuct_vkrdma_la_LIBADD   = $(LIBVKRDMA) $(UCP_LIBS) $(UCT_LIBS) $(UCS_LIBS) \
 libuct_vkrdma_la_SOURCES = \
 	vk_rdma_calls.c \
 	vk_rdma_calls.h \
+	vk_rdma_claim.c \
+	vk_rdma_claim.h \
 	vk_rdma_copy_md.c \
 	vk_rdma_ep.c \
 	vk_rdma_ep.h \
@@ -35,6 +37,8 @@ libuct_vkrdma_la_SOURCES = \
 	vk_rdma_peers.c \
 	vk_rdma_peers.h \
 	vk_rdma_perf.c \
+	vk_rdma_stamp.c \
+	vk_rdma_stamp.h \
 	vk_rdma_state.h \
 	vk_rdma_topo.c \
 	vk_rdma_topo.h \

@@ -1,5 +1,6 @@
 /*
- * Wrappers around UCP's sends and receives, for what costs cannot say.
+ * Wrappers around UCP's transfers. They check and claim a buffer, and say what
+ * costs cannot.
  *
  * The sender alone chooses between an eager message, which its receiver copies,
  * and a rendezvous. In two cases it asks us for no cost of that copy, and on a
@@ -17,10 +18,12 @@
 #include "vk_rdma_calls.h"
 
 #include "preload/ucx.h"
+#include "vk_rdma_claim.h"
 #include "vk_rdma_iface.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_opaque.h"
 #include "vk_rdma_peers.h"
+#include "vk_rdma_stamp.h"
 #include "vk_rdma_types.h"
 
 #include <ucs/memory/memtype_cache.h>
@@ -34,14 +37,19 @@
 #define UCT_VK_RDMA_ALWAYS_RNDV (256 * UCS_KBYTE)
 
 typedef enum {
+    UCT_VK_RDMA_BUFFER_UNKNOWN,
     UCT_VK_RDMA_BUFFER_HOST,
     UCT_VK_RDMA_BUFFER_ROUTABLE, /* Ours, and UCP may give it to a NIC */
     UCT_VK_RDMA_BUFFER_STAGED,   /* Ours, and it may not */
     UCT_VK_RDMA_BUFFER_OTHER     /* Another transport's, or not valid */
 } uct_vk_rdma_buffer_t;
 
-/* The arguments of a call that a wrapper may replace */
+/* The arguments of a call, of which a wrapper may replace the last two */
 typedef struct {
+    const void *address;
+    size_t length; /* 0 unless the datatype is contiguous */
+    uct_vk_rdma_buffer_t buffer;
+    uct_vk_rdma_claim_t *claim;
     size_t count;
     const ucp_request_param_t *param;
     ucp_request_param_t copy;
@@ -66,173 +74,305 @@ uct_vk_rdma_call_length(size_t count, const ucp_request_param_t *param)
                    0;
 }
 
-static uct_vk_rdma_buffer_t
-uct_vk_rdma_call_buffer(const void *address, size_t length)
+static uct_vk_rdma_buffer_t uct_vk_rdma_buffer_of(const vkrdma_region_t *region)
 {
-    const uct_vk_rdma_types_t *types = &uct_vk_rdma_types;
-    ucs_status_t status              = UCS_ERR_NO_ELEM;
-    vkrdma_region_t *region;
-    ucs_memory_info_t info;
-    uint64_t type;
-    void *end;
-
-    if (types->cuda || vkrdma_region_is_ours(address)) {
-        /* UCP is about to ask too, and a bad range is reported then. */
-        vkrdma_hide_errors = 1;
-        status = vkrdma_region_get_range(address, length, &region, &end);
-        vkrdma_hide_errors = 0;
-    }
-
-    if (status == UCS_OK) {
-        type = UCS_BIT(uct_vk_rdma_region_type(region));
-        vkrdma_region_put(region);
-        return (types->routable & type) ? UCT_VK_RDMA_BUFFER_ROUTABLE :
-                                          UCT_VK_RDMA_BUFFER_STAGED;
-    }
-
-    return ((status == UCS_ERR_NO_ELEM) &&
-            (!types->beside_stock ||
-             (ucs_memtype_cache_lookup(address, length, &info) ==
-              UCS_ERR_NO_ELEM))) ?
-                   UCT_VK_RDMA_BUFFER_HOST :
-                   UCT_VK_RDMA_BUFFER_OTHER;
+    return (uct_vk_rdma_types.routable &
+            UCS_BIT(uct_vk_rdma_region_type(region))) ?
+                   UCT_VK_RDMA_BUFFER_ROUTABLE :
+                   UCT_VK_RDMA_BUFFER_STAGED;
 }
 
-/* UCP finds no protocol for a Vulkan range that is freed or too long, and in
- * some states of the endpoint it then waits for one for ever. */
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_vk_rdma_call_check(const void *address, size_t length)
+/* For a buffer that has passed the check. */
+static uct_vk_rdma_buffer_t uct_vk_rdma_call_buffer(uct_vk_rdma_call_t *call)
 {
-    vkrdma_region_t *region;
+    const vkrdma_region_t *region;
+    ucs_memory_info_t info;
     vkrdma_shard_t *shard;
-    ucs_status_t status;
-    void *end;
 
-    if ((length == 0) || (vkrdma_arena_find(address) == NULL)) {
-        return UCS_OK;
-    } else if (ucs_likely(vkrdma_region_peek(address, length, &shard) !=
-                          NULL)) {
+    if (call->buffer != UCT_VK_RDMA_BUFFER_UNKNOWN) {
+        return call->buffer;
+    }
+
+    region = vkrdma_region_peek(call->address, call->length, &shard);
+    if (region != NULL) {
+        call->buffer = uct_vk_rdma_buffer_of(region);
         vkrdma_shard_unlock(shard);
-        return UCS_OK;
+    } else if (!uct_vk_rdma_types.beside_stock ||
+               (ucs_memtype_cache_lookup(call->address, call->length, &info) ==
+                UCS_ERR_NO_ELEM)) {
+        call->buffer = UCT_VK_RDMA_BUFFER_HOST;
+    } else {
+        call->buffer = UCT_VK_RDMA_BUFFER_OTHER;
     }
+    return call->buffer;
+}
 
-    status = vkrdma_region_get_range(address, length, &region, &end);
-    if (status == UCS_OK) {
-        vkrdma_region_put(region);
+static ucp_request_param_t *uct_vk_rdma_call_own_param(uct_vk_rdma_call_t *call)
+{
+    if (call->param != &call->copy) {
+        call->copy  = *call->param;
+        call->param = &call->copy;
     }
-    return status;
+    return &call->copy;
 }
 
 static void
 uct_vk_rdma_call_change(uct_vk_rdma_call_t *call, uint32_t clear, uint32_t set)
 {
+    ucp_request_param_t *param = uct_vk_rdma_call_own_param(call);
+
     vkrdma_trace_data("UCP's call loses the attributes %#x and gains %#x",
                       clear, set);
-    call->copy              = *call->param;
-    call->copy.op_attr_mask = (call->copy.op_attr_mask & ~clear) | set;
-    call->param             = &call->copy;
+    param->op_attr_mask = (param->op_attr_mask & ~clear) | set;
 }
 
-static void uct_vk_rdma_call_hide_type(uct_vk_rdma_call_t *call, size_t length)
+/* Check a range, and claim its regions outside the arena. */
+static ucs_status_t uct_vk_rdma_call_claim(uct_vk_rdma_call_t *call,
+                                           const void *address, size_t length)
+{
+    const void *stop    = UCS_PTR_BYTE_OFFSET(address, length);
+    ucs_status_t status = UCS_OK;
+    vkrdma_region_t *region;
+    void *end;
+
+    if ((length == 0) ||
+        !(uct_vk_rdma_types.cuda || vkrdma_region_is_ours(address))) {
+        return UCS_OK;
+    }
+
+    status = vkrdma_region_get_range(address, length, &region, &end);
+    while (status == UCS_OK) {
+        call->buffer = uct_vk_rdma_buffer_of(region);
+        address      = UCS_PTR_BYTE_OFFSET(region->address, region->length);
+        if (region->reserved) {
+            vkrdma_region_put(region);
+        } else {
+            status = uct_vk_rdma_claim_add(&call->claim, region);
+        }
+
+        if ((status != UCS_OK) || (address >= stop)) {
+            return status;
+        }
+        status = vkrdma_region_get(address, &region);
+    }
+    return (status == UCS_ERR_NO_ELEM) ? UCS_OK : status;
+}
+
+static UCS_F_NOINLINE ucs_status_t
+uct_vk_rdma_call_check_slow(uct_vk_rdma_call_t *call)
+{
+    const ucp_request_param_t *param = call->param;
+    const ucp_dt_iov_t *iov          = call->address;
+    ucs_status_t status;
+
+    if ((param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE) &&
+        (param->memory_type == UCS_MEMORY_TYPE_HOST)) {
+        return UCS_OK;
+    }
+
+    status = uct_vk_rdma_call_claim(call, call->address, call->length);
+    if ((param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) &&
+        (param->datatype == ucp_dt_make_iov())) {
+        for (size_t i = 0; (i < call->count) && (status == UCS_OK); ++i) {
+            status = uct_vk_rdma_call_claim(call, iov[i].buffer, iov[i].length);
+        }
+    } else if ((status == UCS_OK) && (call->length != 0) &&
+               uct_vk_rdma_types.cuda &&
+               (uct_vk_rdma_call_buffer(call) == UCT_VK_RDMA_BUFFER_HOST)) {
+        /* So UCP does not ask CUDA again, and may take its short cut. */
+        uct_vk_rdma_call_change(call, 0, UCP_OP_ATTR_FIELD_MEMORY_TYPE);
+        call->copy.memory_type = UCS_MEMORY_TYPE_HOST;
+    }
+
+    if (status != UCS_OK) {
+        uct_vk_rdma_claim_drop(call->claim);
+        call->claim  = NULL;
+        call->buffer = UCT_VK_RDMA_BUFFER_OTHER;
+    }
+    return status;
+}
+
+/* UCP finds no protocol for a range that is freed or too long, and in some
+ * states of the endpoint it then waits for one for ever. */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_call_check(uct_vk_rdma_call_t *call)
+{
+    vkrdma_shard_t *shard;
+
+    if (vkrdma_arena_find(call->address) == NULL) {
+        if (!uct_vk_rdma_types.cuda && (vkrdma_region_serial == 0)) {
+            return UCS_OK;
+        }
+    } else if (ucs_likely(vkrdma_region_peek(call->address, call->length,
+                                             &shard) != NULL)) {
+        vkrdma_shard_unlock(shard);
+        return UCS_OK;
+    }
+    return uct_vk_rdma_call_check_slow(call);
+}
+
+static void uct_vk_rdma_call_hide_type(uct_vk_rdma_call_t *call)
 {
     uct_vk_rdma_call_change(call,
                             UCP_OP_ATTR_FIELD_MEMORY_TYPE |
                                     UCP_OP_ATTR_FIELD_MEMH,
                             UCP_OP_ATTR_FIELD_DATATYPE);
     call->copy.datatype = uct_vk_rdma_opaque_datatype;
-    call->count         = length;
+    call->count         = call->length;
 }
 
 static UCS_F_NOINLINE void
-uct_vk_rdma_call_steer_send(uct_vk_rdma_call_t *call, ucp_ep_h ep,
-                            const void *address, size_t length)
+uct_vk_rdma_call_steer_send(uct_vk_rdma_call_t *call, ucp_ep_h ep)
 {
     const uint32_t fast         = UCP_OP_ATTR_FLAG_FAST_CMPL;
-    uct_vk_rdma_buffer_t buffer = uct_vk_rdma_call_buffer(address, length);
+    uct_vk_rdma_buffer_t buffer = uct_vk_rdma_call_buffer(call);
 
     if (buffer == UCT_VK_RDMA_BUFFER_OTHER) {
         return;
     } else if (buffer == UCT_VK_RDMA_BUFFER_HOST) {
-        if ((length >= UCT_VK_RDMA_ALWAYS_RNDV) &&
+        if ((call->length >= UCT_VK_RDMA_ALWAYS_RNDV) &&
             uct_vk_rdma_peers_has_nic(ep)) {
             /* UCP refuses the two flags together. */
             uct_vk_rdma_call_change(call, UCP_OP_ATTR_FLAG_MULTI_SEND, fast);
         }
     } else if (!uct_vk_rdma_peers_may_see_type(
                        ep, buffer == UCT_VK_RDMA_BUFFER_ROUTABLE)) {
-        uct_vk_rdma_call_hide_type(call, length);
-    } else if (length > UCT_VK_RDMA_EAGER_FRAGMENT) {
+        uct_vk_rdma_call_hide_type(call);
+    } else if (call->length > UCT_VK_RDMA_EAGER_FRAGMENT) {
         uct_vk_rdma_call_change(call, fast, 0);
     }
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_call_send(
-        uct_vk_rdma_call_t *call, ucp_ep_h ep, const void *address)
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_vk_rdma_call_send(uct_vk_rdma_call_t *call, ucp_ep_h ep)
 {
-    size_t length = uct_vk_rdma_call_length(call->count, call->param);
+    const size_t length = call->length;
+    ucs_status_t status = uct_vk_rdma_call_check(call);
 
     if ((length > uct_vk_rdma_peers_safe_length) ||
         (length >= UCT_VK_RDMA_ALWAYS_RNDV) ||
         ((length > UCT_VK_RDMA_EAGER_FRAGMENT) &&
          (call->param->op_attr_mask & UCP_OP_ATTR_FLAG_FAST_CMPL))) {
-        uct_vk_rdma_call_steer_send(call, ep, address, length);
+        uct_vk_rdma_call_steer_send(call, ep);
     }
-    return uct_vk_rdma_call_check(address, length);
+    return status;
 }
 
-static UCS_F_NOINLINE void uct_vk_rdma_call_steer_recv(uct_vk_rdma_call_t *call,
-                                                       const void *address,
-                                                       size_t length)
+static UCS_F_NOINLINE void uct_vk_rdma_call_steer_recv(uct_vk_rdma_call_t *call)
 {
-    uct_vk_rdma_buffer_t buffer = uct_vk_rdma_call_buffer(address, length);
+    uct_vk_rdma_buffer_t buffer = uct_vk_rdma_call_buffer(call);
 
     if (((buffer == UCT_VK_RDMA_BUFFER_ROUTABLE) ||
          (buffer == UCT_VK_RDMA_BUFFER_STAGED)) &&
         !uct_vk_rdma_peers_all_may_see_type(buffer ==
                                             UCT_VK_RDMA_BUFFER_ROUTABLE)) {
-        uct_vk_rdma_call_hide_type(call, length);
+        uct_vk_rdma_call_hide_type(call);
     }
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call, const void *address)
+uct_vk_rdma_call_recv(uct_vk_rdma_call_t *call)
 {
-    size_t length = uct_vk_rdma_call_length(call->count, call->param);
+    ucs_status_t status = uct_vk_rdma_call_check(call);
 
-    if (ucs_unlikely(uct_vk_rdma_peers_without_plugin != 0) && (length != 0)) {
-        uct_vk_rdma_call_steer_recv(call, address, length);
+    if (ucs_unlikely(uct_vk_rdma_peers_without_plugin != 0) &&
+        (call->length != 0)) {
+        uct_vk_rdma_call_steer_recv(call);
     }
 
     /* A caller that brings its own request may look only at that, as MPI_Recv
      * does, and so would miss a refusal. */
-    return (call->param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ?
-                   UCS_OK :
-                   uct_vk_rdma_call_check(address, length);
+    return (call->param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ? UCS_OK :
+                                                                     status;
 }
 
 /* Wrap a call that has the parameters "buffer", "count" and "param". _examine
  * refuses it, or may change what "call" has for UCP. */
-#define UCT_VK_RDMA_WRAP(_type, _name, _params, _args, _examine) \
+#define UCT_VK_RDMA_WRAP(_type, _name, _params, _args, _callback, _worker, \
+                         _examine) \
     static _type uct_vk_rdma_##_name _params \
     { \
+        ucs_status_ptr_t result; \
         uct_vk_rdma_call_t call; \
         ucs_status_t status; \
 \
-        call.count = count; \
-        call.param = param; \
-        status     = (_examine); \
-        count      = call.count; \
-        param      = call.param; \
-        return (status != UCS_OK) ? UCS_STATUS_PTR(status) : \
-                                    uct_vk_rdma_real._name _args; \
+        call.address = buffer; \
+        call.length  = uct_vk_rdma_call_length(count, param); \
+        call.buffer  = UCT_VK_RDMA_BUFFER_UNKNOWN; \
+        call.claim   = NULL; \
+        call.count   = count; \
+        call.param   = param; \
+        status       = (_examine); \
+        count        = call.count; \
+        param        = call.param; \
+        if (ucs_unlikely(status != UCS_OK)) { \
+            return UCS_STATUS_PTR(status); \
+        } else if (ucs_likely(call.claim == NULL)) { \
+            return uct_vk_rdma_real._name _args; \
+        } \
+\
+        param = uct_vk_rdma_call_own_param(&call); \
+        uct_vk_rdma_claim_attach(call.claim, _worker, \
+                                 UCT_VK_RDMA_CALLBACK_##_callback, \
+                                 &call.copy); \
+        result = uct_vk_rdma_real._name _args; \
+        uct_vk_rdma_claim_issue(call.claim, result); \
+        return result; \
     }
 #define UCT_VK_RDMA_SEND(...) \
-    UCT_VK_RDMA_WRAP(__VA_ARGS__, uct_vk_rdma_call_send(&call, ep, buffer))
-#define UCT_VK_RDMA_RECEIVE(...) \
-    UCT_VK_RDMA_WRAP(__VA_ARGS__, uct_vk_rdma_call_recv(&call, buffer))
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, SEND, NULL, uct_vk_rdma_call_send(&call, ep))
+#define UCT_VK_RDMA_TAG_RECEIVE(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, TAG_RECV, worker, \
+                     uct_vk_rdma_call_recv(&call))
+#define UCT_VK_RDMA_AM_RECEIVE(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, DATA_RECV, worker, \
+                     uct_vk_rdma_call_recv(&call))
+#define UCT_VK_RDMA_ACCESS(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, SEND, NULL, \
+                     (remote = uct_vk_rdma_stamp_apply(rkey, remote), \
+                      uct_vk_rdma_call_check(&call)))
+#define UCT_VK_RDMA_STREAM_SEND(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, SEND, NULL, uct_vk_rdma_call_check(&call))
+#define UCT_VK_RDMA_STREAM_RECEIVE(...) \
+    UCT_VK_RDMA_WRAP(__VA_ARGS__, DATA_RECV, NULL, \
+                     uct_vk_rdma_call_check(&call))
 
 VKRDMA_UCX_SENDS(UCT_VK_RDMA_SEND)
-VKRDMA_UCX_RECEIVES(UCT_VK_RDMA_RECEIVE)
+VKRDMA_UCX_TAG_RECEIVES(UCT_VK_RDMA_TAG_RECEIVE)
+VKRDMA_UCX_AM_RECEIVE(UCT_VK_RDMA_AM_RECEIVE)
+VKRDMA_UCX_ACCESSES(UCT_VK_RDMA_ACCESS)
+VKRDMA_UCX_STREAM_SEND(UCT_VK_RDMA_STREAM_SEND)
+VKRDMA_UCX_STREAM_RECEIVE(UCT_VK_RDMA_STREAM_RECEIVE)
+
+/* Unlike a free, a release leaves a request its callback. */
+static void uct_vk_rdma_ucp_request_free(void *request)
+{
+    if (uct_vk_rdma_claim_silence(request)) {
+        ucp_request_release(request);
+    } else {
+        uct_vk_rdma_real.ucp_request_free(request);
+    }
+}
+
+static ucs_status_t uct_vk_rdma_ucp_ep_rkey_unpack(ucp_ep_h ep,
+                                                   const void *buffer,
+                                                   ucp_rkey_h *rkey_p)
+{
+    ucs_status_t status = uct_vk_rdma_real.ucp_ep_rkey_unpack(ep, buffer,
+                                                              rkey_p);
+
+    if ((status == UCS_OK) &&
+        ((status = uct_vk_rdma_stamp_note(ep, *rkey_p, buffer)) != UCS_OK)) {
+        uct_vk_rdma_real.ucp_rkey_destroy(*rkey_p);
+    }
+    return status;
+}
+
+static void uct_vk_rdma_ucp_rkey_destroy(ucp_rkey_h rkey)
+{
+    uct_vk_rdma_stamp_forget(rkey);
+    uct_vk_rdma_real.ucp_rkey_destroy(rkey);
+}
 
 /* To choose lanes, UCP asks each interface about the peer's interfaces of the
  * same name. So it asks ours only if the peer has the plugin. */
@@ -278,6 +418,7 @@ static void uct_vk_rdma_ucp_worker_destroy(ucp_worker_h worker)
 {
     uct_vk_rdma_peers_remove_all(worker);
     uct_vk_rdma_real.ucp_worker_destroy(worker);
+    uct_vk_rdma_claim_drop_all(worker);
 }
 
 #define UCT_VK_RDMA_WRAPPER(_type, _name, ...) ._name = uct_vk_rdma_##_name,

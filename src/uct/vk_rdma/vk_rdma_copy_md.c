@@ -10,6 +10,7 @@
 #include "vk_rdma_events.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_memh.h"
+#include "vk_rdma_stamp.h"
 #include "vk_rdma_topo.h"
 #include "vk_rdma_types.h"
 
@@ -43,6 +44,7 @@ uct_vk_rdma_copy_md_query(uct_md_h md, uct_md_attr_v2_t *md_attr)
                                ~UCS_BIT(vkrdma_config.staged_mem_type);
     md_attr->dmabuf_mem_types = types->routable;
     md_attr->max_alloc        = SIZE_MAX;
+    md_attr->rkey_packed_size = sizeof(uct_vk_rdma_stamp_key_t);
     return UCS_OK;
 }
 
@@ -177,9 +179,15 @@ static void uct_vk_rdma_copy_describe(const vkrdma_region_t *region, void *base,
 static ucs_status_t uct_vk_rdma_copy_detect(const void *address, size_t length,
                                             uct_vk_rdma_mem_attr_t *attr)
 {
+    const ptrdiff_t stamp = UCS_PTR_BYTE_DIFF(uct_vk_rdma_unstamped(
+                                                      (uintptr_t)address),
+                                              address);
     vkrdma_region_t *region;
     ucs_status_t status;
     void *end;
+
+    /* UCP asks about a put's or get's target if UCX_RMA_PPLN_ENABLE is set. */
+    address = UCS_PTR_BYTE_OFFSET(address, -stamp);
 
     /* An empty range may lie just past a region, and touches nothing. */
     status = (length != 0) ?
@@ -197,7 +205,9 @@ static ucs_status_t uct_vk_rdma_copy_detect(const void *address, size_t length,
             vkrdma_region_check_joined(region);
         }
 
-        uct_vk_rdma_copy_describe(region, region->address, end, attr);
+        uct_vk_rdma_copy_describe(region,
+                                  UCS_PTR_BYTE_OFFSET(region->address, stamp),
+                                  UCS_PTR_BYTE_OFFSET(end, stamp), attr);
         vkrdma_region_put(region);
         return UCS_OK;
     }
@@ -260,7 +270,8 @@ static ucs_status_t uct_vk_rdma_copy_mem_query(uct_md_h md, const void *address,
         }
     }
 
-    if (!uct_vk_rdma_types.cuda && !vkrdma_region_is_ours(address)) {
+    if (!uct_vk_rdma_types.cuda &&
+        !vkrdma_region_is_ours(uct_vk_rdma_unstamped((uintptr_t)address))) {
         return UCS_ERR_INVALID_ADDR;
     }
 
@@ -297,6 +308,16 @@ uct_vk_rdma_copy_detect_memory_type(uct_md_h md, const void *address,
 }
 
 static ucs_status_t
+uct_vk_rdma_copy_mkey_pack(uct_md_h md, uct_mem_h memh, void *address,
+                           size_t length,
+                           const uct_md_mkey_pack_params_t *params,
+                           void *buffer)
+{
+    uct_vk_rdma_stamp_pack(address, length, buffer);
+    return UCS_OK;
+}
+
+static ucs_status_t
 uct_vk_rdma_copy_rkey_unpack(uct_component_t *component,
                              const void *rkey_buffer,
                              UCT_VK_RDMA_UNPACK_PARAMS uct_rkey_t *rkey_p,
@@ -315,8 +336,7 @@ static uct_md_ops_t uct_vk_rdma_copy_md_ops = {
         .mem_dereg          = uct_vk_rdma_copy_mem_dereg,
         .mem_query          = uct_vk_rdma_copy_mem_query,
         .detect_memory_type = uct_vk_rdma_copy_detect_memory_type,
-        UCT_VK_RDMA_STUB(uct_md_ops_t, mkey_pack,
-                         ucs_empty_function_return_success),
+        .mkey_pack          = uct_vk_rdma_copy_mkey_pack,
         UCT_VK_RDMA_STUB(uct_md_ops_t, mem_advise,
                          ucs_empty_function_return_success),
         UCT_VK_RDMA_UNSUPPORTED(uct_md_ops_t, mem_attach),

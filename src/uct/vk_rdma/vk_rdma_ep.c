@@ -8,9 +8,11 @@
 #include "vk_rdma_ep.h"
 
 #include "share/remote.h"
+#include "vk_rdma_claim.h"
 #include "vk_rdma_failure.h"
 #include "vk_rdma_md.h"
 #include "vk_rdma_memh.h"
+#include "vk_rdma_stamp.h"
 
 /* The most zero-copy operations in flight; the rest wait as pending. */
 #define UCT_VK_RDMA_MAX_OUTSTANDING 1024
@@ -79,14 +81,42 @@ static UCS_F_ALWAYS_INLINE void uct_vk_rdma_ep_count(uct_vk_rdma_ep_t *ep,
                              length);
 }
 
+static ucs_status_t uct_vk_rdma_resolve(const vkrdma_space_t *space,
+                                        uint64_t address, size_t length,
+                                        vkrdma_span_t *span)
+{
+    void *pointer       = uct_vk_rdma_unstamped(address);
+    ucs_status_t status = vkrdma_place_resolve(vkrdma_place_local(pointer), 0,
+                                               length, span);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* Only now, since it is the look-up that finds CUDA memory freed. */
+    status = uct_vk_rdma_stamp_is_stale(address, span->region) ?
+                     vkrdma_fail(UCS_ERR_INVALID_ADDR,
+                                 "a peer's key leads to %p, whose buffer was "
+                                 "freed: keep it while peers use the key",
+                                 pointer) :
+                     uct_vk_rdma_claim_check(pointer, span->length);
+    if (ucs_unlikely(status != UCS_OK)) {
+        vkrdma_span_put(span);
+    }
+    return status;
+}
+
+/* This process's memory, for addresses that UCP may have kept for too long */
+static const vkrdma_space_t uct_vk_rdma_space = {uct_vk_rdma_resolve};
+
 /* With no cookie the copy blocks. */
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
         uct_vk_rdma_ep_t *ep, int is_put, const void *buffer, size_t length,
         uint64_t remote_addr, uct_rkey_t rkey, vkrdma_copier_params_t *params)
 {
     uct_vk_rdma_iface_t *iface = uct_vk_rdma_ep_iface(ep);
-    vkrdma_place_t local       = vkrdma_place_local(buffer);
-    vkrdma_place_t remote      = {&vkrdma_space_local, remote_addr};
+    vkrdma_place_t local       = {&uct_vk_rdma_space, (uintptr_t)buffer};
+    vkrdma_place_t remote      = {&uct_vk_rdma_space, remote_addr};
     int peer_waits             = 0;
     const vkrdma_remote_t *key;
     vkrdma_place_t dst, src;
@@ -99,10 +129,11 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_vk_rdma_ep_copy(
                     "a copy to or from a peer needs its unpacked key");
         }
 
-        key           = (const vkrdma_remote_t *)rkey;
-        remote.space  = &key->super;
-        params->owner = ep;
-        peer_waits    = !!(key->key.flags & VKRDMA_KEY_AWAITED);
+        key            = (const vkrdma_remote_t *)rkey;
+        remote.space   = &key->super;
+        remote.address = (uintptr_t)uct_vk_rdma_unstamped(remote_addr);
+        params->owner  = ep;
+        peer_waits     = !!(key->key.flags & VKRDMA_KEY_AWAITED);
         if (peer_waits && (params->cookie != NULL) &&
             (params->cookie != VKRDMA_COPIER_UNREPORTED)) {
             params->cookie = UCS_PTR_BYTE_OFFSET(params->cookie,
@@ -203,7 +234,8 @@ static ucs_status_t uct_vk_rdma_ep_zcopy(uct_ep_h tl_ep, int is_put,
                  (is_fragment || (iov->memh != UCT_MEM_HANDLE_NULL));
     if (is_staging) {
         params.locked = uct_vk_rdma_memh_page_lock(iov->memh,
-                                                   (const void *)remote_addr);
+                                                   uct_vk_rdma_unstamped(
+                                                           remote_addr));
     } else if ((status = uct_vk_rdma_ep_admit(ep)) != UCS_OK) {
         return status;
     }

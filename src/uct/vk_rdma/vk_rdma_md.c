@@ -6,6 +6,7 @@
 
 #include "vk_rdma_md.h"
 
+#include "vk_rdma_claim.h"
 #include "vk_rdma_events.h"
 #include "vk_rdma_ib.h"
 #include "vk_rdma_memh.h"
@@ -22,6 +23,7 @@ static void uct_vk_rdma_md_start_once(void)
     }
 
     uct_vk_rdma_events_start();
+    uct_vk_rdma_claim_start();
     uct_vk_rdma_ib_adapt();
     /* cuda_copy enters the GPUs too, and must be the first to. */
     if (!uct_vk_rdma_types.stock_cuda) {

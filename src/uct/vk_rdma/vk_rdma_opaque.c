@@ -9,6 +9,7 @@
 #include "vk_rdma_opaque.h"
 
 #include "base/counters.h"
+#include "vk_rdma_claim.h"
 
 #include <stdlib.h>
 
@@ -54,8 +55,14 @@ static size_t uct_vk_rdma_opaque_packed_size(void *state)
 /* UCP hears of a failed unpack, but not in every protocol. */
 static void uct_vk_rdma_opaque_copy(void *dst, const void *src, size_t length)
 {
-    ucs_status_t status = vkrdma_memcpy(dst, src, length);
+    ucs_status_t status = uct_vk_rdma_claim_check(dst, length);
 
+    if (status == UCS_OK) {
+        status = uct_vk_rdma_claim_check(src, length);
+    }
+    if (status == UCS_OK) {
+        status = vkrdma_memcpy(dst, src, length);
+    }
     if (status != UCS_OK) {
         uct_vk_rdma_opaque_abort(status);
     }

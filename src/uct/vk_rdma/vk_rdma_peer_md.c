@@ -9,6 +9,7 @@
 #include "share/grant.h"
 #include "share/remote.h"
 #include "vk_rdma_md.h"
+#include "vk_rdma_stamp.h"
 #include "vk_rdma_types.h"
 
 #include <ucs/datastruct/mpool.h>
@@ -41,9 +42,11 @@ uct_vk_rdma_peer_mem_reg(uct_md_h md, void *address, size_t length,
 {
     ucs_status_t status = uct_vk_rdma_md_check_range(address, length, params);
 
-    return (status == UCS_OK) ? vkrdma_grant_create(address, length,
-                                                    (vkrdma_grant_t **)memh_p) :
-                                status;
+    return (status == UCS_OK) ?
+                   vkrdma_grant_create(uct_vk_rdma_unstamped(
+                                               (uintptr_t)address),
+                                       length, (vkrdma_grant_t **)memh_p) :
+                   status;
 }
 
 static ucs_status_t

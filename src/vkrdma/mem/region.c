@@ -18,6 +18,7 @@ static struct {
 } vkrdma_regions;
 
 atomic_int vkrdma_region_possible;
+_Atomic uint64_t vkrdma_region_serial;
 int vkrdma_region_inherited;
 
 static ucs_pgt_dir_t *vkrdma_region_dir_alloc(const ucs_pgtable_t *pages)
@@ -152,6 +153,8 @@ ucs_status_t vkrdma_region_add(const vkrdma_region_params_t *params,
         status           = vkrdma_arena_reserve(&region->range, region->offset,
                                                 region->length, &region->address);
         region->reserved = (status == UCS_OK);
+    } else {
+        region->serial = ++vkrdma_region_serial;
     }
     if (status == UCS_OK) {
         status = vkrdma_region_insert(region);

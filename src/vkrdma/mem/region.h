@@ -47,6 +47,8 @@ typedef struct vkrdma_region {
     atomic_uint copies; /* In flight, if it is REGISTERED */
     atomic_int joined;  /* A range has run on into it, or out of it */
     atomic_int retired;
+    uint64_t serial;      /* Its place among those outside the arena, from 1 */
+    atomic_uint requests; /* Left to whoever knows which of them name it */
     ucs_list_link_t keys; /* Left to whoever makes keys to it */
 } vkrdma_region_t;
 
@@ -83,6 +85,10 @@ void vkrdma_region_retire_detected(const void *address, size_t length);
 /* 0 while there has been no region and CUDA is not installed; then 1 for good.
  * It counts only after a first vkrdma_region_get(), which looks for CUDA. */
 VKRDMA_PRIVATE extern atomic_int vkrdma_region_possible;
+
+/* How many regions there have been outside the arena. A driver chooses their
+ * addresses, and may give one to a new buffer as soon as it is freed. */
+VKRDMA_PRIVATE extern _Atomic uint64_t vkrdma_region_serial;
 
 /* Set in the child of a fork, if the parent had published a region. */
 extern int vkrdma_region_inherited;
