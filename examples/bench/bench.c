@@ -9,13 +9,15 @@
 #include <stdlib.h>
 #include <time.h>
 
-const char *const bench_names[] = {"latency",      "bandwidth",  "rate",
-                                   "latency-busy", "first-use",  "registration",
-                                   "allreduce",    "iallreduce", "alltoall",
-                                   "allgather",    "bcast",      "startup",
-                                   "footprint"};
-const char *const bench_units[] = {"us", "GB/s", "M/s", "us", "us", "us", "us",
-                                   "us", "us",   "us",  "us", "ms", "MiB"};
+const char *const bench_names[]     = {"latency",      "bandwidth",  "rate",
+                                       "latency-busy", "first-use",  "registration",
+                                       "allreduce",    "iallreduce", "alltoall",
+                                       "allgather",    "bcast",      "send",
+                                       "vector-8",     "vector-256", "vector-4k",
+                                       "tcp",          "startup",    "footprint"};
+const char *const bench_units[]     = {"us", "GB/s", "M/s", "us", "us", "us",
+                                       "us", "us",   "us",  "us", "us", "us",
+                                       "us", "us",   "us",  "us", "ms", "MiB"};
 const char *const contender_names[] = {"vk_rdma", "staged", "stock", "ucc",
                                        "floor"};
 

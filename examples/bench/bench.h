@@ -33,6 +33,11 @@ typedef enum {
     BENCH_ALLTOALL,
     BENCH_ALLGATHER,
     BENCH_BCAST,
+    BENCH_SEND, /* From here on they are ping-pongs of MPI */
+    BENCH_VECTOR_8,
+    BENCH_VECTOR_256,
+    BENCH_VECTOR_4K,
+    BENCH_TCP,
     BENCH_STARTUP, /* From here on they have no size */
     BENCH_FOOTPRINT,
     BENCH_LAST
@@ -64,6 +69,13 @@ typedef enum {
 } contender_t;
 
 typedef enum {
+    WORKERS_PAIR,
+    WORKERS_MPI,
+    WORKERS_MPI_OVER_TCP,
+    WORKERS_LAST
+} workers_t;
+
+typedef enum {
     OUTCOME_OK,
     OUTCOME_NOT_HERE,  /* This benchmark cannot run on this memory */
     OUTCOME_ABSENT,    /* The contender cannot carry this memory */
@@ -76,7 +88,7 @@ typedef struct {
     contender_t contender;
     memory_t memory; /* Of the first point; an MPI job keeps to it */
     size_t bytes_max;
-    int collective; /* The workers are the ranks of an MPI job, not a pair */
+    workers_t workers;
     int rank, ranks;
     int peer_fd;  /* Of a pair */
     int gpu;      /* Index, or -1 for the default */
@@ -106,9 +118,17 @@ extern const char *const bench_units[BENCH_LAST];
 extern const char *const memory_names[MEMORY_LAST];
 extern const char *const contender_names[CONTENDER_LAST];
 
-static inline int bench_is_collective(benchmark_t benchmark)
+static inline workers_t bench_workers(benchmark_t benchmark)
 {
-    return (benchmark >= BENCH_ALLREDUCE) && (benchmark <= BENCH_BCAST);
+    return (benchmark == BENCH_TCP) ? WORKERS_MPI_OVER_TCP :
+           ((benchmark >= BENCH_ALLREDUCE) && (benchmark < BENCH_TCP)) ?
+                                      WORKERS_MPI :
+                                      WORKERS_PAIR;
+}
+
+static inline int bench_is_mpi_message(benchmark_t benchmark)
+{
+    return (benchmark >= BENCH_SEND) && (benchmark <= BENCH_TCP);
 }
 
 static inline memory_t memory_kind(memory_t memory)

@@ -1,6 +1,6 @@
 /*
- * vkrdma-bench-mpi: a worker that is an MPI rank, and measures collectives of
- * floats. A sample is the time of the slowest rank, from a barrier.
+ * vkrdma-bench-mpi: a worker that is an MPI rank, and measures collectives and
+ * messages of floats. A sample is the time of the slowest rank, from a barrier.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -24,6 +24,8 @@ typedef struct {
     int count;             /* As MPI is told */
     size_t sent, received; /* In all */
     int fell_back;         /* Open MPI has run a call that was meant for UCC */
+    size_t block;          /* Of a message, which has every other; or 0 */
+    MPI_Datatype type;     /* Of a message, which is one of these */
 } collective_t;
 
 static struct {
@@ -46,6 +48,12 @@ static float collective_expected(const collective_t *c, size_t index)
 
     if (index >= c->received) {
         return 0;
+    }
+
+    if (bench_is_mpi_message(c->benchmark)) {
+        return ((c->block == 0) || (((index / c->block) % 2) == 0)) ?
+                       (float)collective_input(worker_role.rank ^ 1, index) :
+                       0;
     }
 
     switch (c->benchmark) {
@@ -119,6 +127,31 @@ static void collective_verify(const collective_t *c)
     }
 }
 
+/* Each even rank exchanges messages with the next, if there is one. */
+static collective_t collective_of_message(benchmark_t benchmark, size_t floats)
+{
+    const size_t bytes = (benchmark == BENCH_VECTOR_8)   ? 8 :
+                         (benchmark == BENCH_VECTOR_256) ? 256 :
+                         (benchmark == BENCH_VECTOR_4K)  ? (4 * KIB) :
+                                                           0;
+    collective_t c     = {benchmark,
+                          .block = bench_min(floats, bytes / sizeof(float))};
+
+    if (c.block == 0) {
+        MPI_Type_contiguous((int)floats, MPI_FLOAT, &c.type);
+    } else {
+        MPI_Type_vector((int)(floats / c.block), (int)c.block, 2 * (int)c.block,
+                        MPI_FLOAT, &c.type);
+        floats = 2 * (floats - (floats % c.block));
+    }
+
+    MPI_Type_commit(&c.type);
+    c.sent = c.received = ((worker_role.rank ^ 1) < worker_role.ranks) ?
+                                  floats :
+                                  0;
+    return c;
+}
+
 /* A point's size is that of a whole result, to which every rank gives a float
  * at least. */
 static collective_t collective_of(const bench_point_t *point)
@@ -127,6 +160,10 @@ static collective_t collective_of(const bench_point_t *point)
     size_t ranks = worker_role.ranks;
     size_t part  = bench_max(1, whole / ranks);
     int is_root  = (worker_role.rank == 0);
+
+    if (bench_is_mpi_message(point->benchmark)) {
+        return collective_of_message(point->benchmark, whole);
+    }
 
     switch (point->benchmark) {
     case BENCH_ALLTOALL:
@@ -181,6 +218,39 @@ static void collective_call_staged(const collective_t *c)
                              c->received * sizeof(float)));
 }
 
+/* By hand, the gaps travel between the GPU and the host too. */
+static void collective_message(const collective_t *c, int sends)
+{
+    const int staged  = (worker_role.contender == CONTENDER_STAGED);
+    const size_t size = c->sent * sizeof(float);
+    char *own  = sends ? collective.send.address : collective.recv.address;
+    char *host = sends ? collective.host_send.address :
+                         collective.host_recv.address;
+
+    if (sends) {
+        RDMA_CHECK(staged ? vkrdma_memcpy(host, own, size) : UCS_OK);
+        MPI_Send(staged ? host : own, 1, c->type, worker_role.rank ^ 1, 0,
+                 MPI_COMM_WORLD);
+    } else {
+        MPI_Recv(staged ? host : own, 1, c->type, worker_role.rank ^ 1, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        RDMA_CHECK(staged ? vkrdma_memcpy(own, host, size) : UCS_OK);
+    }
+}
+
+/* Half a round trip, as the rank that begins it sees it. */
+static double collective_ping_pong(const collective_t *c)
+{
+    const int begins   = ((worker_role.rank % 2) == 0);
+    const double start = bench_now();
+
+    if (c->sent != 0) {
+        collective_message(c, begins);
+        collective_message(c, !begins);
+    }
+    return begins ? (1e6 * (bench_now() - start) / 2) : 0;
+}
+
 /* Returns the microseconds that one call takes on this rank. */
 static double collective_once(collective_t *c)
 {
@@ -188,6 +258,10 @@ static double collective_once(collective_t *c)
     double seconds;
 
     MPI_Barrier(MPI_COMM_WORLD);
+    if (bench_is_mpi_message(c->benchmark)) {
+        return collective_ping_pong(c);
+    }
+
     by_ucc  = rival_ucc_completed();
     seconds = bench_now();
     if (worker_role.contender == CONTENDER_STAGED) {
@@ -256,13 +330,17 @@ collective_measure(const bench_point_t *point, bench_result_t *result)
         collective_verify(&c);
     }
 
+    if (bench_is_mpi_message(c.benchmark)) {
+        MPI_Type_free(&c.type);
+    }
+
     /* A rank that waits for the driver makes no progress for the others */
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static void collective_allocate(void)
 {
-    size_t length = worker_role.bytes_max +
+    size_t length = (2 * worker_role.bytes_max) +
                     ((worker_role.ranks + COLLECTIVE_GUARD) * sizeof(float));
 
     collective.send = buffer_create(worker_role.memory, length);

@@ -47,7 +47,7 @@ char *launch_mpi_worker(void)
 /* Into how many parts the cores are divided; the floor has one of two. */
 static int launch_shares(const bench_role_t *role)
 {
-    return role->collective ? role->ranks : 2;
+    return (role->workers != WORKERS_PAIR) ? role->ranks : 2;
 }
 
 /* The count of cores that this process may use, or 0. */
@@ -143,17 +143,25 @@ void launch_worker(int fd)
         env_set("UCX_VK_RDMA_DEVICE", env_format("%d", role.gpu));
     }
 
+    if (role.workers == WORKERS_MPI_OVER_TCP) {
+        env_set("UCX_TLS", "tcp,self,vk_rdma");
+        env_set("UCX_NET_DEVICES", "lo");
+        env_set("UCX_VK_RDMA_PEER", "n");
+    }
+
     if (role.contender == CONTENDER_UCC) {
         launch_drop_plugin(memory_is_cuda(role.memory));
         launch_choose_ucc();
-    } else if ((role.contender == CONTENDER_VK_RDMA) || role.collective) {
+    } else if ((role.contender == CONTENDER_VK_RDMA) ||
+               (role.workers != WORKERS_PAIR)) {
         *arg++ = launch_beside_self("vkrdma-run");
         *arg++ = memory_is_cuda(role.memory) ? "--cuda" : "--";
     } else {
         launch_drop_plugin(memory_is_cuda(role.memory));
     }
 
-    *arg++ = role.collective ? launch_mpi_worker() : launch_self();
+    *arg++ = (role.workers != WORKERS_PAIR) ? launch_mpi_worker() :
+                                              launch_self();
     *arg++ = BENCH_WORKER_OPTION;
     *arg++ = env_format("%d", fd);
     *arg   = NULL;

@@ -21,11 +21,12 @@ typedef struct {
     uint64_t no_driver;    /* BENCH_BIT(memory) */
     uint64_t dropped;      /* BENCH_BIT(benchmark), for the current memory */
     unsigned done, total;  /* Of memories, over all contenders */
-    int collective;        /* The pairs have finished; it is the turn of MPI */
+    workers_t workers;     /* Whose turn it is */
     int failed;
 } run_t;
 
-static int main_contends_in_mpi(contender_t contender, memory_t memory)
+static int main_contends_in_mpi(contender_t contender, memory_t memory,
+                                uint64_t benchmarks)
 {
     switch (contender) {
     case CONTENDER_VK_RDMA:
@@ -33,7 +34,8 @@ static int main_contends_in_mpi(contender_t contender, memory_t memory)
     case CONTENDER_STAGED:
         return (memory == MEMORY_VULKAN) || (memory == MEMORY_CUDA_MALLOC);
     case CONTENDER_UCC:
-        return (memory == MEMORY_HOST) || (memory == MEMORY_CUDA_MALLOC);
+        return (benchmarks % BENCH_BIT(BENCH_SEND)) &&
+               ((memory == MEMORY_HOST) || (memory == MEMORY_CUDA_MALLOC));
     default:
         return 0;
     }
@@ -78,7 +80,8 @@ static int main_applies(const bench_point_t *point)
     case BENCH_FOOTPRINT:
         return transfers && (point->memory <= MEMORY_CUDA_MALLOC);
     default:
-        return 1;
+        return !bench_is_mpi_message(point->benchmark) ||
+               ((point->contender != CONTENDER_UCC) && (point->ranks > 1));
     }
 }
 
@@ -87,7 +90,10 @@ static int main_size_suits(const bench_point_t *point)
 {
     size_t bytes = point->bytes;
 
-    if (bench_is_collective(point->benchmark)) {
+    if (bench_is_mpi_message(point->benchmark)) {
+        return (bytes == 64 * KIB) || (bytes == MIB) || (bytes == 4 * MIB) ||
+               (bytes == 16 * MIB);
+    } else if (bench_workers(point->benchmark) != WORKERS_PAIR) {
         return (bytes == 8) || (bytes == 4 * KIB) || (bytes == 64 * KIB) ||
                (bytes == MIB) || (bytes == 16 * MIB) ||
                (bytes == OPTIONS_COLLECTIVE_MAX);
@@ -122,7 +128,7 @@ static void main_progress(const run_t *run, const bench_point_t *point)
 static void main_give_up(run_t *run, const bench_point_t *point,
                          const bench_result_t *result)
 {
-    const char *all = run->collective ? "the collectives" : "all";
+    const char *all = (run->workers != WORKERS_PAIR) ? "MPI's calls" : "all";
     unsigned memory;
 
     main_progress(run, NULL);
@@ -181,7 +187,7 @@ main_ask_team(run_t *run, const bench_point_t *point, bench_result_t *result)
     const bench_role_t *role = &run->team.role;
 
     if ((role->contender != point->contender) ||
-        (run->collective && (role->memory != point->memory)) ||
+        ((run->workers != WORKERS_PAIR) && (role->memory != point->memory)) ||
         (memory_is_cuda(role->memory) != memory_is_cuda(point->memory))) {
         team_stop(&run->team, &run->options);
     }
@@ -215,19 +221,23 @@ main_footprint(run_t *run, const bench_point_t *point, bench_result_t *result)
     bench_summarize(&mib, 1, result);
 }
 
-/* BENCH_BIT of the chosen benchmarks that are for MPI, or that are not. */
-static uint64_t main_benchmarks(const options_t *options, int collective)
+/* BENCH_BIT of the chosen benchmarks that need these workers. */
+static uint64_t main_benchmarks(const options_t *options, workers_t workers)
 {
-    uint64_t in_mpi = BENCH_BIT(BENCH_BCAST + 1) - BENCH_BIT(BENCH_ALLREDUCE);
+    uint64_t theirs = 0;
 
-    return options->benchmarks & (collective ? in_mpi : ~in_mpi);
+    for (benchmark_t benchmark = 0; benchmark < BENCH_LAST; ++benchmark) {
+        theirs |= (bench_workers(benchmark) == workers) ? BENCH_BIT(benchmark) :
+                                                          0;
+    }
+    return options->benchmarks & theirs;
 }
 
 static void main_measure(run_t *run, const bench_point_t *point)
 {
     bench_result_t result = {OUTCOME_OK};
 
-    if (!(main_benchmarks(&run->options, run->collective) & ~run->dropped &
+    if (!(main_benchmarks(&run->options, run->workers) & ~run->dropped &
           BENCH_BIT(point->benchmark)) ||
         !main_applies(point)) {
         return;
@@ -256,7 +266,7 @@ static void main_memory(run_t *run, contender_t contender, memory_t memory)
                            .seconds   = run->options.seconds};
     unsigned i;
 
-    if (run->collective) {
+    if (run->workers != WORKERS_PAIR) {
         point.ranks = run->options.ranks;
     } else {
         point.ranks = (contender == CONTENDER_FLOOR) ? 1 : 2;
@@ -266,7 +276,7 @@ static void main_memory(run_t *run, contender_t contender, memory_t memory)
     if (!isatty(STDERR_FILENO)) {
         fprintf(stderr, "[%u/%u] %s, %s%s\n", run->done, run->total,
                 contender_names[contender], memory_names[memory],
-                run->collective ? ", collectives" : "");
+                (run->workers != WORKERS_PAIR) ? ", MPI" : "");
     }
 
     for (i = 0; i < run->options.size_count; ++i) {
@@ -287,16 +297,18 @@ static void main_memory(run_t *run, contender_t contender, memory_t memory)
 }
 
 static int
-main_is_chosen(const options_t *options, int collective, unsigned index)
+main_is_chosen(const options_t *options, workers_t workers, unsigned index)
 {
     contender_t contender = index / MEMORY_LAST;
     memory_t memory       = index % MEMORY_LAST;
 
     return (options->contenders & BENCH_BIT(contender)) &&
            (options->memories & BENCH_BIT(memory)) &&
-           main_benchmarks(options, collective) &&
-           (collective ? main_contends_in_mpi(contender, memory) :
-                         main_contends(contender, memory));
+           main_benchmarks(options, workers) &&
+           ((workers != WORKERS_PAIR) ?
+                    main_contends_in_mpi(contender, memory,
+                                         main_benchmarks(options, workers)) :
+                    main_contends(contender, memory));
 }
 
 static void main_contenders(run_t *run)
@@ -307,7 +319,7 @@ static void main_contenders(run_t *run)
         /* Each kind, and straight after it the same kind against the host */
         index = i - (i % MEMORY_LAST) + ((i % MEMORY_LAST) / 2) +
                 ((i % 2) * MEMORY_KINDS);
-        if (main_is_chosen(&run->options, run->collective, index)) {
+        if (main_is_chosen(&run->options, run->workers, index)) {
             ++run->done;
             if (!(run->no_driver & BENCH_BIT(index % MEMORY_LAST))) {
                 main_memory(run, index / MEMORY_LAST, index % MEMORY_LAST);
@@ -331,14 +343,14 @@ int main(int argc, char **argv)
 
     options_parse(argc, argv, &run.options);
     report_open(run.options.csv);
-    for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
-        run.total += main_is_chosen(&run.options, 0, i) +
-                     main_is_chosen(&run.options, 1, i);
+    for (i = 0; i < WORKERS_LAST * CONTENDER_LAST * MEMORY_LAST; ++i) {
+        run.total += main_is_chosen(&run.options, i % WORKERS_LAST,
+                                    i / WORKERS_LAST);
     }
 
-    main_contenders(&run);
-    run.collective = 1;
-    main_contenders(&run);
+    for (run.workers = 0; run.workers < WORKERS_LAST; ++run.workers) {
+        main_contenders(&run);
+    }
     main_progress(&run, NULL);
     if ((report_close() == 0) && !run.failed) {
         errx(EXIT_FAILURE, "nothing was measured: 'man vkrdma-bench' tells "

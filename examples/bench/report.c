@@ -203,7 +203,7 @@ static const report_row_t *report_table(const report_row_t *row)
     printf("\n%s in %s, %s memory%s%s", bench_names[row->point.benchmark],
            bench_units[row->point.benchmark], memory_names[row->point.memory],
            (*row->result.device != '\0') ? " on " : "", row->result.device);
-    if (bench_is_collective(row->point.benchmark)) {
+    if (bench_workers(row->point.benchmark) != WORKERS_PAIR) {
         printf(", %u rank%s", row->point.ranks,
                (row->point.ranks == 1) ? "" : "s");
     }

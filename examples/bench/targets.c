@@ -27,7 +27,7 @@ typedef struct {
         BENCH_LATENCY, _memory, _bytes, _rival, _memory, _ratio \
     }
 
-#define TARGET_COLLECTIVE(_benchmark, _bytes, _rival, _ratio) \
+#define TARGET_MPI(_benchmark, _bytes, _rival, _ratio) \
     {_benchmark, \
      MEMORY_VULKAN, \
      _bytes, \
@@ -37,6 +37,16 @@ typedef struct {
     { \
         _benchmark, MEMORY_CUDA_MALLOC, _bytes, _rival, MEMORY_CUDA_MALLOC, \
                 _ratio \
+    }
+
+#define TARGET_VECTOR(_benchmark) \
+    TARGET_MPI(_benchmark, 64 * KIB, CONTENDER_STAGED, 0.7), \
+            TARGET_MPI(_benchmark, 4 * MIB, CONTENDER_STAGED, 3)
+
+#define TARGET_LAVAPIPE(_benchmark, _bytes) \
+    { \
+        _benchmark, MEMORY_VULKAN, _bytes, CONTENDER_STAGED, MEMORY_VULKAN, \
+                0.7 \
     }
 
 static const target_t targets[] = {
@@ -56,25 +66,33 @@ static const target_t targets[] = {
         {BENCH_BANDWIDTH, MEMORY_CUDA_MALLOC, 64 * MIB, CONTENDER_STOCK,
          MEMORY_CUDA_MALLOC, 0.97},
         {BENCH_RATE, MEMORY_VULKAN, 8, CONTENDER_STOCK, MEMORY_CUDA_MALLOC, 3},
-        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 4 * KIB, CONTENDER_STAGED, 0.9),
-        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 64 * KIB, CONTENDER_STAGED, 0.9),
-        TARGET_COLLECTIVE(BENCH_ALLREDUCE, MIB, CONTENDER_STAGED, 0.9),
-        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 16 * MIB, CONTENDER_UCC, 1),
-        TARGET_COLLECTIVE(BENCH_ALLREDUCE, 64 * MIB, CONTENDER_UCC, 1),
-        TARGET_COLLECTIVE(BENCH_ALLTOALL, 4 * KIB, CONTENDER_STAGED, 0.9),
-        TARGET_COLLECTIVE(BENCH_ALLTOALL, 64 * KIB, CONTENDER_STAGED, 0.9),
-        TARGET_COLLECTIVE(BENCH_ALLTOALL, MIB, CONTENDER_STAGED, 0.9),
-        TARGET_COLLECTIVE(BENCH_ALLTOALL, 64 * MIB, CONTENDER_UCC, 0.9)};
+        TARGET_MPI(BENCH_ALLREDUCE, 4 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_MPI(BENCH_ALLREDUCE, 64 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_MPI(BENCH_ALLREDUCE, MIB, CONTENDER_STAGED, 0.9),
+        TARGET_MPI(BENCH_ALLREDUCE, 16 * MIB, CONTENDER_UCC, 1),
+        TARGET_MPI(BENCH_ALLREDUCE, 64 * MIB, CONTENDER_UCC, 1),
+        TARGET_MPI(BENCH_ALLTOALL, 4 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_MPI(BENCH_ALLTOALL, 64 * KIB, CONTENDER_STAGED, 0.9),
+        TARGET_MPI(BENCH_ALLTOALL, MIB, CONTENDER_STAGED, 0.9),
+        TARGET_MPI(BENCH_ALLTOALL, 64 * MIB, CONTENDER_UCC, 0.9),
+        TARGET_VECTOR(BENCH_VECTOR_8),
+        TARGET_VECTOR(BENCH_VECTOR_256),
+        TARGET_VECTOR(BENCH_VECTOR_4K),
+        TARGET_MPI(BENCH_TCP, 64 * KIB, CONTENDER_STAGED, 1),
+        TARGET_MPI(BENCH_TCP, MIB, CONTENDER_STAGED, 1),
+        TARGET_MPI(BENCH_TCP, 16 * MIB, CONTENDER_STAGED, 1)};
 
 /* Latency is set against host buffers, since lavapipe's memory is the host's */
 static const target_t targets_lavapipe[] = {
         {BENCH_LATENCY, MEMORY_VULKAN, 8, CONTENDER_STOCK, MEMORY_HOST, 0.5},
         {BENCH_LATENCY, MEMORY_VULKAN, 16 * MIB, CONTENDER_STOCK, MEMORY_HOST,
          1},
-        {BENCH_ALLREDUCE, MEMORY_VULKAN, 32 * MIB, CONTENDER_STAGED,
-         MEMORY_VULKAN, 0.7},
-        {BENCH_IALLREDUCE, MEMORY_VULKAN, 32 * MIB, CONTENDER_STAGED,
-         MEMORY_VULKAN, 0.7}};
+        TARGET_LAVAPIPE(BENCH_ALLREDUCE, 32 * MIB),
+        TARGET_LAVAPIPE(BENCH_IALLREDUCE, 32 * MIB),
+        TARGET_LAVAPIPE(BENCH_VECTOR_8, MIB),
+        TARGET_LAVAPIPE(BENCH_VECTOR_256, MIB),
+        TARGET_LAVAPIPE(BENCH_VECTOR_4K, MIB),
+        TARGET_LAVAPIPE(BENCH_TCP, 4 * MIB)};
 
 /* How many times better than the rival vk_rdma was; 0 if either is missing. */
 static double targets_ratio(const target_t *target)
@@ -89,7 +107,7 @@ static double targets_ratio(const target_t *target)
     }
 
     return ((target->benchmark == BENCH_LATENCY) ||
-            bench_is_collective(target->benchmark)) ?
+            (bench_workers(target->benchmark) != WORKERS_PAIR)) ?
                    theirs / ours :
                    ours / theirs;
 }

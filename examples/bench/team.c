@@ -68,7 +68,7 @@ static void team_receive(team_t *team, unsigned rank, bench_result_t *result)
 
     status  = team_reap(team, rank, 0);
     *result = (bench_result_t){OUTCOME_FAILED};
-    if (team->role.collective) {
+    if (team->role.workers != WORKERS_PAIR) {
         snprintf(result->note, sizeof(result->note), "a rank died");
     } else if (WIFSIGNALED(status)) {
         snprintf(result->note, sizeof(result->note), "a worker died: %s",
@@ -156,11 +156,11 @@ void team_start(team_t *team, const options_t *options,
                              options->sizes_given ?
                                      options->sizes[options->size_count - 1] :
                                      OPTIONS_COLLECTIVE_MAX,
-                     .collective = bench_is_collective(point->benchmark),
-                     .ranks      = (int)point->ranks}};
+                     .workers = bench_workers(point->benchmark),
+                     .ranks   = (int)point->ranks}};
     *result = (bench_result_t){OUTCOME_OK};
     fflush(NULL);
-    if (team->role.collective) {
+    if (team->role.workers != WORKERS_PAIR) {
         job_start(team, options, result);
     } else {
         team_fork(team, options);

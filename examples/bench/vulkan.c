@@ -38,7 +38,7 @@ static const char *vulkan_open(void)
             worker_quit(OUTCOME_NO_DRIVER, "there is no Vulkan driver");
         }
 
-        gpu_open(gpu, worker_role.collective ||
+        gpu_open(gpu, (worker_role.workers != WORKERS_PAIR) ||
                               (worker_role.contender == CONTENDER_VK_RDMA) ||
                               (worker_role.contender == CONTENDER_FLOOR));
         vulkan.jobs[0] = gpu_job_create(gpu, &gpu->transfer);

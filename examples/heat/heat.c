@@ -1,13 +1,15 @@
 /*
- * A 2-D heat solver in a Vulkan compute shader. Each rank holds a band of rows
- * and exchanges its halos with MPI, straight from device memory.
+ * A 2-D heat solver in a Vulkan compute shader. Each rank holds a tile of the
+ * plate, and exchanges its edges with MPI straight from device memory: the rows
+ * as they are, and the columns as a datatype.
  *
  *   glslangValidator -V --vn heat_comp -o heat.comp.h heat.comp
  *   mpicc -I. heat.c ../common/gpu.c ../common/output.c -o heat \
  *       $(pkg-config --cflags --libs vkrdma vulkan)
- *   mpirun -n 2 vkrdma-run ./heat [--staged] [--steps=N] [PICTURE.ppm]
+ *   mpirun -n 2 vkrdma-run ./heat [OPTION...] [PICTURE.ppm]
  *
  * --staged copies the halos through host memory by hand, for comparison.
+ * --across=N puts N ranks side by side, and --steps=N sets the steps.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -30,26 +32,39 @@
 #define HEIGHT 64
 #define FOLD   1024 /* The picture shows the plate in pieces of this width */
 
-typedef float row_t[WIDTH];
+#define SIDES 4
+#define USAGE "usage: heat [--staged] [--across=N] [--steps=N] [PICTURE.ppm]"
+
+/* The plate has a border that stays as it is. */
+typedef float row_t[WIDTH + 2];
+
+/* Where an edge of a grid lies, and the halo beside it, in cells */
+typedef struct {
+    int neighbour;
+    size_t edge, halo, count, stride;
+    MPI_Datatype type;
+} side_t;
 
 typedef struct {
-    int above, below;  /* Neighbouring ranks */
-    size_t rows;       /* Without the two halos */
-    VkBuffer buffer;   /* Two grids of rows + 2, used in turn */
-    row_t *grids;      /* Its address: for MPI, never for the CPU */
-    gpu_buffer_t host; /* With --staged: halo, edge, edge, halo */
+    MPI_Comm comm;
+    size_t x, y, columns, rows; /* Without the halos */
+    size_t pitch, cells;        /* Of a grid, with them */
+    side_t sides[SIDES];
+    VkBuffer buffer;   /* Two grids, used in turn */
+    float *grids;      /* Its address: for MPI, never for the CPU */
+    gpu_buffer_t host; /* With --staged: a row_t for each edge, then halo */
     gpu_kernel_t kernel;
     gpu_job_t job;
-} band_t;
+} tile_t;
 
-/* The whole plate, with a fixed row above and below */
-static long steps = 100;
+static long steps = 100, across;
+static int staged;
 static row_t plate[HEIGHT + 2], expected[2][HEIGHT + 2];
 
 static void heat_plate(row_t *grid)
 {
     for (int y = 0; y < HEIGHT + 2; ++y) {
-        for (int x = 0; x < WIDTH; ++x) {
+        for (int x = 0; x < WIDTH + 2; ++x) {
             int dx = x % 128 - 64, dy = y - HEIGHT / 2;
             int radius = 8 + x / 200;
 
@@ -60,116 +75,221 @@ static void heat_plate(row_t *grid)
     }
 }
 
-/* A grid is a halo, "rows" rows and another halo. */
-static void exchange_halos(const band_t *band, row_t *grid, size_t rows)
+/* The part of the plate that a rank holds. */
+static tile_t tile_of(MPI_Comm comm, int rank)
 {
-    MPI_Request requests[4];
+    int dims[2], periods[2], at[2];
+    tile_t tile = {comm};
 
-    MPI_Irecv(grid, WIDTH, MPI_FLOAT, band->above, 0, MPI_COMM_WORLD,
-              &requests[0]);
-    MPI_Irecv(grid + rows + 1, WIDTH, MPI_FLOAT, band->below, 0, MPI_COMM_WORLD,
-              &requests[1]);
-    MPI_Isend(grid + 1, WIDTH, MPI_FLOAT, band->above, 0, MPI_COMM_WORLD,
-              &requests[2]);
-    MPI_Isend(grid + rows, WIDTH, MPI_FLOAT, band->below, 0, MPI_COMM_WORLD,
-              &requests[3]);
-    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    MPI_Cart_get(comm, 2, dims, periods, at);
+    MPI_Cart_coords(comm, rank, 2, at);
+    tile.y       = at[0] * HEIGHT / dims[0];
+    tile.x       = at[1] * WIDTH / dims[1];
+    tile.rows    = (at[0] + 1) * HEIGHT / dims[0] - tile.y;
+    tile.columns = (at[1] + 1) * WIDTH / dims[1] - tile.x;
+    tile.pitch   = tile.columns + 2;
+    tile.cells   = tile.pitch * (tile.rows + 2);
+    return tile;
 }
 
-/* Record one step from the grid at row "from" to the grid at row "to". */
-static void compute(band_t *band, size_t from, size_t to)
+/* Above, below, left and right. */
+static void find_sides(tile_t *tile)
 {
-    uint32_t constants[] = {WIDTH, from * WIDTH, to * WIDTH};
+    const size_t pitch = tile->pitch, first = pitch + 1;
+    side_t *sides = tile->sides;
 
-    gpu_dispatch(&band->job, &band->kernel, constants, sizeof(constants),
-                 WIDTH / 64, band->rows);
+    sides[0] = (side_t){0, first, 1, tile->columns, 1};
+    sides[1] = (side_t){0, tile->rows * pitch + 1, (tile->rows + 1) * pitch + 1,
+                        tile->columns, 1};
+    sides[2] = (side_t){0, first, pitch, tile->rows, pitch};
+    sides[3] = (side_t){0, pitch + tile->columns, first + tile->columns,
+                        tile->rows, pitch};
+    MPI_Cart_shift(tile->comm, 0, 1, &sides[0].neighbour, &sides[1].neighbour);
+    MPI_Cart_shift(tile->comm, 1, 1, &sides[2].neighbour, &sides[3].neighbour);
+    for (side_t *side = sides; side < sides + SIDES; ++side) {
+        MPI_Type_vector((int)side->count, 1, staged ? 1 : (int)side->stride,
+                        MPI_FLOAT, &side->type);
+        MPI_Type_commit(&side->type);
+    }
 }
 
-static void step(band_t *band, size_t from, size_t to)
+static void exchange_halos(const tile_t *tile, size_t grid)
 {
-    gpu_job_begin(&band->job);
-    gpu_acquire(&band->job, band->buffer);
-    compute(band, from, to);
-    gpu_release(&band->job, band->buffer);
-    gpu_job_submit(&band->job);
-    gpu_job_wait(&band->job);
+    row_t *host = tile->host.mapped;
+    MPI_Request requests[2 * SIDES];
 
-    exchange_halos(band, band->grids + to, band->rows);
+    for (int i = 0; i < SIDES; ++i) {
+        const side_t *side = &tile->sides[i];
+
+        MPI_Irecv(staged ? host[SIDES + i] : tile->grids + grid + side->halo, 1,
+                  side->type, side->neighbour, 0, tile->comm, &requests[i]);
+        MPI_Isend(staged ? host[i] : tile->grids + grid + side->edge, 1,
+                  side->type, side->neighbour, 0, tile->comm,
+                  &requests[SIDES + i]);
+    }
+    MPI_Waitall(2 * SIDES, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Record one step from the grid at cell "from" to the grid at cell "to". */
+static void compute(tile_t *tile, size_t from, size_t to)
+{
+    uint32_t constants[] = {tile->columns, from, to};
+
+    gpu_dispatch(&tile->job, &tile->kernel, constants, sizeof(constants),
+                 (tile->columns + 63) / 64, tile->rows);
+}
+
+static void step(tile_t *tile, size_t from, size_t to)
+{
+    gpu_job_begin(&tile->job);
+    gpu_acquire(&tile->job, tile->buffer);
+    compute(tile, from, to);
+    gpu_release(&tile->job, tile->buffer);
+    gpu_job_submit(&tile->job);
+    gpu_job_wait(&tile->job);
+
+    exchange_halos(tile, to);
+}
+
+/* Record the copies of a grid's edges to the host, or of its halos from there.
+ */
+static void stage(tile_t *tile, size_t grid, int halos)
+{
+    for (size_t i = 0; i < SIDES; ++i) {
+        const side_t *side = &tile->sides[i];
+        size_t cells       = (side->stride == 1) ? side->count : 1;
+
+        for (size_t j = 0;
+             (j < side->count) && (side->neighbour != MPI_PROC_NULL);
+             j += cells) {
+            size_t host = (i + (halos ? SIDES : 0)) * sizeof(row_t) +
+                          j * sizeof(float);
+            size_t device = (grid + (halos ? side->halo : side->edge) +
+                             j * side->stride) *
+                            sizeof(float);
+
+            gpu_copy(&tile->job, halos ? tile->buffer : tile->host.buffer,
+                     halos ? device : host,
+                     halos ? tile->host.buffer : tile->buffer,
+                     halos ? host : device, cells * sizeof(float));
+        }
+    }
+    gpu_barrier(&tile->job);
 }
 
 /* The same step as a program without vk_rdma has to write it. */
-static void step_staged(band_t *band, size_t from, size_t to, int number)
+static void step_staged(tile_t *tile, size_t from, size_t to, int number)
 {
-    const size_t row = sizeof(row_t);
-    VkBuffer device = band->buffer, host = band->host.buffer;
-    gpu_job_t *job = &band->job;
+    gpu_job_t *job = &tile->job;
 
     gpu_job_begin(job);
     if (number == 0) {
-        gpu_acquire(job, device);
+        gpu_acquire(job, tile->buffer);
+    } else {
+        stage(tile, from, 1);
     }
-    gpu_copy(job, device, from * row, host, 0, row);
-    gpu_copy(job, device, (from + band->rows + 1) * row, host, 3 * row, row);
+    compute(tile, from, to);
     gpu_barrier(job);
-    compute(band, from, to);
-    gpu_barrier(job);
-    gpu_copy(job, host, row, device, (to + 1) * row, row);
-    gpu_copy(job, host, 2 * row, device, (to + band->rows) * row, row);
-    gpu_barrier(job);
+    stage(tile, to, 0);
     if (number == steps - 1) {
-        gpu_release(job, device);
+        gpu_release(job, tile->buffer);
     }
     gpu_job_submit(job);
     gpu_job_wait(job);
 
-    exchange_halos(band, band->host.mapped, 2);
+    exchange_halos(tile, to);
 }
 
-/* Advance a band of the plate, which starts with its halo, by all the steps. */
-static double solve(gpu_t *gpu, band_t *band, row_t *start, int staged)
+/* Copy a tile of the plate into a grid with its halos, or back without. */
+static void copy_tile(const tile_t *tile, size_t grid, int back)
 {
-    size_t height                    = band->rows + 2;
-    vkrdma_vk_buffer_params_t params = {
-            .size  = 2 * height * sizeof(row_t),
-            .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
-    long warm = steps / 2;
-    double seconds;
+    float *host   = &plate[tile->y + back][tile->x + back];
+    float *device = tile->grids + grid + (back ? tile->pitch + 1 : 0);
+    size_t pitch  = tile->pitch * sizeof(float);
+    vkrdma_strided_copy_t copy = {
+            .dst           = back ? host : device,
+            .src           = back ? device : host,
+            .width         = back ? tile->columns * sizeof(float) : pitch,
+            .rows          = back ? tile->rows : tile->rows + 2,
+            .planes        = 1,
+            .dst_row_pitch = back ? sizeof(row_t) : pitch,
+            .src_row_pitch = back ? pitch : sizeof(row_t)};
 
-    RDMA_CHECK(vkrdma_vk_buffer_create(gpu->rdma, &params, &band->buffer,
-                                       (void **)&band->grids));
-    RDMA_CHECK(vkrdma_memcpy(band->grids, start, params.size / 2));
-    RDMA_CHECK(vkrdma_memcpy(band->grids + height, start, params.size / 2));
-    band->kernel = gpu_kernel_create(gpu, heat_comp, sizeof(heat_comp),
-                                     &band->buffer, 1);
-    band->job    = gpu_job_create(gpu, &gpu->main);
-    band->host   = gpu_buffer_create(gpu, 4 * sizeof(row_t), GPU_HOST_MEMORY);
-    memcpy(band->host.mapped, start, sizeof(row_t));
-    memcpy((row_t *)band->host.mapped + 3, start + height - 1, sizeof(row_t));
+    RDMA_CHECK(vkrdma_memcpy_strided(&copy));
+}
 
-    seconds = 0;
+/* Returns the seconds of a step. */
+static double run_steps(tile_t *tile)
+{
+    long warm      = steps / 2; /* The first half warms up */
+    double seconds = 0;
+
     for (int i = 0; i < steps; ++i) {
-        size_t from = (i % 2) * height, to = height - from;
+        size_t from = (i % 2) * tile->cells, to = tile->cells - from;
 
         if (i == warm) {
-            seconds = MPI_Wtime(); /* The first half warms up */
+            seconds = MPI_Wtime();
         }
         if (staged) {
-            step_staged(band, from, to, i);
+            step_staged(tile, from, to, i);
         } else {
-            step(band, from, to);
+            step(tile, from, to);
         }
     }
-    seconds = (MPI_Wtime() - seconds) / (double)(steps - warm);
+    return (MPI_Wtime() - seconds) / (double)(steps - warm);
+}
 
-    RDMA_CHECK(vkrdma_memcpy(start + 1, band->grids + (steps % 2) * height + 1,
-                             band->rows * sizeof(row_t)));
-    output_route(band->grids);
+/* Advance a tile of the plate by all the steps. */
+static double solve(gpu_t *gpu, tile_t *tile)
+{
+    vkrdma_vk_buffer_params_t params = {
+            .size  = 2 * tile->cells * sizeof(float),
+            .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+    double seconds;
 
-    gpu_buffer_destroy(gpu, &band->host);
-    gpu_job_destroy(&band->job);
-    gpu_kernel_destroy(gpu, &band->kernel);
-    RDMA_CHECK(vkrdma_vk_buffer_destroy(gpu->rdma, band->buffer));
+    RDMA_CHECK(vkrdma_vk_buffer_create(gpu->rdma, &params, &tile->buffer,
+                                       (void **)&tile->grids));
+    copy_tile(tile, 0, 0);
+    copy_tile(tile, tile->cells, 0);
+    tile->kernel = gpu_kernel_create(gpu, heat_comp, sizeof(heat_comp),
+                                     &tile->buffer, 1);
+    tile->job    = gpu_job_create(gpu, &gpu->main);
+    tile->host   = gpu_buffer_create(gpu, sizeof(row_t) * 2 * SIDES,
+                                     GPU_HOST_MEMORY);
+    find_sides(tile);
+
+    seconds = run_steps(tile);
+    copy_tile(tile, (steps % 2) * tile->cells, 1);
+    output_route(tile->grids);
+
+    for (int i = 0; i < SIDES; ++i) {
+        MPI_Type_free(&tile->sides[i].type);
+    }
+    gpu_buffer_destroy(gpu, &tile->host);
+    gpu_job_destroy(&tile->job);
+    gpu_kernel_destroy(gpu, &tile->kernel);
+    RDMA_CHECK(vkrdma_vk_buffer_destroy(gpu->rdma, tile->buffer));
     return seconds;
+}
+
+/* Bring the other ranks' tiles into rank 0's plate. */
+static void gather(MPI_Comm comm, int rank, int ranks)
+{
+    for (int from = 1; from < ranks; ++from) {
+        tile_t tile  = tile_of(comm, from);
+        float *first = &plate[tile.y + 1][tile.x + 1];
+        MPI_Datatype type;
+
+        MPI_Type_vector((int)tile.rows, (int)tile.columns, WIDTH + 2, MPI_FLOAT,
+                        &type);
+        MPI_Type_commit(&type);
+        if (rank == from) {
+            MPI_Send(first, 1, type, 0, 1, comm);
+        } else if (rank == 0) {
+            MPI_Recv(first, 1, type, from, 1, comm, MPI_STATUS_IGNORE);
+        }
+        MPI_Type_free(&type);
+    }
 }
 
 /* Solve it again on the CPU, count the cells that differ, draw the plate. */
@@ -184,7 +304,7 @@ static int check_and_draw(const char *path)
         row_t *from = expected[i % 2], *to = expected[1 - i % 2];
 
         for (int y = 1; y <= HEIGHT; ++y) {
-            for (int x = 1; x < WIDTH - 1; ++x) {
+            for (int x = 1; x <= WIDTH; ++x) {
                 to[y][x] = 0.25f * (from[y][x - 1] + from[y][x + 1] +
                                     from[y - 1][x] + from[y + 1][x]);
             }
@@ -193,9 +313,9 @@ static int check_and_draw(const char *path)
 
     for (int y = 1; y <= HEIGHT; ++y) {
         for (int x = 0; x < WIDTH; ++x) {
-            float t = plate[y][x];
+            float t = plate[y][x + 1];
 
-            wrong += !(fabsf(t - expected[steps % 2][y][x]) < 1e-5f);
+            wrong += !(fabsf(t - expected[steps % 2][y][x + 1]) < 1e-5f);
             pixels[x / FOLD][y - 1][x % FOLD] = (uint32_t)(255 * t) |
                                                 (uint32_t)(220 * t * t) << 8 |
                                                 (uint32_t)(120 * (1 - t)) << 16;
@@ -208,69 +328,73 @@ static int check_and_draw(const char *path)
     return wrong;
 }
 
-/* Returns whether --staged is given. */
-static int parse(int argc, char **argv, int ranks, const char **path_p)
+static long number(const char *text)
 {
-    int staged = 0, bad = (ranks > HEIGHT);
     char *end;
+    long value = strtol(text, &end, 10);
+
+    if ((*end != '\0') || (value < 1) || (value > INT_MAX)) {
+        errx(2, USAGE);
+    }
+    return value;
+}
+
+/* Returns the picture's path. */
+static const char *parse(int argc, char **argv, int ranks)
+{
+    const char *path = "heat.ppm";
 
     for (int i = 1; i < argc; ++i) {
         if (strcmp(argv[i], "--staged") == 0) {
             staged = 1;
         } else if (strncmp(argv[i], "--steps=", 8) == 0) {
-            steps = strtol(argv[i] + 8, &end, 10);
-            bad |= (*end != '\0') || (steps < 1) || (steps > INT_MAX);
+            steps = number(argv[i] + 8);
+        } else if (strncmp(argv[i], "--across=", 9) == 0) {
+            across = number(argv[i] + 9);
+        } else if ((argv[i][0] == '-') || (i != argc - 1)) {
+            errx(2, USAGE);
         } else {
-            *path_p = argv[i];
-            bad |= (argv[i][0] == '-') || (i != argc - 1);
+            path = argv[i];
         }
     }
 
-    if (bad) {
-        errx(2,
-             "usage: heat [--staged] [--steps=N] [PICTURE.ppm], on 1 to %d "
-             "ranks",
-             HEIGHT);
+    if ((ranks > HEIGHT) || ((across != 0) && (ranks % across != 0))) {
+        errx(2, USAGE ", on 1 to %d ranks, which --across must divide", HEIGHT);
     }
-    return staged;
+    return path;
 }
 
 int main(int argc, char **argv)
 {
-    const char *path   = "heat.ppm";
-    int counts[HEIGHT] = {0}, offsets[HEIGHT] = {0};
-    int rank, ranks, staged, wrong = 0;
+    int rank, ranks, dims[2] = {0}, wrong = 0;
+    const char *path;
     double seconds;
-    band_t band;
+    MPI_Comm comm;
+    tile_t tile;
     gpu_t gpu;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    staged = parse(argc, argv, ranks, &path);
+    path    = parse(argc, argv, ranks);
+    dims[1] = (int)across;
+    MPI_Dims_create(ranks, 2, dims);
+    MPI_Cart_create(MPI_COMM_WORLD, 2, dims, (int[]){0, 0}, 0, &comm);
 
-    for (int i = 0; i < ranks; ++i) {
-        offsets[i] = i * HEIGHT / ranks * WIDTH;
-        counts[i]  = (i + 1) * HEIGHT / ranks * WIDTH - offsets[i];
-    }
-
-    band.above = (rank > 0) ? rank - 1 : MPI_PROC_NULL;
-    band.below = (rank < ranks - 1) ? rank + 1 : MPI_PROC_NULL;
-    band.rows  = counts[rank] / WIDTH;
+    tile = tile_of(comm, rank);
     heat_plate(plate);
     gpu_open(&gpu, 1);
-    seconds = solve(&gpu, &band, plate + offsets[rank] / WIDTH, staged);
+    seconds = solve(&gpu, &tile);
     gpu_close(&gpu);
 
-    MPI_Gatherv((rank == 0) ? MPI_IN_PLACE : plate + 1 + offsets[rank] / WIDTH,
-                counts[rank], MPI_FLOAT, plate + 1, counts, offsets, MPI_FLOAT,
-                0, MPI_COMM_WORLD);
+    gather(comm, rank, ranks);
     if (rank == 0) {
         printf("time:   %.1f us a step on %d ranks, halos %s\n", 1e6 * seconds,
                ranks, staged ? "staged by hand" : "from device memory");
         wrong = check_and_draw(path);
     }
 
+    MPI_Comm_free(&comm);
     MPI_Finalize();
     return wrong ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -27,6 +27,7 @@ libvkrdma_openmpi_la_LIBADD  = libvkrdma_mpi.la $(MPI_LIBS)
 
 mca_accelerator_vkrdma_la_SOURCES = \
 	accelerator.c accelerator.h \
+	access.c access.h \
 	call.c call.h \
 	close.c \
 	coll/args.h \
@@ -52,9 +53,11 @@ mca_accelerator_vkrdma_la_SOURCES = \
 	job.c job.h \
 	layout.c layout.h \
 	orphan.c orphan.h \
+	parts.c parts.h \
+	partition.c \
 	pending.c pending.h \
 	request.c \
-	scratch.c scratch.h \
+	shape.c shape.h \
 	stage.c stage.h \
 	startup.c \
 	window.c \

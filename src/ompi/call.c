@@ -51,7 +51,7 @@ void *vkrdma_mpi_examine(vkrdma_mpi_call_t *call, const void *base,
         call->work->stages[call->work->count++] = stage;
     }
 
-    if (stage.packed) {
+    if (stage.packed && (bytes_p != NULL)) {
         *bytes_p = (int)stage.span.size;
     }
     return stage.stand_in;

@@ -84,6 +84,8 @@ $1 == "buffer" {
     next
 }
 
+$1 == "first" { body = body rest(1) "; "; next }
+
 $1 == "message" {
     body = body sprintf("MESSAGE(%s, %s, %s, %s, %s); ", $2, $3, $4, $5, rest(5))
     next

@@ -126,7 +126,7 @@ static void vkrdma_accel_finalize(opal_accelerator_base_module_t *module)
     vkrdma_mpi_orphan_cleanup();
     vkrdma_mpi_pending_cleanup();
     vkrdma_mpi_window_cleanup();
-    vkrdma_mpi_scratch_cleanup();
+    vkrdma_scratch_cleanup();
     vkrdma_mpi_host_cleanup();
     vkrdma_mpi_error_cleanup();
     vkrdma_mpi_job_cleanup();

@@ -78,9 +78,7 @@ int vkrdma_mpi_status_code(const vkrdma_mpi_site_t *site, ucs_status_t status)
         return vkrdma_mpi_error_code(
                 site, MPI_ERR_BUFFER,
                 "this call cannot take this GPU buffer: use "
-                "host memory, or for a partitioned call an "
-                "address in the one allocation that holds the "
-                "data");
+                "host memory");
     case UCS_ERR_UNREACHABLE:
         return vkrdma_mpi_error_code(
                 site, MPI_ERR_BUFFER,

@@ -72,7 +72,7 @@ int vkrdma_mpi_job_osc_has(const char *parameter)
 
 /* Unless MPI_Init brings every rank's data here, a missing key proves nothing,
  * and two ranks could come to different answers. */
-void vkrdma_mpi_job_announce(vkrdma_mpi_part_t part)
+void vkrdma_mpi_job_announce(vkrdma_mpi_service_t part)
 {
     void *value;
 
@@ -88,8 +88,8 @@ void vkrdma_mpi_job_announce(vkrdma_mpi_part_t part)
     PMIx_Value_free(value, 1);
 }
 
-static int
-vkrdma_mpi_rank_has(int world_rank, vkrdma_mpi_part_t part, const void *no_wait)
+static int vkrdma_mpi_rank_has(int world_rank, vkrdma_mpi_service_t part,
+                               const void *no_wait)
 {
     pmix_proc_t proc = opal_process_info.myprocid;
     void *value;
@@ -103,7 +103,7 @@ vkrdma_mpi_rank_has(int world_rank, vkrdma_mpi_part_t part, const void *no_wait)
     return 1;
 }
 
-int vkrdma_mpi_job_all_have(MPI_Comm comm, vkrdma_mpi_part_t part)
+int vkrdma_mpi_job_all_have(MPI_Comm comm, vkrdma_mpi_service_t part)
 {
     int all = 1, size, world_rank;
     MPI_Group group, world;

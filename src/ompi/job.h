@@ -14,7 +14,7 @@ typedef enum {
     VKRDMA_MPI_PART_WRAPPERS,
     VKRDMA_MPI_PART_COLL,
     VKRDMA_MPI_PART_LAST
-} vkrdma_mpi_part_t;
+} vkrdma_mpi_service_t;
 
 /* Where a parameter's value is; NULL if the component is not loaded. */
 const void *vkrdma_mpi_parameter(const char *framework, const char *component,
@@ -31,11 +31,11 @@ int vkrdma_mpi_job_osc_has(const char *parameter);
 
 /* Tell the other ranks that this one has a part. Open MPI must have
  * started PMIx, and have yet to exchange the ranks' data. */
-void vkrdma_mpi_job_announce(vkrdma_mpi_part_t part);
+void vkrdma_mpi_job_announce(vkrdma_mpi_service_t part);
 
 /* Whether every rank of a communicator is known to have a part, so that
  * they can add a collective call. It is local, yet all get the same answer. */
-int vkrdma_mpi_job_all_have(MPI_Comm comm, vkrdma_mpi_part_t part);
+int vkrdma_mpi_job_all_have(MPI_Comm comm, vkrdma_mpi_service_t part);
 
 void vkrdma_mpi_job_cleanup(void);
 

@@ -1,17 +1,12 @@
 /*
- * Walks counts, displacements and datatypes, with Open MPI's own convertor.
+ * Walks counts, displacements and datatypes.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "layout.h"
 
-#include <opal/datatype/opal_convertor.h>
 #include <opal/datatype/opal_datatype_internal.h>
-
-#include <stdlib.h>
-
-#define VKRDMA_MPI_IOV_MAX 128
 
 vkrdma_mpi_layout_t vkrdma_mpi_piece(const vkrdma_mpi_layout_t *layout, int i)
 {
@@ -92,85 +87,4 @@ int vkrdma_mpi_layout_any(const vkrdma_mpi_layout_t *layout,
         }
     }
     return 0;
-}
-
-static ucs_status_t
-vkrdma_mpi_append(vkrdma_mpi_blocks_t *blocks, MPI_Aint offset, size_t length)
-{
-    vkrdma_mpi_block_t *last, *list;
-    size_t capacity;
-
-    if (blocks->count > 0) {
-        last = &blocks->list[blocks->count - 1];
-        if (last->offset + (MPI_Aint)last->length == offset) {
-            last->length += length;
-            return UCS_OK;
-        }
-    }
-
-    if (blocks->count == blocks->capacity) {
-        capacity = (blocks->capacity * 4) + 4;
-        list     = realloc(blocks->list, capacity * sizeof(*list));
-        if (list == NULL) {
-            return UCS_ERR_NO_MEMORY;
-        }
-
-        blocks->list     = list;
-        blocks->capacity = capacity;
-    }
-
-    blocks->list[blocks->count++] = (vkrdma_mpi_block_t){offset, length};
-    return UCS_OK;
-}
-
-static ucs_status_t vkrdma_mpi_flatten_piece(const vkrdma_mpi_layout_t *piece,
-                                             vkrdma_mpi_blocks_t *blocks)
-{
-    ucs_status_t status = UCS_OK;
-    struct iovec iov[VKRDMA_MPI_IOV_MAX];
-    opal_convertor_t convertor;
-    uint32_t count;
-    size_t length;
-    int done;
-
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor,
-                                             &piece->type->super, piece->count,
-                                             NULL, 0, &convertor);
-    do {
-        count = VKRDMA_MPI_IOV_MAX;
-        done  = opal_convertor_raw(&convertor, iov, &count, &length);
-        for (uint32_t i = 0; (i < count) && (status == UCS_OK); i++) {
-            if (iov[i].iov_len > 0) {
-                status = vkrdma_mpi_append(blocks,
-                                           piece->offset +
-                                                   (MPI_Aint)iov[i].iov_base,
-                                           iov[i].iov_len);
-            }
-        }
-    } while (!done && (status == UCS_OK));
-
-    OBJ_DESTRUCT(&convertor);
-    return status;
-}
-
-ucs_status_t vkrdma_mpi_layout_flatten(const vkrdma_mpi_layout_t *layout,
-                                       vkrdma_mpi_blocks_t *blocks)
-{
-    ucs_status_t status = UCS_OK;
-    vkrdma_mpi_layout_t piece;
-
-    for (int i = 0; (i < layout->pieces) && (status == UCS_OK); i++) {
-        piece = vkrdma_mpi_piece(layout, i);
-        if ((piece.type == NULL) || (piece.type->super.size == 0)) {
-            continue;
-        }
-
-        status = vkrdma_mpi_type_is_dense(piece.type) ?
-                         vkrdma_mpi_append(blocks, piece.offset,
-                                           piece.count *
-                                                   piece.type->super.size) :
-                         vkrdma_mpi_flatten_piece(&piece, blocks);
-    }
-    return status;
 }

@@ -24,6 +24,8 @@ typedef struct vkrdma_mpi_layout {
     const MPI_Datatype *types;
     const int *displs; /* In bytes with "types", otherwise in extents */
     const MPI_Aint *offsets;
+    MPI_Datatype *type_p; /* The argument, if a packed type may replace it */
+    int partitions;       /* Of a partitioned call */
 } vkrdma_mpi_layout_t;
 
 typedef struct vkrdma_mpi_span {
@@ -32,18 +34,6 @@ typedef struct vkrdma_mpi_span {
     size_t size;    /* Bytes of data */
     int dense;      /* Open MPI hands each piece to UCX as plain bytes */
 } vkrdma_mpi_span_t;
-
-typedef struct vkrdma_mpi_block {
-    MPI_Aint offset;
-    size_t length;
-} vkrdma_mpi_block_t;
-
-/* In the order of the packed data. */
-typedef struct vkrdma_mpi_blocks {
-    vkrdma_mpi_block_t *list; /* The caller frees it, whatever the result */
-    size_t count;
-    size_t capacity;
-} vkrdma_mpi_blocks_t;
 
 /* Unlike a call of MPI, this raises no error for a bad handle. */
 static inline int vkrdma_mpi_type_is_usable(MPI_Datatype type)
@@ -75,6 +65,13 @@ vkrdma_mpi_blocks(int n, MPI_Count count, MPI_Datatype type)
     return layout;
 }
 
+static inline vkrdma_mpi_layout_t
+vkrdma_mpi_packable(vkrdma_mpi_layout_t layout, MPI_Datatype *type_p)
+{
+    layout.type_p = type_p;
+    return layout;
+}
+
 /* Whether its elements are plain bytes, one after the other. */
 int vkrdma_mpi_type_is_dense(MPI_Datatype type);
 
@@ -89,9 +86,5 @@ int vkrdma_mpi_layout_measure(const vkrdma_mpi_layout_t *layout,
  * it returns true. A vector is one such run. */
 int vkrdma_mpi_layout_any(const vkrdma_mpi_layout_t *layout,
                           int (*test)(MPI_Aint offset, void *arg), void *arg);
-
-/* Append the contiguous runs of a layout that has been measured. */
-ucs_status_t vkrdma_mpi_layout_flatten(const vkrdma_mpi_layout_t *layout,
-                                       vkrdma_mpi_blocks_t *blocks);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * Chooses, fills and empties a stand-in. It is either a shadow, host memory
- * with the caller's layout, which suits any call; or a message's packed bytes.
+ * with the caller's layout, which suits any call; or the packed data.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -10,17 +10,22 @@
 #include "host.h"
 #include "job.h"
 
-#include "copy/memcpy.h"
-
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define VKRDMA_MPI_BATCH       4096 /* Copies in one submission */
-#define VKRDMA_MPI_GAP_MAX     4096 /* Reading this is cheaper than skipping */
-#define VKRDMA_MPI_BLOCK_MIN   256  /* Worth a copy of its own on the GPU */
-#define VKRDMA_MPI_SCRATCH_MIN (16 * UCS_KBYTE) /* UCX stages what is less */
-#define VKRDMA_MPI_SPARSE_MIN  UCS_GBYTE        /* A shadow is only reserved */
+/* Data is packed on the GPU from the first size, below which UCX would stage
+ * it anyway; or, if that takes a kernel or CUDA and so a context switch, from
+ * the second. A queue packs regular rows, and any of this average width. */
+#define VKRDMA_MPI_SCRATCH_MIN (16 * UCS_KBYTE)
+#define VKRDMA_MPI_KERNEL_MIN  (512 * UCS_KBYTE)
+#define VKRDMA_MPI_QUEUE_WIDTH 256
+
+/* UCX does as well with this few rows, or with rows of this width. */
+#define VKRDMA_MPI_FEW_ROWS  4
+#define VKRDMA_MPI_LONG_ROWS UCS_MBYTE
+
+#define VKRDMA_MPI_SPARSE_MIN UCS_GBYTE /* A shadow is only reserved */
 
 /* Host memory in stand-ins, past which further messages do without one. */
 #define VKRDMA_MPI_HELD_MAX UCS_GBYTE
@@ -50,37 +55,6 @@ int vkrdma_mpi_is_device(const void *address)
         vkrdma_mpi_watching = 1;
     }
     return status != UCS_ERR_NO_ELEM;
-}
-
-ucs_status_t vkrdma_mpi_check_range(const void *address, size_t length)
-{
-    vkrdma_region_t *region;
-    ucs_status_t status;
-    void *end;
-
-    status = vkrdma_region_get_range(address, length, &region, &end);
-    if (status == UCS_OK) {
-        vkrdma_region_put(region);
-    }
-    return status;
-}
-
-/* Check each block that is on a device; UCS_ERR_NO_ELEM if none is. */
-static ucs_status_t vkrdma_mpi_check_blocks(const vkrdma_mpi_stage_t *stage)
-{
-    ucs_status_t result = UCS_ERR_NO_ELEM, status;
-
-    for (size_t i = 0; i < stage->blocks.count; i++) {
-        status = vkrdma_mpi_check_range(
-                vkrdma_mpi_at(stage->base, stage->blocks.list[i].offset),
-                stage->blocks.list[i].length);
-        if (status == UCS_OK) {
-            result = UCS_OK;
-        } else if (status != UCS_ERR_NO_ELEM) {
-            return status;
-        }
-    }
-    return result;
 }
 
 /* Open MPI looks only at the argument to tell the kind of memory. */
@@ -119,9 +93,8 @@ static int vkrdma_mpi_stage_is_direct(const vkrdma_mpi_stage_t *stage,
         return stage->span.dense && !packed &&
                vkrdma_mpi_collectives_reach(stage->base);
     case VKRDMA_MPI_MESSAGE:
+    case VKRDMA_MPI_PARTITIONS:
         return stage->span.dense;
-    case VKRDMA_MPI_NEVER:
-        return 1;
     default:
         return 0;
     }
@@ -156,51 +129,106 @@ static int vkrdma_mpi_host_has_room(size_t size)
     return (held == 0) || (held + size <= VKRDMA_MPI_HELD_MAX);
 }
 
-static int vkrdma_mpi_is_vulkan(const void *address)
+static int vkrdma_mpi_stage_wants_scratch(const vkrdma_mpi_stage_t *stage,
+                                          const vkrdma_block_t *block)
 {
-    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_KIND};
+    const size_t size = stage->span.size;
 
-    return (vkrdma_query(address, &attr) == UCS_OK) &&
-           (attr.kind == VKRDMA_KIND_VULKAN);
+    return (size >= VKRDMA_MPI_KERNEL_MIN) ||
+           ((size >= VKRDMA_MPI_SCRATCH_MIN) &&
+            (block->kind == VKRDMA_KIND_VULKAN) &&
+            (vkrdma_layout_has_rows(&stage->parts.list->layout) ||
+             ((size / stage->parts.rows) >= VKRDMA_MPI_QUEUE_WIDTH)));
 }
 
-/* Scratch on the GPU, or else host memory, or else nothing: Open MPI can copy
- * the blocks through the accelerator as it sends them, which is the slowest. */
+/* Scratch on the GPU, or else host memory. With "is_optional", or else nothing:
+ * Open MPI then takes the blocks one by one, which is the slowest. */
+static ucs_status_t vkrdma_mpi_stage_pack(vkrdma_mpi_stage_t *stage,
+                                          int may_be_on_gpu, int is_optional)
+{
+    const size_t size = stage->parts.packed_size;
+    vkrdma_region_t *region;
+
+    if (may_be_on_gpu &&
+        (vkrdma_region_get(vkrdma_mpi_at(stage->base,
+                                         stage->parts.list->offset),
+                           &region) == UCS_OK)) {
+        if (vkrdma_mpi_stage_wants_scratch(stage, region->block)) {
+            stage->scratch = vkrdma_scratch_get(region->block, size);
+        }
+        vkrdma_region_put(region);
+    }
+
+    if (stage->scratch != NULL) {
+        stage->stand_in = stage->scratch->address;
+    } else if (is_optional && !vkrdma_mpi_host_has_room(size)) {
+        return UCS_OK;
+    } else {
+        stage->stand_in = stage->host = vkrdma_mpi_host_get(size, &stage->kept);
+    }
+
+    stage->packed = 1;
+    return (stage->stand_in != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
 static ucs_status_t vkrdma_mpi_stage_message(vkrdma_mpi_stage_t *stage)
 {
-    void *first  = vkrdma_mpi_at(stage->base, stage->blocks.list[0].offset);
-    size_t count = stage->blocks.count;
-    size_t size  = stage->span.size;
-    int small    = (size / count) < VKRDMA_MPI_BLOCK_MIN;
+    const vkrdma_mpi_part_t *part = stage->parts.list;
 
-    if ((count == 1) && (size <= INT_MAX)) {
+    if (part->size > INT_MAX) {
+        return (!vkrdma_mpi_host_has_room(part->size) &&
+                vkrdma_mpi_stage_is_recognised(stage)) ?
+                       UCS_OK :
+                       vkrdma_mpi_stage_shadow(stage);
+    } else if (vkrdma_layout_is_plain(&part->layout)) {
         stage->packed   = 1;
-        stage->stand_in = first;
+        stage->stand_in = vkrdma_mpi_at(stage->base, part->offset);
+        return UCS_OK;
+    }
+    return vkrdma_mpi_stage_pack(stage, 1,
+                                 vkrdma_mpi_stage_is_recognised(stage));
+}
+
+/* For a call that keeps its counts and displacements, and gets another type. */
+static ucs_status_t vkrdma_mpi_stage_retype(vkrdma_mpi_stage_t *stage,
+                                            const vkrdma_mpi_layout_t *layout,
+                                            vkrdma_mpi_policy_t policy)
+{
+    const vkrdma_mpi_parts_t *parts = &stage->parts;
+    const int is_optional           = (policy == VKRDMA_MPI_BLOCKWISE);
+    MPI_Datatype packed             = NULL;
+    ucs_status_t status;
+
+    if (is_optional &&
+        ((parts->rows <= VKRDMA_MPI_FEW_ROWS) ||
+         ((stage->span.size / parts->rows) >= VKRDMA_MPI_LONG_ROWS))) {
         return UCS_OK;
     }
 
-    if (!small && (size >= VKRDMA_MPI_SCRATCH_MIN) &&
-        vkrdma_mpi_is_vulkan(first)) {
-        stage->scratch = vkrdma_mpi_scratch_get(first, size);
-    }
-    if (stage->scratch != NULL) {
-        stage->packed   = 1;
-        stage->stand_in = stage->scratch->address;
-        return UCS_OK;
+    /* Displacements may leave most of a packed buffer unused. */
+    if ((layout->type_p != NULL) && (parts->list->shape != NULL) &&
+        ((parts->packed_size / 4) <=
+         (stage->span.size + VKRDMA_MPI_SCRATCH_MIN))) {
+        packed = vkrdma_mpi_shape_packed(parts->list->shape);
     }
 
-    if (!vkrdma_mpi_host_has_room(size) &&
-        vkrdma_mpi_stage_is_recognised(stage)) {
-        return UCS_OK;
-    } else if ((size > INT_MAX) ||
-               (small && (stage->role == VKRDMA_MPI_READ) &&
-                (stage->span.length / count <= VKRDMA_MPI_GAP_MAX))) {
-        return vkrdma_mpi_stage_shadow(stage);
+    if (packed == NULL) {
+        return is_optional ? UCS_OK :
+               (policy == VKRDMA_MPI_PARTITIONS) ?
+                             UCS_ERR_UNSUPPORTED :
+                             vkrdma_mpi_stage_shadow(stage);
     }
 
-    stage->packed   = 1;
-    stage->stand_in = stage->host = malloc(size);
-    return (stage->host == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
+    status = vkrdma_mpi_stage_pack(
+            stage,
+            (policy != VKRDMA_MPI_ALWAYS) &&
+                    ((policy != VKRDMA_MPI_COLLECTIVE) ||
+                     !vkrdma_mpi_job_has_foreign_collectives()),
+            is_optional);
+    if ((status == UCS_OK) && stage->packed) {
+        *layout->type_p = packed;
+    }
+    return status;
 }
 
 /* Asking CUDA is slow, and an irregular datatype may have a million blocks. */
@@ -232,7 +260,7 @@ static int vkrdma_mpi_stage_reaches_device(const vkrdma_mpi_stage_t *stage,
                                   &(vkrdma_mpi_probe_t){stage->base}));
 }
 
-/* Check the range, and flatten the layout if that takes it. UCS_ERR_NO_ELEM for
+/* Check the range, and find the parts if that takes them. UCS_ERR_NO_ELEM for
  * host memory. Data that begins on a device must stay within its allocation,
  * unless the addresses are absolute: a stride could overrun into the next. */
 static ucs_status_t vkrdma_mpi_stage_locate(vkrdma_mpi_stage_t *stage,
@@ -260,8 +288,10 @@ static ucs_status_t vkrdma_mpi_stage_locate(vkrdma_mpi_stage_t *stage,
         }
     }
 
-    status = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
-    return (status == UCS_OK) ? vkrdma_mpi_check_blocks(stage) : status;
+    status = vkrdma_mpi_parts_init(&stage->parts, layout);
+    return (status == UCS_OK) ?
+                   vkrdma_mpi_parts_check(&stage->parts, stage->base) :
+                   status;
 }
 
 static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
@@ -270,26 +300,29 @@ static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
 {
     ucs_status_t status = vkrdma_mpi_stage_locate(stage, layout);
 
+    stage->on_device = (status == UCS_OK);
     if (status != UCS_OK) {
         return (status == UCS_ERR_NO_ELEM) ? UCS_OK : status;
     } else if (!vkrdma_mpi_job_runs_on_ucx()) {
         /* Open MPI's own transports copy large messages with the CPU */
         return UCS_ERR_UNREACHABLE;
     } else if ((policy == VKRDMA_MPI_CHECK) ||
+               ((policy == VKRDMA_MPI_BLOCKWISE) && stage->span.dense) ||
                vkrdma_mpi_stage_is_direct(stage, layout, policy)) {
         return UCS_OK;
-    } else if ((policy == VKRDMA_MPI_NEVER) || (policy == VKRDMA_MPI_REFUSE)) {
+    } else if (policy == VKRDMA_MPI_REFUSE) {
         return UCS_ERR_UNSUPPORTED;
     }
 
     if (stage->one_region) {
-        status = vkrdma_mpi_layout_flatten(layout, &stage->blocks);
+        status = vkrdma_mpi_parts_init(&stage->parts, layout);
         if (status != UCS_OK) {
             return status;
         }
     }
-    return (policy == VKRDMA_MPI_MESSAGE) ? vkrdma_mpi_stage_message(stage) :
-                                            vkrdma_mpi_stage_shadow(stage);
+    return (policy == VKRDMA_MPI_MESSAGE) ?
+                   vkrdma_mpi_stage_message(stage) :
+                   vkrdma_mpi_stage_retype(stage, layout, policy);
 }
 
 ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
@@ -308,106 +341,87 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
 
     status = vkrdma_mpi_stage_decide(stage, layout, policy);
     if (!vkrdma_mpi_stage_has_copy(stage)) {
-        free(stage->blocks.list);
+        vkrdma_mpi_parts_cleanup(&stage->parts);
+        return status;
     } else if (stage->host != NULL) {
-        stage->held = ((stage->packed || (stage->mapped > 0)) ?
-                               stage->span.size :
-                               stage->span.length) +
-                      (stage->blocks.capacity * sizeof(*stage->blocks.list));
+        stage->held = (stage->mapped > 0) ? stage->span.size : stage->kept;
         vkrdma_mpi_held += stage->held;
     }
+
+    if (policy == VKRDMA_MPI_PARTITIONS) {
+        stage->partitions = layout->partitions;
+        stage->stored     = calloc(stage->partitions, sizeof(*stage->stored));
+        status = (stage->stored != NULL) ? status : UCS_ERR_NO_MEMORY;
+    }
     return status;
 }
 
-/* Extend a read into a shadow over a short gap and the next block. */
-static int vkrdma_mpi_extend(vkrdma_copy_t *copy, const vkrdma_copy_t *next)
+/* CUDA memory that has been freed meanwhile looks like the host's, which only
+ * the copies of a list make sure of. */
+static ucs_status_t vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage,
+                                          const vkrdma_mpi_parts_t *parts,
+                                          int loads, size_t limit)
 {
-    size_t distance = (uintptr_t)next->src - (uintptr_t)copy->src;
+    const vkrdma_mpi_transfer_t transfer = {
+            stage->base, stage->stand_in, loads, stage->packed,
+            stage->one_region &&
+                    vkrdma_mpi_is_device(
+                            vkrdma_mpi_at(stage->base, stage->span.start))};
 
-    if (distance > copy->length + VKRDMA_MPI_GAP_MAX) {
-        return 0;
-    }
-
-    copy->length = ucs_max(copy->length, distance + next->length);
-    return 1;
-}
-
-/* The common case, without the system call by which vkrdma_memcpy() makes sure
- * of a host address. */
-static ucs_status_t vkrdma_mpi_stage_copy_block(const vkrdma_mpi_stage_t *stage,
-                                                int load, size_t length)
-{
-    MPI_Aint offset       = stage->blocks.list->offset;
-    vkrdma_place_t theirs = vkrdma_place_local(
-            vkrdma_mpi_at(stage->base, offset));
-    vkrdma_place_t ours     = {&vkrdma_space_not_cuda,
-                               (uintptr_t)vkrdma_mpi_at(stage->stand_in, offset)};
-    vkrdma_copier_t *copier = vkrdma_copier_borrow();
-    ucs_status_t status;
-
-    if (copier == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    status = vkrdma_copier_run(copier, load ? ours : theirs,
-                               load ? theirs : ours, length);
-    vkrdma_copier_give_back(copier);
-    return status;
+    return vkrdma_mpi_parts_copy(parts, &transfer, limit);
 }
 
 static ucs_status_t
-vkrdma_mpi_stage_copy_blocks(const vkrdma_mpi_stage_t *stage, int load,
-                             size_t limit)
+vkrdma_mpi_stage_copy_partitions(const vkrdma_mpi_stage_t *stage, size_t first,
+                                 size_t count)
 {
-    const vkrdma_mpi_block_t *block = stage->blocks.list;
-    int extend          = load && stage->one_region && !stage->packed;
-    size_t room         = ucs_min(stage->blocks.count, VKRDMA_MPI_BATCH);
-    vkrdma_copy_t *list = malloc(room * sizeof(*list));
-    ucs_status_t status = (list == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
-    size_t count = 0, done = 0;
-    void *theirs, *ours;
-    vkrdma_copy_t copy;
+    vkrdma_mpi_part_t part   = *stage->parts.list;
+    vkrdma_mpi_parts_t parts = stage->parts;
+    const size_t size        = part.size / stage->partitions;
+    const size_t elements    = size / vkrdma_layout_size(&part.shape->layout);
 
-    for (; (done < limit) && (status == UCS_OK); block++) {
-        theirs = vkrdma_mpi_at(stage->base, block->offset);
-        ours   = vkrdma_mpi_at(stage->stand_in,
-                             stage->packed ? (MPI_Aint)done : block->offset);
-        copy   = (vkrdma_copy_t){load ? ours : theirs, load ? theirs : ours,
-                               ucs_min(block->length, limit - done)};
-        if (!extend || (count == 0) ||
-            !vkrdma_mpi_extend(&list[count - 1], &copy)) {
-            list[count++] = copy;
-        }
-
-        done += copy.length;
-        if ((count == room) || (done == limit)) {
-            status = vkrdma_memcpy_list(list, count);
-            count  = 0;
-        }
-    }
-
-    free(list);
-    return status;
+    part.offset += (MPI_Aint)(first * elements) * part.shape->extent;
+    part.place  = first * size;
+    part.size   = count * size;
+    part.layout = vkrdma_mpi_shape_repeat(part.shape, count * elements);
+    parts.list  = &part;
+    return vkrdma_mpi_stage_copy(stage, &parts, stage->role == VKRDMA_MPI_READ,
+                                 part.size);
 }
 
-/* Copy the first "limit" bytes of the data, in or out of the stand-in. CUDA
- * memory that has been freed meanwhile looks like the host's. */
-static ucs_status_t
-vkrdma_mpi_stage_copy(const vkrdma_mpi_stage_t *stage, int load, size_t limit)
+ucs_status_t vkrdma_mpi_stage_partitions(const vkrdma_mpi_stage_t *stage,
+                                         size_t first, size_t end)
 {
-    return ((stage->blocks.count == 1) && stage->one_region && !stage->packed &&
-            vkrdma_mpi_is_device(stage->base)) ?
-                   vkrdma_mpi_stage_copy_block(stage, load, limit) :
-                   vkrdma_mpi_stage_copy_blocks(stage, load, limit);
+    ucs_status_t status = UCS_OK;
+    size_t next;
+
+    for (; (first < end) && (status == UCS_OK); first = next + 1) {
+        for (next = first; (next < end) && !stage->stored[next]; next++) {
+        }
+
+        if (next != first) {
+            status = vkrdma_mpi_stage_copy_partitions(stage, first,
+                                                      next - first);
+        }
+        while ((status == UCS_OK) && (first < next) &&
+               (stage->role != VKRDMA_MPI_READ)) {
+            stage->stored[first++] = 1;
+        }
+    }
+    return status;
 }
 
 ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage)
 {
-    if ((stage->role != VKRDMA_MPI_READ) &&
-        (stage->role != VKRDMA_MPI_UPDATE)) {
-        return UCS_OK;
+    for (size_t i = 0; i < stage->partitions; i++) {
+        stage->stored[i] = 0;
     }
-    return vkrdma_mpi_stage_copy(stage, 1, stage->span.size);
+
+    return ((stage->partitions == 0) && ((stage->role == VKRDMA_MPI_READ) ||
+                                         (stage->role == VKRDMA_MPI_UPDATE))) ?
+                   vkrdma_mpi_stage_copy(stage, &stage->parts, 1,
+                                         stage->span.size) :
+                   UCS_OK;
 }
 
 ucs_status_t
@@ -416,20 +430,22 @@ vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t limit)
     if (stage->role == VKRDMA_MPI_READ) {
         return UCS_OK;
     }
-    return vkrdma_mpi_stage_copy(stage, 0, ucs_min(limit, stage->span.size));
+    return (stage->partitions != 0) ?
+                   vkrdma_mpi_stage_partitions(stage, 0, stage->partitions) :
+                   vkrdma_mpi_stage_copy(stage, &stage->parts, 0,
+                                         ucs_min(limit, stage->span.size));
 }
 
 void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
 {
     if (stage->scratch != NULL) {
-        vkrdma_mpi_scratch_put(stage->scratch);
+        vkrdma_scratch_put(stage->scratch);
     } else if (stage->mapped > 0) {
         munmap(stage->host, stage->mapped);
-    } else if (stage->kept > 0) {
-        vkrdma_mpi_host_put(stage->host, stage->kept);
     } else {
-        free(stage->host);
+        vkrdma_mpi_host_put(stage->host, stage->kept);
     }
-    free(stage->blocks.list);
+    vkrdma_mpi_parts_cleanup(&stage->parts);
+    free(stage->stored);
     vkrdma_mpi_held -= stage->held;
 }

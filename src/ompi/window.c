@@ -7,6 +7,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "access.h"
 #include "job.h"
 #include "workaround.h"
 
@@ -238,7 +239,11 @@ int vkrdma_mpi_Win_create(void *base, MPI_Aint size, int unit, MPI_Info info,
     }
 
     result = vkrdma_mpi_real.Win_create(base, size, unit, info, comm, win_p);
-    return vkrdma_mpi_created(&call.site, result, kind, win_p);
+    result = vkrdma_mpi_created(&call.site, result, kind, win_p);
+    return ((result == MPI_SUCCESS) && (kind == VKRDMA_MPI_WINDOW_GPU) &&
+            vkrdma_mpi_job_all_have(comm, VKRDMA_MPI_PART_WRAPPERS)) ?
+                   vkrdma_mpi_access_expose(*win_p, comm, base, size, unit) :
+                   result;
 }
 
 /* MPI_Win_attach is local, so an origin never learns what a target holds. */

@@ -36,13 +36,6 @@ typedef struct vkrdma_mpi_accumulate {
     MPI_Request *request;
 } vkrdma_mpi_accumulate_t;
 
-/* A place in the data of a side. */
-typedef struct vkrdma_mpi_cursor {
-    vkrdma_mpi_blocks_t blocks;
-    size_t index;
-    size_t used; /* Of the block at the index */
-} vkrdma_mpi_cursor_t;
-
 static vkrdma_mpi_table_t vkrdma_mpi_original;
 
 /* pml/ucx leaves the request's communicator unset. The calls on several
@@ -201,23 +194,10 @@ static MPI_Datatype vkrdma_mpi_padded_pair(const vkrdma_mpi_accumulate_t *call)
     return pair;
 }
 
-/* The offset of the next "size" bytes of data, which need not be adjacent. */
-static MPI_Aint vkrdma_mpi_cursor_next(vkrdma_mpi_cursor_t *cursor, size_t size)
-{
-    const vkrdma_mpi_block_t *list = cursor->blocks.list;
-
-    while (cursor->used >= list[cursor->index].length) {
-        cursor->used -= list[cursor->index++].length;
-    }
-
-    cursor->used += size;
-    return list[cursor->index].offset + (MPI_Aint)(cursor->used - size);
-}
-
 /* MPI makes an accumulate atomic only element by element. */
 static int vkrdma_mpi_issue_each(const vkrdma_mpi_accumulate_t *call,
                                  MPI_Datatype pair,
-                                 vkrdma_mpi_cursor_t *cursors)
+                                 const vkrdma_mpi_parts_t *parts)
 {
     size_t left = vkrdma_mpi_side_size(&call->sides[VKRDMA_MPI_ORIGIN]) /
                   pair->super.size;
@@ -225,9 +205,12 @@ static int vkrdma_mpi_issue_each(const vkrdma_mpi_accumulate_t *call,
     int result                  = MPI_SUCCESS;
     MPI_Aint offsets[3];
 
-    while ((left-- > 0) && (result == MPI_SUCCESS)) {
+    for (size_t done = 0; (left-- > 0) && (result == MPI_SUCCESS);
+         done += pair->super.size) {
         for (int i = 0; i < call->side_count; i++) {
-            offsets[i] = vkrdma_mpi_cursor_next(&cursors[i], pair->super.size);
+            offsets[i] =
+                    parts[i].list->offset +
+                    vkrdma_layout_walk(&parts[i].list->layout, done, 1).low;
             one.sides[i] = (vkrdma_mpi_side_t){
                     vkrdma_mpi_at(call->sides[i].base, offsets[i]), 1, pair};
         }
@@ -243,23 +226,22 @@ static int vkrdma_mpi_issue_each(const vkrdma_mpi_accumulate_t *call,
 static int
 vkrdma_mpi_issue_pairs(const vkrdma_mpi_accumulate_t *call, MPI_Datatype pair)
 {
-    vkrdma_mpi_site_t site         = VKRDMA_MPI_SITE(Accumulate, call->win);
-    vkrdma_mpi_cursor_t cursors[3] = {0};
-    ucs_status_t status            = UCS_OK;
+    vkrdma_mpi_site_t site      = VKRDMA_MPI_SITE(Accumulate, call->win);
+    vkrdma_mpi_parts_t parts[3] = {0};
+    ucs_status_t status         = UCS_OK;
     int result;
 
     for (int i = 0; (i < call->side_count) && (status == UCS_OK); i++) {
-        status = vkrdma_mpi_layout_flatten(
-                &(vkrdma_mpi_layout_t){1, call->sides[i].count,
-                                       call->sides[i].type},
-                &cursors[i].blocks);
+        status = vkrdma_mpi_parts_init(
+                &parts[i], &(vkrdma_mpi_layout_t){1, call->sides[i].count,
+                                                  call->sides[i].type});
     }
 
     result = (status == UCS_OK) ?
-                     vkrdma_mpi_issue_each(call, pair, cursors) :
+                     vkrdma_mpi_issue_each(call, pair, parts) :
                      vkrdma_mpi_raise(&site, MPI_ERR_NO_MEM, "out of memory");
     for (int i = 0; i < call->side_count; i++) {
-        free(cursors[i].blocks.list);
+        vkrdma_mpi_parts_cleanup(&parts[i]);
     }
     return result;
 }

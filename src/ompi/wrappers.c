@@ -4,9 +4,12 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "call.h"
+#include "access.h"
 
 #define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
+#define PACKABLE(_n, _count, _type) \
+    vkrdma_mpi_packable(BLOCKS(_n, _count, _type), &(_type))
+#define PARTITIONED vkrdma_mpi_partitions(parts, count, &type)
 #define PACKED(_datarep) \
     vkrdma_mpi_packed(_datarep, count, type, position ? *position : -1, size)
 
@@ -18,7 +21,21 @@
 
 /* Only osc/ucx takes a GPU address. */
 #define VKRDMA_MPI_IF_FOREIGN \
-    (vkrdma_mpi_window_is_foreign(win) ? VKRDMA_MPI_ALWAYS : VKRDMA_MPI_CHECK)
+    (vkrdma_mpi_window_is_foreign(win) ? VKRDMA_MPI_ALWAYS : \
+                                         VKRDMA_MPI_BLOCKWISE)
+
+#define PACK(_role) \
+    vkrdma_mpi_access_pack(&call, VKRDMA_MPI_##_role, \
+                           (vkrdma_mpi_data_t){buf, &count, type}, packed, \
+                           size, position)
+
+#define ACCESS(_role) \
+    result = vkrdma_mpi_access_window( \
+            &call, VKRDMA_MPI_##_role, (vkrdma_mpi_data_t){buf, &count, type}, \
+            rank, (vkrdma_mpi_data_t){(void *)displ, &tcount, ttype}); \
+    if (result != MPI_SUCCESS) { \
+        return result; \
+    }
 
 #define BUFFER(_base, _role, _policy, _layout) \
     do { \
@@ -42,6 +59,15 @@
             (_type)  = MPI_BYTE; \
         } \
     } while (0)
+
+static vkrdma_mpi_layout_t
+vkrdma_mpi_partitions(int parts, MPI_Count count, MPI_Datatype *type_p)
+{
+    vkrdma_mpi_layout_t layout = PACKABLE(parts, count, *type_p);
+
+    layout.partitions = parts;
+    return layout;
+}
 
 /* The part of a packed buffer that a call uses; none if it would not fit. */
 static vkrdma_mpi_layout_t vkrdma_mpi_packed(const char *datarep, int count,

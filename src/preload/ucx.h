@@ -14,7 +14,7 @@
 #define VKRDMA_UCX_EXPORT __attribute__((visibility("default")))
 
 /* UCP's older calls, such as ucp_tag_send_nb(), end in these. The header of the
- * last is not installed, and nothing here looks into its parameters. */
+ * last two is not installed, and nothing here looks into their parameters. */
 /* clang-format off */
 #define VKRDMA_UCX_SENDS(_each) \
     _each(ucs_status_ptr_t, ucp_tag_send_nbx, \
@@ -81,6 +81,12 @@
           (ucp_ep_h ep, const ucp_request_param_t *param), \
           (ep, param)) \
     _each(void, ucp_worker_destroy, (ucp_worker_h worker), (worker)) \
+    _each(ucs_status_t, uct_md_iface_config_read, \
+          (uct_md_h md, const char *transport, const char *prefix, \
+           const char *file, uct_iface_config_t **config_p), \
+          (md, transport, prefix, file, config_p)) \
+    _each(ucs_status_t, uct_iface_estimate_perf, \
+          (uct_iface_h iface, void *attr), (iface, attr)) \
     _each(int, uct_iface_is_reachable_v2, \
           (uct_iface_h iface, const void *params), \
           (iface, params))

@@ -26,6 +26,8 @@ libvkrdma_internal_la_SOURCES = \
 	alloc.c alloc.h \
 	mistake.c \
 	query.c \
+	scratch.c scratch.h \
+	strided.c strided.h \
 	base/base.h \
 	base/config.c base/config.h \
 	base/counters.c base/counters.h \
@@ -51,9 +53,11 @@ libvkrdma_internal_la_SOURCES = \
 	copy/dispatch.c copy/dispatch.h \
 	copy/engine.h \
 	copy/feed.c copy/feed.h \
+	copy/layout.c copy/layout.h \
 	copy/memcpy.c copy/memcpy.h \
 	copy/pin.c copy/pin.h \
 	copy/reduce.c copy/reduce.h \
+	copy/relay.c copy/relay.h \
 	copy/selftest.c copy/selftest.h \
 	copy/tune.c copy/tune.h \
 	copy/view.c copy/view.h \
@@ -88,11 +92,15 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/own_block.c vulkan/own_block.h \
 	vulkan/physical.c vulkan/physical.h \
 	vulkan/plan.c vulkan/plan.h \
-	vulkan/queue.c
+	vulkan/queue.c \
+	vulkan/rows.c vulkan/rows.h \
+	vulkan/submit.c vulkan/submit.h
 
-shaders         = vulkan/glsl/reduce.comp vulkan/glsl/reduce_float64.comp
+shaders         = vulkan/glsl/pack.comp vulkan/glsl/pack_bytes.comp \
+	vulkan/glsl/reduce.comp vulkan/glsl/reduce_float64.comp
 shader_includes = vulkan/glsl/arith.glsl vulkan/glsl/complex.glsl \
-	vulkan/glsl/long.glsl vulkan/glsl/real.glsl vulkan/glsl/reduce.glsl
+	vulkan/glsl/long.glsl vulkan/glsl/pack.glsl vulkan/glsl/real.glsl \
+	vulkan/glsl/reduce.glsl
 include $(top_srcdir)/config/shader.am
 EXTRA_DIST += $(shader_includes)
 $(shader_headers): $(shader_includes)
@@ -133,6 +141,7 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/nic.c cuda/nic.h \
 	cuda/open.c \
 	cuda/order.c cuda/order.h \
+	cuda/pack.c cuda/pack.h \
 	cuda/pointer.c cuda/pointer.h \
 	cuda/ptx.c cuda/ptx.h \
 	cuda/reduce.c cuda/reduce.h \

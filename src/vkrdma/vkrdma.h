@@ -62,7 +62,8 @@ typedef enum vkrdma_engine {
     VKRDMA_ENGINE_QUEUE,  /**< A Vulkan transfer queue */
     VKRDMA_ENGINE_STREAM, /**< A CUDA stream */
     VKRDMA_ENGINE_NIC,    /**< An RDMA NIC, in loopback */
-    VKRDMA_ENGINE_SHADER  /**< A Vulkan compute shader, for reductions */
+    VKRDMA_ENGINE_SHADER  /**< A Vulkan compute shader, which reduces and packs
+                           */
 } vkrdma_engine_t;
 
 /** Totals of this process; see vkrdma_counter_read(). */
@@ -180,6 +181,19 @@ typedef struct vkrdma_copy {
     size_t length;
 } vkrdma_copy_t;
 
+/** For vkrdma_memcpy_strided(). A pitch is the bytes from one to the next. */
+typedef struct vkrdma_strided_copy {
+    void *dst;
+    const void *src;
+    size_t width;  /**< Bytes of a row */
+    size_t rows;   /**< In a plane */
+    size_t planes; /**< 1 for a copy in two dimensions */
+    size_t dst_row_pitch;
+    size_t src_row_pitch;
+    size_t dst_plane_pitch; /**< Ignored for one plane */
+    size_t src_plane_pitch; /**< Likewise */
+} vkrdma_strided_copy_t;
+
 /**
  * Allocate Vulkan device memory on the default GPU (UCX_VK_RDMA_DEVICE), with
  * the best routes. The address is for UCX, MPI and this library: the CPU must
@@ -233,6 +247,18 @@ VKRDMA_API ucs_status_t vkrdma_memcpy(void *dst, const void *src,
  */
 VKRDMA_API ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies,
                                            size_t count);
+
+/**
+ * Blocking copy of evenly spaced rows, such as a column of a matrix or a face
+ * of a grid, between any two of host, Vulkan and CUDA addresses. To pack or
+ * unpack them, give one side a pitch equal to the width. No byte between the
+ * rows is written. The two sides may overlap: the result is as if all of the
+ * source had been read first. Bad ranges are refused as by vkrdma_memcpy().
+ *
+ * @return UCS_ERR_INVALID_PARAM if a side's own rows or planes overlap.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_memcpy_strided(const vkrdma_strided_copy_t *copy);
 
 /**
  * Blocking reduction: dst[i] = a[i] operator b[i], on the GPU if that is

@@ -22,6 +22,7 @@ libfixture_a_SOURCES  = \
 	private.h \
 	reduction.c reduction.h \
 	serve.c \
+	strided.c strided.h \
 	transfer.c transfer.h \
 	usage.c \
 	vk_memory.c \

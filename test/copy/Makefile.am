@@ -5,7 +5,7 @@ if HAVE_CMOCKA
 include $(top_srcdir)/test/common/fixture.am
 
 suitedir       = $(testdir)/copy
-suite_PROGRAMS = test_choose test_copy test_reduce
+suite_PROGRAMS = test_choose test_copy test_reduce test_strided
 
 # All of it, since nothing names the engines: they register themselves.
 internal = $(top_builddir)/src/vkrdma/.libs/libvkrdma_internal.a

@@ -16,7 +16,7 @@ dist_suite_SCRIPTS = with-ranks
 suite_PROGRAMS = test_send
 if HAVE_OMPI_ACCEL
 suite_PROGRAMS += test_calls test_collectives test_edges test_reductions \
-                  test_requests test_setups test_threads test_types halo \
+                  test_requests test_setups test_threads test_types test_layouts \
                   spied_calls spied_edges
 suite_SCRIPTS     = $(scripts)
 suite_LTLIBRARIES = other_mpi.la
@@ -28,7 +28,7 @@ test_send_LDADD      = $(LDADD) $(UCM_LIBS)
 test_threads_SOURCES = test_threads.c $(job_sources)
 test_threads_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 test_threads_LDADD   = $(LDADD) -ldl
-halo_SOURCES         = halo.c $(job_sources)
+test_layouts_SOURCES = test_layouts.c $(job_sources)
 test_edges_SOURCES   = test_edges.c objects.c objects.h $(job_sources)
 test_edges_LDFLAGS   = $(AM_LDFLAGS) -export-dynamic
 test_edges_LDADD     = $(LDADD) -ldl

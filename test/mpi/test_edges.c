@@ -115,15 +115,10 @@ static void freed_memory_is_refused(void)
 
 static void unsupported_buffers_are_refused(void)
 {
-    MPI_Datatype absolute = objects_type_at(MPI_INT, device);
-    MPI_Request request;
     MPI_Info info;
     MPI_Win win;
 
     REFUSED(MPI_ERR_BUFFER, "host memory", Buffer_attach, device, BLOCK);
-    REFUSED(MPI_ERR_BUFFER, "partitioned", Precv_init, MPI_BOTTOM, 1, 1,
-            absolute, 0, 0, WORLD, MPI_INFO_NULL, &request);
-    MPI_Type_free(&absolute);
 
     MPI_Info_create(&info);
     MPI_Info_set(info, "acc_single_intrinsic", "true");

@@ -34,8 +34,9 @@ for ranks in 2 3 4; do
     tap_check "$ranks ranks" passes "$ranks" '[1-9][0-9]* bytes device to device'
 done
 if [ "$program" = vkrdma-heat ]; then
-    tap_check "3 ranks, staged by hand" \
-        passes 3 '0 bytes device to device, 0 ' --staged
+    tap_check "4 ranks, staged by hand" \
+        passes 4 '0 bytes device to device, 0 ' --staged
+    tap_check "3 ranks that exchange only columns" passes 3 '' --across=3
 fi
 UCX_VK_RDMA_PEER=n tap_check "2 ranks, staged by UCX" \
     passes 2 '0 bytes device to device, [1-9]'

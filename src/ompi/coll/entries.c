@@ -14,11 +14,14 @@
 /* In place of a result: the lower module is to be called. */
 #define VKRDMA_COLL_CALL_LOWER INT_MIN
 
-/* Layouts: _n blocks side by side, and those of the v and w calls. */
-#define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
+/* Layouts: _n blocks side by side, and those of the v and w calls. An operator
+ * must see the true type, and the arrays of the w calls are the caller's. */
+#define BLOCKS(_n, _count, _type) \
+    vkrdma_mpi_packable(vkrdma_mpi_blocks(_n, _count, _type), \
+                        (args.op == NULL) ? &(_type) : NULL)
 #define V(_n, _counts, _displs, _type) \
     ((vkrdma_mpi_layout_t){_n, .type = (_type), .counts = (_counts), \
-                           .displs = (_displs)})
+                           .displs = (_displs), .type_p = &(_type)})
 #define W(_n, _counts, _displs, _types) \
     ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
                            .displs = (_displs)})
@@ -89,7 +92,7 @@ static void vkrdma_coll_examine(vkrdma_coll_call_t *call,
                                 const vkrdma_coll_args_t *args,
                                 vkrdma_coll_pattern_t pattern)
 {
-    const vkrdma_coll_side_t *side;
+    vkrdma_coll_side_t *side;
 
     for (unsigned i = 0; (i < args->side_count) && !vkrdma_mpi_is_host_only();
          i++) {
@@ -97,6 +100,9 @@ static void vkrdma_coll_examine(vkrdma_coll_call_t *call,
         *side->base_p = vkrdma_mpi_examine(&call->super, *side->base_p,
                                            &side->layout, side->role,
                                            side->policy, NULL);
+        if (side->layout.type_p != NULL) {
+            side->layout.type = *side->layout.type_p;
+        }
     }
 
     if ((call->super.status == UCS_OK) && (call->super.work != NULL) &&
@@ -290,7 +296,7 @@ static int vkrdma_coll_take_reduce_local(const void *in, void *inout, int count,
 {
     vkrdma_coll_module_t *module = (vkrdma_coll_module_t *)super;
     vkrdma_coll_call_t call = {{VKRDMA_MPI_SITE(Reduce_local, MPI_COMM_SELF)}};
-    vkrdma_mpi_layout_t layout = BLOCKS(1, count, type);
+    vkrdma_mpi_layout_t layout = vkrdma_mpi_blocks(1, count, type);
     vkrdma_mpi_policy_t policy = VKRDMA_MPI_ALWAYS;
     vkrdma_arith_t arith;
 

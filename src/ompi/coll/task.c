@@ -45,7 +45,7 @@ void vkrdma_coll_task_cleanup(vkrdma_coll_task_t *task)
 {
     vkrdma_assert(task->copier == NULL);
     if (task->gpu_scratch != NULL) {
-        vkrdma_mpi_scratch_put(task->gpu_scratch);
+        vkrdma_scratch_put(task->gpu_scratch);
     } else if (task->scratch != NULL) {
         vkrdma_mpi_host_put(task->scratch, task->host_scratch);
     }
@@ -252,7 +252,7 @@ void vkrdma_coll_get_scratch(vkrdma_coll_task_t *task, size_t length)
     }
 
     if (near->on_device && (length >= VKRDMA_COLL_GPU_SCRATCH_MIN)) {
-        task->gpu_scratch = vkrdma_mpi_scratch_get(near->address, length);
+        task->gpu_scratch = vkrdma_scratch_get_at(near->address, length);
     }
 
     task->scratch = (task->gpu_scratch != NULL) ?

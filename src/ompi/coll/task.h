@@ -42,9 +42,9 @@ typedef struct vkrdma_coll_task {
     int distance; /* To the peers of its next step; 0 once it is over */
     vkrdma_copier_t *copier; /* While there is work on it */
     char *scratch;
-    vkrdma_mpi_scratch_t *gpu_scratch; /* It is this, */
-    size_t host_scratch;               /* or so much host memory */
-    vkrdma_place_t *places;            /* Room for two for each rank, and one */
+    vkrdma_scratch_t *gpu_scratch; /* It is this, */
+    size_t host_scratch;           /* or so much host memory */
+    vkrdma_place_t *places;        /* Room for two for each rank, and one */
 } vkrdma_coll_task_t;
 
 /* Returns 0 if there is no memory. */

@@ -40,6 +40,8 @@ libuct_vkrdma_la_SOURCES = \
 	vk_rdma_stamp.c \
 	vk_rdma_stamp.h \
 	vk_rdma_state.h \
+	vk_rdma_tcp.c \
+	vk_rdma_tcp.h \
 	vk_rdma_topo.c \
 	vk_rdma_topo.h \
 	vk_rdma_types.c \

@@ -24,6 +24,7 @@
 #include "vk_rdma_opaque.h"
 #include "vk_rdma_peers.h"
 #include "vk_rdma_stamp.h"
+#include "vk_rdma_tcp.h"
 #include "vk_rdma_types.h"
 
 #include <ucs/memory/memtype_cache.h>
@@ -372,6 +373,31 @@ static void uct_vk_rdma_ucp_rkey_destroy(ucp_rkey_h rkey)
 {
     uct_vk_rdma_stamp_forget(rkey);
     uct_vk_rdma_real.ucp_rkey_destroy(rkey);
+}
+
+static ucs_status_t
+uct_vk_rdma_uct_md_iface_config_read(uct_md_h md, const char *transport,
+                                     const char *prefix, const char *file,
+                                     uct_iface_config_t **config_p)
+{
+    ucs_status_t status = uct_vk_rdma_real.uct_md_iface_config_read(
+            md, transport, prefix, file, config_p);
+
+    if (status == UCS_OK) {
+        uct_vk_rdma_tcp_configure(transport, *config_p);
+    }
+    return status;
+}
+
+static ucs_status_t
+uct_vk_rdma_uct_iface_estimate_perf(uct_iface_h iface, void *attr)
+{
+    ucs_status_t status = uct_vk_rdma_real.uct_iface_estimate_perf(iface, attr);
+
+    if (status == UCS_OK) {
+        uct_vk_rdma_tcp_correct(attr);
+    }
+    return status;
 }
 
 /* To choose lanes, UCP asks each interface about the peer's interfaces of the

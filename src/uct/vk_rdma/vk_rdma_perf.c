@@ -97,7 +97,8 @@ static int uct_vk_rdma_peers_share_the_gpu(void)
 /* Correct the cost of staging for CUDA's two types. Managed stands for all
  * memory with no handle, and so with no window. */
 static void
-uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
+uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost,
+                      double *overhead_p)
 {
     /* The lines cross at about one eager fragment. */
     static const vkrdma_cost_t eager = {9e-6, 12e9}, fragment = {9e-6, 50e9};
@@ -117,9 +118,11 @@ uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost)
     } else if (types == (cuda | managed)) {
         *cost = uct_vk_rdma_cost_zcopy(1);
         if (uct_vk_rdma_peers_share_the_gpu()) {
-            /* UCP charges this for each fragment, so much more would keep 8 MiB
-             * on the slower way. */
+            /* A message waits for several switches, whatever its size. UCP
+             * charges the larger of these for each fragment, and the other
+             * once. */
             cost->latency = VKRDMA_CONTEXT_SWITCH;
+            *overhead_p   = VKRDMA_CONTEXT_SWITCH / 2;
         }
     }
 }
@@ -166,6 +169,7 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
                                     UCT_EP_OP_LAST;
     uint64_t types        = uct_vk_rdma_perf_types(attr);
     int is_short = (op == UCT_EP_OP_GET_SHORT) || (op == UCT_EP_OP_PUT_SHORT);
+    double overhead = UCT_VK_RDMA_POST_OVERHEAD;
     uct_ppn_bandwidth_t bandwidth;
     ucs_status_t status;
     vkrdma_cost_t cost;
@@ -186,7 +190,7 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
     }
 
     if (!iface->addr.is_peer) {
-        uct_vk_rdma_cost_cuda(types, is_short, &cost);
+        uct_vk_rdma_cost_cuda(types, is_short, &cost, &overhead);
         if ((types & uct_vk_rdma_types.routable) &&
             (types & UCS_BIT(UCS_MEMORY_TYPE_HOST)) &&
             vkrdma_route_have_nic()) {
@@ -197,8 +201,7 @@ uct_vk_rdma_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
 
     /* A short operation blocks, so all of its fixed cost is the CPU's. */
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
-        attr->send_pre_overhead = is_short ? cost.latency :
-                                             UCT_VK_RDMA_POST_OVERHEAD;
+        attr->send_pre_overhead = is_short ? cost.latency : overhead;
     }
 
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_LATENCY) {

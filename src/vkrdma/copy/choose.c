@@ -8,10 +8,14 @@
 
 #include "base/config.h"
 #include "copy/cpu_window.h"
+#include "copy/relay.h"
 #include "copy/tune.h"
 
 /* Bytes of results that the CPU reduces in a second */
 #define VKRDMA_CHOOSE_CPU_RATE 8e9
+
+/* Seconds that it takes to pack a row, beside its bytes */
+#define VKRDMA_CHOOSE_CPU_ROW 1e-9
 
 typedef struct {
     double cost;
@@ -95,6 +99,19 @@ static double vkrdma_choose_leg_cost(vkrdma_span_t span, int is_up,
 static UCS_F_NOINLINE double
 vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways, size_t batch)
 {
+    vkrdma_span_t extent = op->src;
+
+    if (vkrdma_relay_reads_gaps(op)) {
+        extent.length = op->walk.high - op->walk.low;
+        return vkrdma_choose_leg_cost(extent, 0, ways, batch) +
+               vkrdma_choose_leg_cost(op->dst, 1, ways, batch) +
+               ((double)extent.length / VKRDMA_CHOOSE_CPU_RATE) +
+               ((double)vkrdma_layout_rows(op->walk.layout, op->src.length) *
+                VKRDMA_CHOOSE_CPU_ROW);
+    } else if (vkrdma_op_is_strided(op->type)) {
+        return 4 * VKRDMA_COST_LAST_RESORT;
+    }
+
     return vkrdma_choose_leg_cost(op->src, 0, ways, batch) +
            vkrdma_choose_leg_cost(op->dst, 1, ways, batch) +
            ((op->type == VKRDMA_OP_REDUCE) ?
@@ -110,6 +127,7 @@ unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
 
     /* A copy is relayed only for want of an engine that reaches both sides. */
     if (ucs_unlikely((op->type == VKRDMA_OP_REDUCE) ||
+                     vkrdma_op_is_strided(op->type) ||
                      ((best.cost > VKRDMA_COST_BLOCKING) &&
                       (op->dst.block != NULL) && (op->src.block != NULL))) &&
         (ways & ~op->refused & VKRDMA_BIT(VKRDMA_WAY_RELAY))) {
@@ -144,7 +162,7 @@ ucs_status_t vkrdma_block_reach(vkrdma_block_t *block)
     for (engine = 0;
          (engine < VKRDMA_ENGINE_LAST) && (status == UCS_ERR_UNSUPPORTED);
          ++engine) {
-        if (engine != VKRDMA_ENGINE_SHADER) { /* It makes no plain copy */
+        if (vkrdma_engine_copies(engine)) {
             status = vkrdma_block_try(block, engine);
         }
     }

@@ -9,8 +9,7 @@
 
 #include "copy/feed.h"
 
-/* A way is an engine, or else this: copies to host memory and back, which need
- * not be by the same engine. The CPU makes a reduction between them. */
+/* A way is an engine, or else this; see relay.h. */
 #define VKRDMA_WAY_RELAY VKRDMA_ENGINE_LAST
 #define VKRDMA_WAY_NONE  (VKRDMA_WAY_RELAY + 1)
 

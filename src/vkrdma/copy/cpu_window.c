@@ -27,6 +27,11 @@
 /* How many more copies a queue makes in the time that it takes for one */
 #define VKRDMA_CPU_WINDOW_BATCH_GAIN 8
 
+/* A row costs as much as this many bytes more: a read is a trip over the link,
+ * and a write a packet of its own. */
+#define VKRDMA_CPU_WINDOW_ROW_READ  1024
+#define VKRDMA_CPU_WINDOW_ROW_WRITE 128
+
 typedef struct {
     vkrdma_block_t *block; /* While it is on the list of mapped ones */
     ucs_list_link_t link;
@@ -223,8 +228,7 @@ vkrdma_cpu_window_is_spared_by(vkrdma_block_t *block, vkrdma_engine_t engine)
 {
     void *view;
 
-    return (engine != VKRDMA_ENGINE_WINDOW) &&
-           (engine != VKRDMA_ENGINE_SHADER) && /* It makes no plain copy */
+    return (engine != VKRDMA_ENGINE_WINDOW) && vkrdma_engine_copies(engine) &&
            (vkrdma_config.engines & VKRDMA_BIT(engine)) &&
            (vkrdma_block_view(block, engine, &view) == UCS_OK);
 }
@@ -347,9 +351,21 @@ ucs_status_t vkrdma_cpu_window_try(vkrdma_block_t *block)
     return status;
 }
 
+static size_t vkrdma_cpu_window_toll(const vkrdma_op_t *op)
+{
+    return vkrdma_op_gpu(op)->is_cpu ?
+                   0 :
+                   (vkrdma_layout_rows(op->walk.layout, op->src.length) *
+                    ((op->type == VKRDMA_OP_PACK) ?
+                             VKRDMA_CPU_WINDOW_ROW_READ :
+                             VKRDMA_CPU_WINDOW_ROW_WRITE));
+}
+
 double vkrdma_cpu_window_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
-    size_t length = op->src.length;
+    const int is_strided = vkrdma_op_is_strided(op->type);
+    size_t length        = op->src.length +
+                    (is_strided ? vkrdma_cpu_window_toll(op) : 0);
     /* A batch shares the start of a queue, but not its cost for each copy. */
     size_t total = ucs_max(length,
                            ucs_min(load->batch,
@@ -373,7 +389,10 @@ double vkrdma_cpu_window_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
     if (op->via_host) {
         return VKRDMA_COST_DECLINED;
     } else if (!fits) {
-        return VKRDMA_COST_LAST_RESORT + time;
+        /* Many rows may be slower still by a queue. */
+        return (is_strided && (length > (2 * op->src.length))) ?
+                       time :
+                       (VKRDMA_COST_LAST_RESORT + time);
     }
 
     /* Within its limits it beats a submission, even if the user has set them.
@@ -439,6 +458,36 @@ static UCS_F_NOINLINE ucs_status_t vkrdma_cpu_window_reduce(
     return UCS_OK;
 }
 
+static UCS_F_NOINLINE void
+vkrdma_cpu_window_strided(const vkrdma_op_t *op, char *origin, int cached,
+                          char *packed, int packed_cached)
+{
+    const vkrdma_layout_t *layout = op->walk.layout;
+    const int packs               = (op->type == VKRDMA_OP_PACK);
+    size_t position = op->walk.position, rest = op->src.length, step;
+    char buffer[16 * UCS_KBYTE], *piece;
+
+    for (; rest != 0; rest -= step, position += step, packed += step) {
+        step  = packed_cached ? rest : ucs_min(rest, sizeof(buffer));
+        piece = packed_cached ? packed : buffer;
+        if (!packed_cached && !packs) {
+            vkrdma_wc_read(buffer, packed, step);
+        }
+
+        if (packs) {
+            (cached ? vkrdma_layout_gather :
+                      vkrdma_wc_gather)(piece, origin, layout, position, step);
+        } else {
+            (cached ? vkrdma_layout_scatter :
+                      vkrdma_wc_scatter)(origin, piece, layout, position, step);
+        }
+
+        if (!packed_cached && packs) {
+            vkrdma_wc_write(packed, buffer, step);
+        }
+    }
+}
+
 ucs_status_t vkrdma_cpu_window_run(const vkrdma_op_t *op)
 {
     const vkrdma_cpu_window_view_t *dst, *src;
@@ -468,6 +517,10 @@ ucs_status_t vkrdma_cpu_window_run(const vkrdma_op_t *op)
                                op->src.length);
     } else if (op->type == VKRDMA_OP_ZERO) {
         vkrdma_cpu_window_zero(to, dst->cached, op->dst.length);
+    } else if (op->type == VKRDMA_OP_PACK) {
+        vkrdma_cpu_window_strided(op, from, src->cached, to, dst->cached);
+    } else if (op->type == VKRDMA_OP_UNPACK) {
+        vkrdma_cpu_window_strided(op, to, dst->cached, from, src->cached);
     } else {
         status = vkrdma_cpu_window_reduce(op, to, dst->cached, from,
                                           src->cached);

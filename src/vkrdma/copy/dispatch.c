@@ -10,11 +10,25 @@
 #include "base/config.h"
 #include "copy/choose.h"
 #include "copy/pin.h"
+#include "copy/relay.h"
 
 #include <string.h>
 
 /* Smaller copies lie side by side in the bounce buffer, and start as one. */
 #define VKRDMA_DISPATCH_LOCKED_MIN (4 * UCS_KBYTE)
+
+typedef struct {
+    vkrdma_relay_t super;
+    vkrdma_dispatcher_t *dispatcher;
+    uint64_t allowed;
+    ucs_list_link_t jobs;
+} vkrdma_dispatch_relay_t;
+
+static const char *const vkrdma_op_names[] = {[VKRDMA_OP_COPY]   = "copy",
+                                              [VKRDMA_OP_ZERO]   = "clear",
+                                              [VKRDMA_OP_REDUCE] = "reduce",
+                                              [VKRDMA_OP_PACK]   = "pack",
+                                              [VKRDMA_OP_UNPACK] = "unpack"};
 
 void vkrdma_dispatch_init(vkrdma_dispatcher_t *self)
 {
@@ -120,7 +134,8 @@ static ucs_status_t vkrdma_dispatch_add(vkrdma_dispatcher_t *self,
     vkrdma_block_t *pinned = NULL;
     ucs_status_t status;
 
-    if (vkrdma_job_bounces(job)) {
+    /* A pin may be pageable memory, or suit no wide access. */
+    if (vkrdma_job_bounces(job) && (job->op.type == VKRDMA_OP_COPY)) {
         vkrdma_dispatch_pin(self, feed, host);
         pinned = host->block;
         if (vkrdma_job_open_views(job, feed->engine) != UCS_OK) {
@@ -199,7 +214,9 @@ vkrdma_dispatch_engine(vkrdma_dispatcher_t *self, vkrdma_engine_t engine,
                 "engine %s%s takes %s%zu bytes from %s to %s memory: %s",
                 vkrdma_engine_names[engine],
                 op->via_host ? ", by way of the host," : "",
-                (op->type == VKRDMA_OP_REDUCE) ? "a reduction of " : "",
+                (op->type == VKRDMA_OP_REDUCE) ? "a reduction of " :
+                vkrdma_op_is_strided(op->type) ? "strided data of " :
+                                                 "",
                 op->src.length, vkrdma_dispatch_describe(&op->src),
                 vkrdma_dispatch_describe(&op->dst), ucs_status_string(status));
         if (ucs_likely(status == UCS_OK)) {
@@ -253,58 +270,22 @@ static ucs_status_t vkrdma_dispatch_and_wait(vkrdma_dispatcher_t *self,
     return (status == UCS_OK) ? vkrdma_dispatch_wait(self, &jobs) : status;
 }
 
-/* Start to bring a span down to the host, unless it is there. */
-static ucs_status_t
-vkrdma_dispatch_fetch(vkrdma_dispatcher_t *self, vkrdma_span_t *span,
-                      char *buffer, uint64_t allowed, ucs_list_link_t *jobs)
+static ucs_status_t vkrdma_dispatch_relay_start(vkrdma_relay_t *super,
+                                                vkrdma_span_t dst,
+                                                vkrdma_span_t src)
 {
-    vkrdma_op_t op = {VKRDMA_OP_COPY,
-                      {NULL, (uintptr_t)buffer, span->length},
-                      *span};
+    vkrdma_dispatch_relay_t *relay = (vkrdma_dispatch_relay_t *)super;
 
-    if (span->block == NULL) {
-        return UCS_OK;
-    }
-
-    *span = op.dst;
-    return vkrdma_dispatch_among(self, &op, allowed, jobs);
+    return vkrdma_dispatch_among(relay->dispatcher,
+                                 &(vkrdma_op_t){VKRDMA_OP_COPY, dst, src},
+                                 relay->allowed, &relay->jobs);
 }
 
-/* Relay an operation that fits in each half of a buffer. */
-static ucs_status_t vkrdma_dispatch_relay_step(vkrdma_dispatcher_t *self,
-                                               vkrdma_op_t op, char *low,
-                                               char *high, uint64_t allowed)
+static ucs_status_t vkrdma_dispatch_relay_wait(vkrdma_relay_t *super)
 {
-    UCS_LIST_HEAD(jobs);
-    ucs_status_t status = vkrdma_dispatch_fetch(self, &op.src, low, allowed,
-                                                &jobs);
-    ucs_status_t ended;
-    char *result;
+    vkrdma_dispatch_relay_t *relay = (vkrdma_dispatch_relay_t *)super;
 
-    if ((status == UCS_OK) && (op.type == VKRDMA_OP_REDUCE)) {
-        status = vkrdma_dispatch_fetch(self, &op.other, high, allowed, &jobs);
-    }
-
-    ended = vkrdma_dispatch_wait(self, &jobs);
-    if ((status != UCS_OK) || (ended != UCS_OK)) {
-        return (status != UCS_OK) ? status : ended;
-    }
-
-    if (op.type == VKRDMA_OP_REDUCE) {
-        result = (op.dst.block != NULL) ? low : (char *)op.dst.offset;
-        vkrdma_arith_apply(op.arith, result, (void *)op.src.offset,
-                           (void *)op.other.offset, op.src.length);
-        vkrdma_counters_add(&self->counters, VKRDMA_COUNTER_HOST_REDUCE,
-                            op.src.length);
-        op.src.offset = (uintptr_t)result;
-    }
-
-    return (op.dst.block != NULL) ?
-                   vkrdma_dispatch_and_wait(self,
-                                            (vkrdma_op_t){VKRDMA_OP_COPY,
-                                                          op.dst, op.src},
-                                            allowed) :
-                   UCS_OK;
+    return vkrdma_dispatch_wait(relay->dispatcher, &relay->jobs);
 }
 
 /* It blocks. For a copy that is rare: keys from memory that no one engine
@@ -312,27 +293,22 @@ static ucs_status_t vkrdma_dispatch_relay_step(vkrdma_dispatcher_t *self,
 static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_relay(
         vkrdma_dispatcher_t *self, const vkrdma_op_t *op, uint64_t allowed)
 {
-    const size_t half = vkrdma_align_down(vkrdma_config.bounce_size / 2,
-                                          VKRDMA_ELEMENT_MAX);
-    char *buffer      = (self->relay != NULL) ? self->relay : malloc(2 * half);
-    ucs_status_t status = (buffer != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
-    vkrdma_op_t part    = *op;
-    size_t rest, step;
+    vkrdma_dispatch_relay_t relay = {{vkrdma_dispatch_relay_start,
+                                      vkrdma_dispatch_relay_wait,
+                                      (self->relay != NULL) ?
+                                              self->relay :
+                                              malloc(2 * vkrdma_relay_half()),
+                                      &self->counters},
+                                     self,
+                                     allowed};
+    ucs_status_t status;
 
-    self->relay = NULL; /* A redo within this relay may be one too. */
-    for (rest = op->src.length; (rest != 0) && (status == UCS_OK);
-         rest -= step) {
-        step            = ucs_min(rest, half);
-        part.dst.length = part.src.length = part.other.length = step;
-        status = vkrdma_dispatch_relay_step(self, part, buffer, buffer + half,
-                                            allowed);
-        part.dst.offset += step;
-        part.src.offset += step;
-        part.other.offset += step;
-    }
-
+    self->relay = NULL; /* A copy within this relay may be one too. */
+    ucs_list_head_init(&relay.jobs);
+    status = (relay.super.buffer != NULL) ? vkrdma_relay_run(&relay.super, op) :
+                                            UCS_ERR_NO_MEMORY;
     free(self->relay);
-    self->relay = buffer;
+    self->relay = relay.super.buffer;
     return status;
 }
 
@@ -359,7 +335,8 @@ static UCS_F_NOINLINE void vkrdma_dispatch_redo(vkrdma_dispatcher_t *self)
     while (!ucs_list_is_empty(&self->failed)) {
         job = ucs_list_extract_head(&self->failed, vkrdma_job_t, waiting);
         op  = (vkrdma_op_t){job->op.type, vkrdma_dispatch_unpinned(job->op.dst),
-                            vkrdma_dispatch_unpinned(job->op.src)};
+                            vkrdma_dispatch_unpinned(job->op.src),
+                            .walk = job->op.walk};
 
         job->status = vkrdma_dispatch_and_wait(self, op,
                                                self->ways & ~job->engine_bit);
@@ -387,8 +364,8 @@ static UCS_F_NOINLINE ucs_status_t vkrdma_dispatch_refused(
         vkrdma_error("no engine could %s %zu bytes from %s to %s memory: %s; "
                      "check UCX_VK_RDMA_ENGINES, ulimit -n and the GPU's free "
                      "memory (UCX_LOG_LEVEL=diag gives the driver's answer)",
-                     (op->type == VKRDMA_OP_COPY) ? "copy" : "reduce",
-                     op->src.length, vkrdma_dispatch_describe(&op->src),
+                     vkrdma_op_names[op->type], op->src.length,
+                     vkrdma_dispatch_describe(&op->src),
                      vkrdma_dispatch_describe(&op->dst),
                      ucs_status_string(job.status));
     }

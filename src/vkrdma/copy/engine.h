@@ -9,6 +9,7 @@
 #define VKRDMA_ENGINE_H_
 
 #include "copy/arith.h"
+#include "copy/layout.h"
 #include "mem/driver.h"
 #include "mem/region.h"
 
@@ -16,8 +17,10 @@
 
 typedef enum {
     VKRDMA_OP_COPY,
-    VKRDMA_OP_ZERO,  /* Its source is only a length, a multiple of 4 */
-    VKRDMA_OP_REDUCE /* Of whole elements; dst may be src or other */
+    VKRDMA_OP_ZERO,   /* Its source is only a length, a multiple of 4 */
+    VKRDMA_OP_REDUCE, /* Of whole elements; dst may be src or other */
+    VKRDMA_OP_PACK,   /* Its source is strided, and of a block */
+    VKRDMA_OP_UNPACK  /* Its destination is. It writes no byte of a gap. */
 } vkrdma_op_type_t;
 
 typedef struct vkrdma_op {
@@ -30,6 +33,10 @@ typedef struct vkrdma_op {
     /* Only for a reduction, whose "a" is src, and whose "b" is this */
     vkrdma_span_t other;
     vkrdma_arith_t arith;
+
+    /* Only to pack or unpack. The strided span's offset is then the layout's
+     * origin, which may lie outside the block, and its length the data's. */
+    vkrdma_walk_t walk;
 } vkrdma_op_t;
 
 /* The time that a copy takes: latency + length / bandwidth. */
@@ -83,11 +90,14 @@ typedef struct vkrdma_move {
     size_t dst_offset, src_offset, other_offset;
     size_t length;
     vkrdma_arith_t arith;
+    const vkrdma_walk_t *walk; /* Of the whole operation, */
+    size_t position;           /* and where in its layout this starts */
 } vkrdma_move_t;
 
 typedef struct vkrdma_engine_ops {
     vkrdma_counter_t counter;
-    int keeps_order; /* It obeys "follows", and is given such copies too */
+    int keeps_order;   /* It obeys "follows", and is given such copies too */
+    int only_computes; /* It takes no other copy, so it spares no engine */
 
     /* Quick, and calls no driver: attach finds whether a block is in reach. */
     double (*cost)(const vkrdma_op_t *op, const vkrdma_load_t *load);
@@ -151,6 +161,91 @@ extern const vkrdma_engine_ops_t *vkrdma_engines[VKRDMA_ENGINE_LAST];
 static inline double vkrdma_cost_of(vkrdma_cost_t cost, size_t length)
 {
     return cost.latency + ((double)length / cost.bandwidth);
+}
+
+static inline int vkrdma_op_is_strided(vkrdma_op_type_t type)
+{
+    return (type == VKRDMA_OP_PACK) || (type == VKRDMA_OP_UNPACK);
+}
+
+static inline const vkrdma_span_t *vkrdma_op_strided(const vkrdma_op_t *op)
+{
+    return (op->type == VKRDMA_OP_PACK) ? &op->src : &op->dst;
+}
+
+static inline const vkrdma_span_t *vkrdma_op_packed(const vkrdma_op_t *op)
+{
+    return (op->type == VKRDMA_OP_PACK) ? &op->dst : &op->src;
+}
+
+/* The widest access that suits a strided operation. A bounce buffer, which
+ * takes the place of host memory, suits any. */
+static inline size_t vkrdma_op_unit(const vkrdma_op_t *op)
+{
+    const vkrdma_span_t *packed = vkrdma_op_packed(op);
+
+    return vkrdma_layout_unit(op->walk.layout,
+                              vkrdma_op_strided(op)->offset |
+                                      ((packed->block != NULL) ?
+                                               packed->offset :
+                                               0) |
+                                      op->walk.position | packed->length);
+}
+
+/* What is left of an operation after "done" bytes, with no views. */
+static inline vkrdma_move_t vkrdma_op_move(const vkrdma_op_t *op, size_t done)
+{
+    vkrdma_move_t move = {
+            .type       = op->type,
+            .via_host   = op->via_host,
+            .follows    = op->follows,
+            .dst        = op->dst.block,
+            .src        = op->src.block,
+            .dst_offset = op->dst.offset +
+                          ((op->type != VKRDMA_OP_UNPACK) ? done : 0),
+            .src_offset = op->src.offset +
+                          ((op->type != VKRDMA_OP_PACK) ? done : 0),
+            .length = op->src.length - done,
+    };
+
+    if (op->type == VKRDMA_OP_REDUCE) {
+        move.other        = op->other.block;
+        move.other_offset = op->other.offset + done;
+        move.arith        = op->arith;
+    } else if (vkrdma_op_is_strided(op->type)) {
+        move.walk     = &op->walk;
+        move.position = op->walk.position + done;
+    }
+    return move;
+}
+
+static inline size_t vkrdma_move_unit(const vkrdma_move_t *move)
+{
+    return vkrdma_layout_unit(move->walk->layout,
+                              move->dst_offset | move->src_offset |
+                                      move->position | move->length);
+}
+
+/* The bytes of one side that a move may touch. */
+static inline vkrdma_span_t
+vkrdma_move_reach(const vkrdma_move_t *move, int is_dst)
+{
+    vkrdma_span_t span = {is_dst ? move->dst : move->src,
+                          is_dst ? move->dst_offset : move->src_offset,
+                          move->length};
+
+    if (move->type == (is_dst ? VKRDMA_OP_UNPACK : VKRDMA_OP_PACK)) {
+        span.offset += move->walk->low;
+        span.length = move->walk->high - move->walk->low;
+    }
+    return span;
+}
+
+/* Whether an engine was built, and makes plain copies. */
+static inline int vkrdma_engine_copies(vkrdma_engine_t engine)
+{
+    return (vkrdma_engines[engine] != NULL) &&
+           !vkrdma_engines[engine]->only_computes;
 }
 
 static inline vkrdma_block_t *vkrdma_op_other(const vkrdma_op_t *op)

@@ -205,28 +205,14 @@ static int vkrdma_feed_take_bounce(vkrdma_feed_t *feed, const vkrdma_job_t *job,
 /* Give the engine the next move of a job. Returns 0 if there is no room. */
 static int vkrdma_feed_issue(vkrdma_feed_t *feed, vkrdma_job_t *job)
 {
-    size_t rest        = job->op.src.length - job->issued;
-    vkrdma_move_t move = {
-            .type       = job->op.type,
-            .via_host   = job->op.via_host,
-            .follows    = job->op.follows,
-            .dst        = job->op.dst.block,
-            .src        = job->op.src.block,
-            .dst_view   = job->dst_view,
-            .src_view   = job->src_view,
-            .dst_offset = job->op.dst.offset + job->issued,
-            .src_offset = job->op.src.offset + job->issued,
-            .length     = ucs_min(rest, VKRDMA_FEED_MOVE_MAX),
-    };
+    vkrdma_move_t move = vkrdma_op_move(&job->op, job->issued);
+    const size_t rest  = move.length;
     ucs_status_t status;
 
-    if (job->op.type == VKRDMA_OP_REDUCE) {
-        move.other        = job->op.other.block;
-        move.other_view   = job->other_view;
-        move.other_offset = job->op.other.offset + job->issued;
-        move.arith        = job->op.arith;
-    }
-
+    move.dst_view   = job->dst_view;
+    move.src_view   = job->src_view;
+    move.other_view = job->other_view;
+    move.length     = ucs_min(rest, VKRDMA_FEED_MOVE_MAX);
     if (((feed->head - feed->tail) == VKRDMA_CHANNEL_DEPTH) ||
         (vkrdma_job_bounces(job) &&
          !vkrdma_feed_take_bounce(feed, job, &move))) {

@@ -74,7 +74,8 @@ ucs_status_t vkrdma_feed_copy(vkrdma_feed_t **feed_p, vkrdma_engine_t engine,
 /* Whether it passes through the bounce buffer. */
 static inline int vkrdma_job_bounces(const vkrdma_job_t *job)
 {
-    return (job->op.type == VKRDMA_OP_COPY) &&
+    return ((job->op.type == VKRDMA_OP_COPY) ||
+            vkrdma_op_is_strided(job->op.type)) &&
            ((job->op.dst.block == NULL) || (job->op.src.block == NULL));
 }
 

@@ -112,6 +112,13 @@ static ucs_status_t vkrdma_memcpy_check_side(const void *address, size_t length,
     return status;
 }
 
+ucs_status_t
+vkrdma_memcpy_check_range(const void *address, size_t length, int *gpu_p)
+{
+    return vkrdma_memcpy_check_side(address, length, &(vkrdma_pages_t){0, 0},
+                                    gpu_p);
+}
+
 static int
 vkrdma_memcpy_overlaps(const void *dst, const void *src, size_t length)
 {

@@ -118,7 +118,7 @@ void vkrdma_wc_read(void *dst, const void *src, size_t length)
     vkrdma_wc_read_part(to + length - tail, from + length - tail, tail);
 }
 
-void vkrdma_wc_write(void *dst, const void *src, size_t length)
+static void vkrdma_wc_post(void *dst, const void *src, size_t length)
 {
     size_t head      = vkrdma_wc_head(dst, length);
     size_t tail      = (length - head) % VKRDMA_WC_LINE;
@@ -128,6 +128,11 @@ void vkrdma_wc_write(void *dst, const void *src, size_t length)
     memcpy(to, from, head);
     vkrdma_wc_store(to + head, from + head, length - head - tail);
     memcpy(to + length - tail, from + length - tail, tail);
+}
+
+void vkrdma_wc_write(void *dst, const void *src, size_t length)
+{
+    vkrdma_wc_post(dst, src, length);
     vkrdma_wc_store_fence();
 }
 
@@ -141,4 +146,42 @@ void vkrdma_wc_move(void *dst, const void *src, size_t length)
         vkrdma_wc_read(buffer, (const char *)src + done, step);
         vkrdma_wc_write((char *)dst + done, buffer, step);
     }
+}
+
+static void vkrdma_wc_rows(char *packed, char *origin,
+                           const vkrdma_layout_t *layout, size_t position,
+                           size_t length, int scatters)
+{
+    vkrdma_cursor_t cursor;
+    vkrdma_box_t box;
+
+    vkrdma_cursor_init(&cursor, layout, position, length);
+    while (vkrdma_cursor_next(&cursor, &box)) {
+        for (; box.rows-- > 0; box.offset += box.stride, packed += box.width) {
+            if (scatters) {
+                vkrdma_wc_post(origin + box.offset, packed, box.width);
+            } else {
+                vkrdma_wc_read(packed, origin + box.offset, box.width);
+            }
+        }
+    }
+}
+
+void vkrdma_wc_gather(void *packed, const void *origin,
+                      const vkrdma_layout_t *layout, size_t position,
+                      size_t length)
+{
+    vkrdma_wc_rows(packed, (char *)origin, layout, position, length, 0);
+}
+
+void vkrdma_wc_scatter(void *origin, const void *packed,
+                       const vkrdma_layout_t *layout, size_t position,
+                       size_t length)
+{
+    if (layout->block < VKRDMA_WC_LINE) {
+        vkrdma_layout_scatter(origin, packed, layout, position, length);
+    } else {
+        vkrdma_wc_rows((char *)packed, origin, layout, position, length, 1);
+    }
+    vkrdma_wc_store_fence();
 }

@@ -7,7 +7,7 @@
 #ifndef VKRDMA_WC_H_
 #define VKRDMA_WC_H_
 
-#include <stddef.h>
+#include "copy/layout.h"
 
 /* May read, but not copy, the rest of the first and last 64-byte lines. */
 void vkrdma_wc_read(void *dst, const void *src, size_t length);
@@ -17,5 +17,13 @@ void vkrdma_wc_write(void *dst, const void *src, size_t length);
 
 /* Both sides are write-combined. */
 void vkrdma_wc_move(void *dst, const void *src, size_t length);
+
+/* As those of layout.h, where the strided side is write-combined. */
+void vkrdma_wc_gather(void *packed, const void *origin,
+                      const vkrdma_layout_t *layout, size_t position,
+                      size_t length);
+void vkrdma_wc_scatter(void *origin, const void *packed,
+                       const vkrdma_layout_t *layout, size_t position,
+                       size_t length);
 
 #endif

@@ -9,6 +9,8 @@
 #include "base/config.h"
 #include "copy/tune.h"
 #include "cuda/channel.h"
+#include "cuda/module.h"
+#include "cuda/pack.h"
 #include "cuda/reduce.h"
 
 /* At most this many copies of a backlog share one context switch. */
@@ -17,9 +19,6 @@
 /* In a context that is running, a copy starts a little sooner than a queue's.
  */
 #define VKRDMA_CUDA_LATENCY_SHARE 0.9
-
-/* To launch a kernel and see its end */
-#define VKRDMA_CUDA_KERNEL_LATENCY 11e-6
 
 /* A reduction passes over three ranges, and a copy over two. */
 #define VKRDMA_CUDA_KERNEL_GAIN (VKRDMA_STREAM_GAIN * 2.0 / 3)
@@ -127,6 +126,24 @@ vkrdma_cuda_copy_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
     return stall + vkrdma_cost_of(cost, length);
 }
 
+/* Vulkan's own engines are as fast, and need no CUDA context. */
+static double
+vkrdma_cuda_strided_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+{
+    const vkrdma_block_t *strided = vkrdma_op_strided(op)->block;
+    const vkrdma_block_t *packed  = vkrdma_op_packed(op)->block;
+
+    if (vkrdma_cuda_is_array(strided) ||
+        ((packed != NULL) &&
+         (vkrdma_cuda_is_array(packed) || (packed->gpu != strided->gpu)))) {
+        return VKRDMA_COST_DECLINED;
+    }
+
+    return vkrdma_cuda_pack_cost(op, load) +
+           ((strided->kind == VKRDMA_KIND_VULKAN) ? VKRDMA_COST_LAST_RESORT :
+                                                    0);
+}
+
 double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
     switch (op->type) {
@@ -134,6 +151,9 @@ double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
         return vkrdma_cuda_copy_cost(op, load);
     case VKRDMA_OP_REDUCE:
         return vkrdma_cuda_reduce_cost(op, load);
+    case VKRDMA_OP_PACK:
+    case VKRDMA_OP_UNPACK:
+        return vkrdma_cuda_strided_cost(op, load);
     default:
         return VKRDMA_COST_DECLINED;
     }
@@ -168,6 +188,8 @@ ucs_status_t vkrdma_cuda_admit(void *arg, const vkrdma_op_t *op, size_t backlog)
         if (!vkrdma_cuda_reduce_admit(op, device, scope.epoch)) {
             status = UCS_ERR_UNSUPPORTED;
         }
+    } else if (vkrdma_op_is_strided(op->type)) {
+        vkrdma_cuda_pack_admit(op, device, scope.epoch);
     } else if (!vkrdma_cuda_stall_probe(
                        &channel->stall, device, scope.epoch,
                        channel->probe_stream,

@@ -3,7 +3,7 @@
  *
  * The driver loads a module only when all of the context's work has ended, and
  * meanwhile holds up every other call. That work may be a kernel which waits
- * for this very reduction. cuCtxSynchronize holds up nothing, so a thread of
+ * for this very operation. cuCtxSynchronize holds up nothing, so a thread of
  * its own calls that first, and goes on to load only if the caller is still
  * waiting, and so has launched nothing new. cuMemFree would spare a stream
  * capture, but it holds up other calls as loading does.
@@ -14,6 +14,7 @@
 #include "cuda/module.h"
 
 #include "base/retry.h"
+#include "cuda/memory.h"
 #include "cuda/ptx.h"
 
 #include <stdlib.h>
@@ -42,12 +43,12 @@ typedef struct vkrdma_cuda_kernel {
 } vkrdma_cuda_kernel_t;
 
 typedef struct vkrdma_cuda_loader {
-    vkrdma_cuda_kernel_t kernels[VKRDMA_TYPE_LAST][VKRDMA_OPERATOR_LAST];
+    vkrdma_cuda_kernel_t kernels[VKRDMA_CUDA_KERNEL_LAST];
     atomic_int state;
 
     /* For whoever has taken the state from FREE, and then for its thread */
     vkrdma_cuda_device_t *device;
-    vkrdma_arith_t arith;
+    vkrdma_cuda_source_t source;
     vkrdma_retry_t retry;
 } vkrdma_cuda_loader_t;
 
@@ -55,11 +56,10 @@ static vkrdma_cuda_loader_t vkrdma_cuda_loaders[VKRDMA_GPU_MAX];
 
 CUfunction vkrdma_cuda_module_find(const vkrdma_cuda_device_t *device,
                                    unsigned long long epoch,
-                                   vkrdma_arith_t arith)
+                                   const vkrdma_cuda_source_t *source)
 {
     const vkrdma_cuda_kernel_t *kernel =
-            &vkrdma_cuda_loaders[device->ordinal]
-                     .kernels[arith.type][arith.operation];
+            &vkrdma_cuda_loaders[device->ordinal].kernels[source->number];
 
     return (kernel->epoch == epoch) ? kernel->function : NULL;
 }
@@ -83,8 +83,7 @@ static int vkrdma_cuda_cannot_compile(CUresult result)
 static CUresult vkrdma_cuda_loader_compile(vkrdma_cuda_loader_t *loader,
                                            unsigned long long epoch)
 {
-    vkrdma_cuda_kernel_t *kernel =
-            &loader->kernels[loader->arith.type][loader->arith.operation];
+    vkrdma_cuda_kernel_t *kernel = &loader->kernels[loader->source.number];
     CUmodule module;
     CUresult result;
     char *text;
@@ -93,7 +92,7 @@ static CUresult vkrdma_cuda_loader_compile(vkrdma_cuda_loader_t *loader,
         return CUDA_SUCCESS;
     }
 
-    text = vkrdma_cuda_ptx(loader->arith);
+    text = loader->source.write(loader->source.arith);
     if (text == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -121,9 +120,9 @@ static int vkrdma_cuda_loader_drain(void)
     const CUresult result = vkrdma_cuda.cuCtxSynchronize();
 
     if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
-        vkrdma_error("the first reduction of a type and operator has ended the "
-                     "capture of a CUDA graph: make one such reduction before "
-                     "the capture begins");
+        vkrdma_error("the first reduction of a type and operator, or the first "
+                     "strided copy, has ended the capture of a CUDA graph: "
+                     "make one before the capture begins");
     }
 
     return result == CUDA_SUCCESS;
@@ -152,16 +151,16 @@ static void *vkrdma_cuda_loader_run(void *arg)
 
     vkrdma_cuda.cuGetErrorName(result, &name);
     if (vkrdma_cuda_cannot_compile(result)) {
-        vkrdma_diag("CUDA makes no reductions on %s, since its driver cannot "
-                    "compile PTX (%s): install libnvidia-ptxjitcompiler, and "
-                    "unset CUDA_DISABLE_PTX_JIT",
-                    loader->device->gpu->name, name);
+        vkrdma_diag(
+                "CUDA runs no kernels of ours on %s, since its driver cannot "
+                "compile PTX (%s): install libnvidia-ptxjitcompiler, and "
+                "unset CUDA_DISABLE_PTX_JIT",
+                loader->device->gpu->name, name);
         loader->state = VKRDMA_CUDA_LOADER_UNABLE;
         return NULL;
     }
 
-    vkrdma_debug("loading the kernel for type %d and operator %d: %s",
-                 loader->arith.type, loader->arith.operation, name);
+    vkrdma_debug("loading kernel %u: %s", loader->source.number, name);
     if (result == CUDA_SUCCESS) {
         loader->retry = (vkrdma_retry_t){0};
     } else {
@@ -182,7 +181,8 @@ static void vkrdma_cuda_loader_wait(const vkrdma_cuda_loader_t *loader,
     }
 }
 
-void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device, vkrdma_arith_t arith)
+static void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device,
+                                    const vkrdma_cuda_source_t *source)
 {
     vkrdma_cuda_loader_t *loader = &vkrdma_cuda_loaders[device->ordinal];
 
@@ -192,7 +192,7 @@ void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device, vkrdma_arith_t arith)
     }
 
     loader->device = device;
-    loader->arith  = arith;
+    loader->source = *source;
     if (!vkrdma_retry_is_due(&loader->retry) ||
         !vkrdma_cuda_spawn(vkrdma_cuda_loader_run, loader)) {
         loader->state = VKRDMA_CUDA_LOADER_FREE;
@@ -206,4 +206,57 @@ void vkrdma_cuda_module_load(vkrdma_cuda_device_t *device, vkrdma_arith_t arith)
         vkrdma_cuda_loader_wait(loader, VKRDMA_CUDA_LOADER_LOADING,
                                 VKRDMA_CUDA_LOAD_WAIT);
     }
+}
+
+CUfunction vkrdma_cuda_module_get(vkrdma_cuda_device_t *device,
+                                  unsigned long long epoch,
+                                  const vkrdma_cuda_source_t *source)
+{
+    if (vkrdma_cuda_module_find(device, epoch, source) == NULL) {
+        vkrdma_cuda_module_load(device, source);
+    }
+    return vkrdma_cuda_module_find(device, epoch, source);
+}
+
+/* Ask the driver, since cuMemSetAccess may have been called at any time. */
+static int vkrdma_cuda_context_may(CUdeviceptr pointer, unsigned access)
+{
+    static CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                          CU_POINTER_ATTRIBUTE_ACCESS_FLAGS};
+    CUdeviceptr here                   = 0;
+    unsigned long long flags           = 0;
+    void *outputs[]                    = {&here, &flags};
+
+    return (VKRDMA_CUDA_TRY(cuPointerGetAttributes,
+                            ucs_static_array_size(names), names, outputs,
+                            pointer) == UCS_OK) &&
+           (here == pointer) && ((flags & access) == access);
+}
+
+int vkrdma_cuda_kernel_reaches(vkrdma_block_t *block, vkrdma_cuda_view_t *view,
+                               size_t offset, int writes,
+                               const vkrdma_cuda_device_t *device)
+{
+    const vkrdma_cuda_memory_t *memory = vkrdma_cuda_memory_of(block);
+    const unsigned access              = writes ?
+                                                 CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE :
+                                                 CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+
+    if (block->host != NULL) {
+        return vkrdma_cuda_context_may(view->pointer + offset, 0);
+    }
+
+    /* Another context has addresses of its own, even on the same GPU. */
+    if ((memory != NULL) && (memory->attr.context != NULL) &&
+        (memory->attr.context != view->device->primary)) {
+        return 0;
+    }
+
+    if (view->device != device) {
+        return vkrdma_cuda_view_admit(block, view, device) &&
+               vkrdma_cuda_context_may(view->pointer + offset, access);
+    }
+
+    return (memory == NULL) || (block->kind != VKRDMA_KIND_CUDA_VMM) ||
+           vkrdma_cuda_context_may(view->pointer + offset, access);
 }

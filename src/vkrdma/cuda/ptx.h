@@ -9,7 +9,7 @@
 
 #include "copy/arith.h"
 
-#define VKRDMA_CUDA_PTX_ENTRY "vkrdma_reduce"
+#define VKRDMA_CUDA_PTX_ENTRY "vkrdma_kernel"
 
 /* The bytes of the widest access */
 #define VKRDMA_CUDA_PTX_VECTOR 16

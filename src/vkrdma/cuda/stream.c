@@ -10,6 +10,7 @@
 #include "cuda/copy.h"
 #include "cuda/cost.h"
 #include "cuda/host.h"
+#include "cuda/pack.h"
 #include "cuda/reduce.h"
 #include "cuda/selftest.h"
 
@@ -178,6 +179,9 @@ static ucs_status_t vkrdma_cuda_start_copy(vkrdma_cuda_channel_t *channel,
     } else if (move->type == VKRDMA_OP_REDUCE) {
         return vkrdma_cuda_reduce_start(move, channel->device, channel->epoch,
                                         stream);
+    } else if (vkrdma_op_is_strided(move->type)) {
+        return vkrdma_cuda_pack_start(move, channel->device, channel->epoch,
+                                      stream);
     }
 
     admitted = vkrdma_cuda_move_admit(move, channel->device);

@@ -128,21 +128,25 @@ vkrdma_vk_batcher_use(vkrdma_vk_batcher_t *self, vkrdma_vk_compute_t *compute)
 ucs_status_t
 vkrdma_vk_batcher_add(vkrdma_vk_batcher_t *self, vkrdma_vk_launch_t move)
 {
-    size_t rest = move.length;
-    unsigned i;
+    const size_t most = (move.walk != NULL) ? SIZE_MAX : VKRDMA_VK_LAUNCH_MAX;
+    size_t rest       = move.lengths[0], step;
 
-    if (rest > ((VKRDMA_VK_BATCH_LAUNCHES - self->launch_count) *
-                VKRDMA_VK_LAUNCH_MAX)) {
+    if (((rest - 1) / most) >=
+        (VKRDMA_VK_BATCH_LAUNCHES - self->launch_count)) {
         vkrdma_assert(self->launch_count != 0);
         return UCS_ERR_NO_RESOURCE;
     }
 
-    for (; rest != 0; rest -= move.length) {
-        move.length = ucs_min(rest, VKRDMA_VK_LAUNCH_MAX);
+    for (; rest != 0; rest -= step) {
+        step = ucs_min(rest, most);
+        for (unsigned i = 0; (i < VKRDMA_VK_OPERANDS) && (move.walk == NULL);
+             ++i) {
+            move.lengths[i] = step;
+        }
 
         self->launches[self->launch_count++] = move;
-        for (i = 0; i < VKRDMA_VK_OPERANDS; ++i) {
-            move.offsets[i] += move.length;
+        for (unsigned i = 0; i < VKRDMA_VK_OPERANDS; ++i) {
+            move.offsets[i] += step;
         }
     }
 
@@ -164,15 +168,9 @@ static void vkrdma_vk_ranges_add(vkrdma_vk_ranges_t *ranges, uint32_t family,
         }
     }
 
-    ranges->all[ranges->count++] = (VkBufferMemoryBarrier){
-            .sType               = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
-            .dstAccessMask       = VKRDMA_VK_LAUNCH_ACCESS,
-            .srcQueueFamilyIndex = VK_QUEUE_FAMILY_EXTERNAL,
-            .dstQueueFamilyIndex = family,
-            .buffer              = buffer,
-            .offset              = offset,
-            .size                = length,
-    };
+    ranges->all[ranges->count++] = vkrdma_vk_shared_range(&vkrdma_vk_launches,
+                                                          family, buffer,
+                                                          offset, length);
 }
 
 static void vkrdma_vk_batcher_list_ranges(const vkrdma_vk_batcher_t *self,
@@ -188,70 +186,34 @@ static void vkrdma_vk_batcher_list_ranges(const vkrdma_vk_batcher_t *self,
             if (launch->memories[i]->external) {
                 vkrdma_vk_ranges_add(ranges, self->super.compute->family,
                                      launch->memories[i]->buffer,
-                                     launch->offsets[i], launch->length);
+                                     launch->offsets[i], launch->lengths[i]);
             }
         }
     }
-}
-
-/* Show the bytes to the host, and release the ranges. That takes two barriers,
- * since one that transfers ownership may not name the host stage. */
-static void vkrdma_vk_ranges_release(const vkrdma_vk_compute_t *compute,
-                                     VkCommandBuffer commands,
-                                     vkrdma_vk_ranges_t *ranges)
-{
-    static const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                            NULL, VKRDMA_VK_LAUNCH_WRITES,
-                                            VK_ACCESS_HOST_READ_BIT};
-    const vkrdma_vk_functions_t *vk      = &compute->context->vk;
-    VkBufferMemoryBarrier *range;
-
-    for (range = ranges->all; range < (ranges->all + ranges->count); ++range) {
-        range->srcAccessMask       = VKRDMA_VK_LAUNCH_WRITES;
-        range->dstAccessMask       = 0;
-        range->srcQueueFamilyIndex = compute->family;
-        range->dstQueueFamilyIndex = VK_QUEUE_FAMILY_EXTERNAL;
-    }
-
-    vk->CmdPipelineBarrier(commands, VKRDMA_VK_LAUNCH_STAGES,
-                           VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, NULL,
-                           0, NULL);
-    vk->CmdPipelineBarrier(commands, VKRDMA_VK_LAUNCH_STAGES,
-                           VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0, 0, NULL,
-                           ranges->count, ranges->all, 0, NULL);
 }
 
 static ucs_status_t
 vkrdma_vk_batcher_record(const vkrdma_vk_batcher_t *self,
                          const vkrdma_vk_launch_batch_t *batch)
 {
-    static const VkCommandBufferBeginInfo begin = {
-            .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
-    };
     const vkrdma_vk_compute_t *compute = self->super.compute;
-    const vkrdma_vk_functions_t *vk    = &compute->context->vk;
+    const vkrdma_vk_context_t *context = compute->context;
+    ucs_status_t status = vkrdma_vk_begin(context, batch->commands);
     vkrdma_vk_ranges_t ranges;
-    ucs_status_t status;
-    unsigned i;
 
-    status = vkrdma_vk_check(vk->BeginCommandBuffer(batch->commands, &begin),
-                             "vkBeginCommandBuffer");
     if (status != UCS_OK) {
         return status;
     }
 
     vkrdma_vk_batcher_list_ranges(self, &ranges);
-    for (i = 0; i < self->launch_count; ++i) {
-        vkrdma_vk_kernel_barrier(compute, batch->commands,
-                                 (i == 0) ? ranges.count : 0, ranges.all);
+    for (unsigned i = 0; i < self->launch_count; ++i) {
+        vkrdma_vk_barrier(context, batch->commands, &vkrdma_vk_launches,
+                          (i == 0) ? ranges.count : 0, ranges.all);
         vkrdma_vk_kernel_record(compute, batch->commands, batch->sets[i],
                                 &self->launches[i]);
     }
-
-    vkrdma_vk_ranges_release(compute, batch->commands, &ranges);
-    return vkrdma_vk_check(vk->EndCommandBuffer(batch->commands),
-                           "vkEndCommandBuffer");
+    return vkrdma_vk_end(context, batch->commands, &vkrdma_vk_launches,
+                         ranges.count, ranges.all);
 }
 
 static void vkrdma_vk_batcher_submit(vkrdma_vk_batcher_t *self)
@@ -307,12 +269,8 @@ static ucs_status_t vkrdma_vk_batch_poll(vkrdma_vk_compute_t *compute,
         return status;
     }
 
-    /* Only after a wait may the memory of a lost device be freed. */
     *lost = 1;
-    vkrdma_lock(compute->queue_lock);
-    (void)context->vk.QueueWaitIdle(compute->queue);
-    vkrdma_unlock(compute->queue_lock);
-    return UCS_ERR_IO_ERROR;
+    return vkrdma_vk_wait_lost(context, compute->queue, compute->queue_lock);
 }
 
 ucs_status_t

@@ -49,7 +49,7 @@ void vkrdma_vk_context_init(vkrdma_vk_context_t *context,
 
 /* A family that only transfers is a copy engine. It runs beside the shaders of
  * any process, with no context switch. Video families come last. */
-static uint32_t vkrdma_vk_own_family(const vkrdma_vk_physical_t *physical)
+uint32_t vkrdma_vk_own_family(const vkrdma_vk_physical_t *physical)
 {
     const VkQueueFlags usual = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT |
                                VK_QUEUE_TRANSFER_BIT;
@@ -121,8 +121,9 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     VkPhysicalDeviceVulkan12Features features = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
             .pNext = (void *)vkrdma_vk_physical_features(physical),
-            .timelineSemaphore   = VK_TRUE,
-            .bufferDeviceAddress = physical->device_address,
+            .timelineSemaphore       = VK_TRUE,
+            .bufferDeviceAddress     = physical->device_address,
+            .storageBuffer8BitAccess = physical->byte_access,
     };
     VkDeviceCreateInfo info = {
             .sType                   = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
@@ -146,6 +147,7 @@ vkrdma_vk_own_create(const vkrdma_vk_physical_t *physical, vkrdma_vk_own_t *own)
     }
 
     vkrdma_vk_context_init(&own->super, physical, instance, handle, &info);
+    own->super.byte_access = physical->byte_access;
     own->super.vk.GetDeviceQueue(handle, own->family, 0, &own->queue);
     if (own->compute_family != VKRDMA_VK_FAMILIES) {
         own->super.vk.GetDeviceQueue(handle, own->compute_family, 0,

@@ -18,6 +18,7 @@ typedef struct vkrdma_vk_context {
     VkExternalMemoryHandleTypeFlags handle_types; /* Those that it enabled */
     VkBool32 device_address; /* Whether it enabled bufferDeviceAddress */
     VkBool32 float64;        /* And shaderFloat64 */
+    VkBool32 byte_access;    /* And storageBuffer8BitAccess, if it is ours */
     int is_applications;
     atomic_uint allocations; /* Those that the library holds on it */
 } vkrdma_vk_context_t;
@@ -32,6 +33,9 @@ typedef struct vkrdma_vk_own {
     VkQueue compute_queue;    /* It may be the same, or missing */
     vkrdma_lock_t queue_lock; /* Of both */
 } vkrdma_vk_own_t;
+
+/* The family of its transfer queue. */
+uint32_t vkrdma_vk_own_family(const vkrdma_vk_physical_t *physical);
 
 /* Create the library's device on a GPU if need be. UCS_ERR_UNSUPPORTED if
  * Vulkan does not offer the GPU. Logs no error. */

@@ -30,9 +30,12 @@
     _X(AllocateMemory) \
     _X(BeginCommandBuffer) \
     _X(BindBufferMemory) \
+    _X(BindImageMemory) \
     _X(CmdBindDescriptorSets) \
     _X(CmdBindPipeline) \
     _X(CmdCopyBuffer) \
+    _X(CmdCopyBufferToImage) \
+    _X(CmdCopyImageToBuffer) \
     _X(CmdDispatch) \
     _X(CmdFillBuffer) \
     _X(CmdPipelineBarrier) \
@@ -43,6 +46,7 @@
     _X(CreateDescriptorPool) \
     _X(CreateDescriptorSetLayout) \
     _X(CreateFence) \
+    _X(CreateImage) \
     _X(CreatePipelineLayout) \
     _X(CreateSemaphore) \
     _X(CreateShaderModule) \
@@ -51,6 +55,7 @@
     _X(DestroyDescriptorPool) \
     _X(DestroyDescriptorSetLayout) \
     _X(DestroyFence) \
+    _X(DestroyImage) \
     _X(DestroyPipeline) \
     _X(DestroyPipelineLayout) \
     _X(DestroySemaphore) \
@@ -60,6 +65,7 @@
     _X(GetBufferMemoryRequirements) \
     _X(GetDeviceQueue) \
     _X(GetFenceStatus) \
+    _X(GetImageMemoryRequirements) \
     _X(GetMemoryFdKHR) \
     _X(GetMemoryHostPointerPropertiesEXT) \
     _X(GetMemoryRemoteAddressNV) \

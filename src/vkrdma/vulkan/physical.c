@@ -123,6 +123,7 @@ vkrdma_vk_read_features(vkrdma_vk_physical_t *physical, uint32_t types)
     vkrdma_vk.instance.GetPhysicalDeviceFeatures2(physical->handle, &features);
     physical->device_address = core.bufferDeviceAddress;
     physical->float64        = features.features.shaderFloat64;
+    physical->byte_access    = core.storageBuffer8BitAccess;
     physical->handle_types   = types & ~VKRDMA_VK_QUERIED &
                              ~(rdma.externalMemoryRDMA ? 0u : VKRDMA_VK_RDMA);
 
@@ -170,10 +171,11 @@ vkrdma_vk_read_properties(vkrdma_vk_physical_t *physical, uint32_t types)
     vkrdma_vk.instance.GetPhysicalDeviceProperties2(physical->handle, &all);
     vkrdma_vk.instance.GetPhysicalDeviceMemoryProperties(physical->handle,
                                                          &physical->memory);
-    physical->driver         = driver.driverID;
-    physical->max_allocation = core.maxMemoryAllocationSize;
-    physical->max_buffer     = buffers.maxBufferSize;
-    physical->host_alignment = host.minImportedHostPointerAlignment;
+    physical->driver            = driver.driverID;
+    physical->max_allocation    = core.maxMemoryAllocationSize;
+    physical->max_buffer        = buffers.maxBufferSize;
+    physical->host_alignment    = host.minImportedHostPointerAlignment;
+    physical->max_storage_range = all.properties.limits.maxStorageBufferRange;
     physical->max_allocation_count =
             all.properties.limits.maxMemoryAllocationCount;
     (void)snprintf(physical->version, sizeof(physical->version), "%s %s",
@@ -190,6 +192,10 @@ static void vkrdma_vk_read_families(vkrdma_vk_physical_t *physical)
                                                               &count, families);
     for (i = 0; i < count; ++i) {
         physical->families[i] = families[i].queueFlags;
+        if ((families[i].minImageTransferGranularity.width == 1) &&
+            (families[i].minImageTransferGranularity.height == 1)) {
+            physical->fine_families |= 1u << i;
+        }
     }
 }
 

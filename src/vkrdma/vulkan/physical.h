@@ -49,7 +49,9 @@ typedef struct vkrdma_vk_physical {
     VkDeviceSize max_buffer;
     uint32_t max_allocation_count;
     VkDeviceSize host_alignment;
-    VkBool32 device_address, float64;
+    uint32_t max_storage_range;
+    VkBool32 device_address, float64, byte_access;
+    uint32_t fine_families; /* A bit for each that copies single texels */
     VkQueueFlags families[VKRDMA_VK_FAMILIES];    /* 0 past the last */
     VkExternalMemoryHandleTypeFlags handle_types; /* Of its extensions */
     VkExternalMemoryHandleTypeFlags importable;   /* Of those, the fds */

@@ -8,6 +8,8 @@
 #include "vulkan/alias.h"
 #include "vulkan/import.h"
 #include "vulkan/own_block.h"
+#include "vulkan/rows.h"
+#include "vulkan/submit.h"
 
 #include <stdlib.h>
 
@@ -16,13 +18,14 @@
 /* How far back in a batch a copy looks for others that it overlaps */
 #define VKRDMA_VK_LOOK_BACK 64
 
-#define VKRDMA_VK_ACCESS \
-    (VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT)
+/* The most strided moves in a batch */
+#define VKRDMA_VK_STRIDED 16
 
 typedef struct {
     VkBuffer dst, src; /* With no source it writes zeros */
     VkBufferCopy region;
     int waits; /* For the copies before it, which share bytes with it */
+    const vkrdma_move_t *strided; /* In place of the region; or NULL */
 } vkrdma_vk_copy_t;
 
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
     VkCommandPool pool;
     VkSemaphore semaphore;
     uint64_t value; /* Of the last batch that was submitted */
+    vkrdma_vk_sheet_t sheet;
 
     /* Submitted batches: a ring that counts up for ever */
     unsigned head, tail;
@@ -43,21 +47,19 @@ typedef struct {
     VkCommandBuffer commands[VKRDMA_VK_BATCHES];
 
     /* The next batch, and its ranges that other devices share */
-    unsigned copy_count, range_count;
+    unsigned copy_count, range_count, strided_count;
+    vkrdma_move_t strided[VKRDMA_VK_STRIDED];
     vkrdma_vk_copy_t copies[VKRDMA_CHANNEL_DEPTH];
     VkBufferMemoryBarrier ranges[2 * VKRDMA_CHANNEL_DEPTH];
 } vkrdma_vk_channel_t;
-
-/* From one copy to the next */
-static const VkMemoryBarrier vkrdma_vk_between = {
-        VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
-        VKRDMA_VK_ACCESS};
 
 static double
 vkrdma_vk_queue_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
     return (op->via_host || (op->type == VKRDMA_OP_REDUCE)) ?
                    VKRDMA_COST_DECLINED :
+           vkrdma_op_is_strided(op->type) ?
+                   vkrdma_vk_rows_cost(op, load) :
                    vkrdma_cost_of(load->queue, op->src.length);
 }
 
@@ -118,6 +120,7 @@ static void vkrdma_vk_channel_close(void *arg)
     vkrdma_vk_channel_t *channel       = arg;
     const vkrdma_vk_context_t *context = &channel->own->super;
 
+    vkrdma_vk_sheet_free(channel->own, &channel->sheet);
     context->vk.DestroySemaphore(context->handle, channel->semaphore, NULL);
     context->vk.DestroyCommandPool(context->handle, channel->pool, NULL);
     free(channel);
@@ -194,12 +197,9 @@ static void vkrdma_vk_channel_add_range(vkrdma_vk_channel_t *channel,
                                         size_t offset, size_t length)
 {
     if (memory->external) {
-        channel->ranges[channel->range_count++] = (VkBufferMemoryBarrier){
-                .sType  = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
-                .buffer = memory->buffer,
-                .offset = offset,
-                .size   = length,
-        };
+        channel->ranges[channel->range_count++] = vkrdma_vk_shared_range(
+                &vkrdma_vk_transfers, channel->own->family, memory->buffer,
+                offset, length);
     }
 }
 
@@ -222,7 +222,8 @@ vkrdma_vk_copy_must_wait(const vkrdma_vk_copy_t *copy, unsigned earlier)
     for (i = ucs_min(earlier, VKRDMA_VK_LOOK_BACK); (i > 0) && !other->waits;
          --i) {
         --other;
-        if (vkrdma_vk_copy_writes(other, copy->dst, copy->region.dstOffset,
+        if ((other->strided != NULL) ||
+            vkrdma_vk_copy_writes(other, copy->dst, copy->region.dstOffset,
                                   copy->region.size) ||
             vkrdma_vk_copy_writes(other, copy->src, copy->region.srcOffset,
                                   copy->region.size) ||
@@ -239,14 +240,16 @@ vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
 {
     static const vkrdma_vk_memory_t zeros = {.buffer_size = VK_WHOLE_SIZE};
     const vkrdma_vk_memory_t *dst         = move->dst_view;
-    const vkrdma_vk_memory_t *src         = (move->type == VKRDMA_OP_COPY) ?
+    const vkrdma_vk_memory_t *src         = (move->type != VKRDMA_OP_ZERO) ?
                                                     move->src_view :
                                                     &zeros;
+    const vkrdma_span_t to                = vkrdma_move_reach(move, 1);
+    const vkrdma_span_t from              = vkrdma_move_reach(move, 0);
     vkrdma_vk_channel_t *channel          = arg;
     vkrdma_vk_copy_t *copy = &channel->copies[channel->copy_count];
 
-    if (ucs_unlikely(((move->dst_offset + move->length) > dst->buffer_size) ||
-                     ((move->src_offset + move->length) > src->buffer_size))) {
+    if (ucs_unlikely(((to.offset + to.length) > dst->buffer_size) ||
+                     ((from.offset + from.length) > src->buffer_size))) {
         return vkrdma_fail(UCS_ERR_OUT_OF_RANGE,
                            "no VkBuffer reaches the last bytes of this memory: "
                            "allocate the size in its VkMemoryRequirements");
@@ -256,107 +259,65 @@ vkrdma_vk_channel_enqueue(void *arg, const vkrdma_move_t *move)
                                src->buffer,
                                {move->src_offset, move->dst_offset,
                                 move->length}};
-    if (ucs_unlikely(vkrdma_vk_copy_writes(copy, copy->src, move->src_offset,
-                                           move->length))) {
+    if (ucs_unlikely(vkrdma_op_is_strided(move->type))) {
+        if (channel->strided_count == VKRDMA_VK_STRIDED) {
+            return UCS_ERR_NO_RESOURCE;
+        }
+
+        channel->strided[channel->strided_count] = *move;
+        copy->strided = &channel->strided[channel->strided_count++];
+        copy->waits   = (channel->copy_count != 0);
+    } else if (ucs_unlikely(vkrdma_vk_copy_writes(copy, copy->src,
+                                                  move->src_offset,
+                                                  move->length))) {
         return vkrdma_fail(UCS_ERR_INVALID_PARAM,
                            "the source and destination of %zu bytes overlap: "
                            "copy by way of another buffer",
                            move->length);
+    } else {
+        copy->waits = vkrdma_vk_copy_must_wait(copy, channel->copy_count);
     }
 
-    copy->waits = vkrdma_vk_copy_must_wait(copy, channel->copy_count++);
-    vkrdma_vk_channel_add_range(channel, dst, move->dst_offset, move->length);
-    vkrdma_vk_channel_add_range(channel, src, move->src_offset, move->length);
+    ++channel->copy_count;
+    vkrdma_vk_channel_add_range(channel, dst, to.offset, to.length);
+    vkrdma_vk_channel_add_range(channel, src, from.offset, from.length);
     return UCS_OK;
-}
-
-static void
-vkrdma_vk_channel_set_owners(vkrdma_vk_channel_t *channel, int is_release)
-{
-    uint32_t family = channel->own->family;
-    VkBufferMemoryBarrier *range;
-
-    for (range = channel->ranges;
-         range < (channel->ranges + channel->range_count); ++range) {
-        range->srcAccessMask = is_release ? VK_ACCESS_TRANSFER_WRITE_BIT : 0;
-        range->dstAccessMask = is_release ? 0 : VKRDMA_VK_ACCESS;
-        range->srcQueueFamilyIndex = is_release ? family :
-                                                  VK_QUEUE_FAMILY_EXTERNAL;
-        range->dstQueueFamilyIndex = is_release ? VK_QUEUE_FAMILY_EXTERNAL :
-                                                  family;
-    }
-}
-
-/* Order the copies after earlier batches, and acquire the shared ranges. */
-static void vkrdma_vk_channel_acquire(vkrdma_vk_channel_t *channel,
-                                      VkCommandBuffer commands)
-{
-    vkrdma_vk_channel_set_owners(channel, 0);
-    channel->own->super.vk.CmdPipelineBarrier(commands,
-                                              VK_PIPELINE_STAGE_TRANSFER_BIT,
-                                              VK_PIPELINE_STAGE_TRANSFER_BIT, 0,
-                                              1, &vkrdma_vk_between,
-                                              channel->range_count,
-                                              channel->ranges, 0, NULL);
-}
-
-/* Show the bytes to the host, and release the ranges. That takes two barriers,
- * since one that transfers ownership may not name the host stage. */
-static void vkrdma_vk_channel_release(vkrdma_vk_channel_t *channel,
-                                      VkCommandBuffer commands)
-{
-    static const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                            NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
-                                            VK_ACCESS_HOST_READ_BIT};
-    const vkrdma_vk_functions_t *vk      = &channel->own->super.vk;
-
-    vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
-                           VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, NULL,
-                           0, NULL);
-    if (channel->range_count != 0) {
-        vkrdma_vk_channel_set_owners(channel, 1);
-        vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
-                               VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0, 0, NULL,
-                               channel->range_count, channel->ranges, 0, NULL);
-    }
 }
 
 static ucs_status_t
 vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
 {
-    static const VkCommandBufferBeginInfo begin = {
-            .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT,
-    };
-    const vkrdma_vk_functions_t *vk = &channel->own->super.vk;
+    const vkrdma_vk_context_t *context = &channel->own->super;
+    const vkrdma_vk_use_t *use         = &vkrdma_vk_transfers;
+    ucs_status_t status                = vkrdma_vk_begin(context, commands);
     const vkrdma_vk_copy_t *copy;
-    ucs_status_t status;
 
-    status = vkrdma_vk_check(vk->BeginCommandBuffer(commands, &begin),
-                             "vkBeginCommandBuffer");
     if (status != UCS_OK) {
         return status;
     }
 
-    vkrdma_vk_channel_acquire(channel, commands);
+    vkrdma_vk_barrier(context, commands, use, channel->range_count,
+                      channel->ranges);
     for (copy = channel->copies; copy < (channel->copies + channel->copy_count);
          ++copy) {
         if (copy->waits) {
-            vk->CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
-                                   VK_PIPELINE_STAGE_TRANSFER_BIT, 0, 1,
-                                   &vkrdma_vk_between, 0, NULL, 0, NULL);
+            vkrdma_vk_barrier(context, commands, use, 0, NULL);
         }
 
-        if (copy->src != VK_NULL_HANDLE) {
-            vk->CmdCopyBuffer(commands, copy->src, copy->dst, 1, &copy->region);
+        if (ucs_unlikely(copy->strided != NULL)) {
+            vkrdma_vk_rows_record(channel->own, &channel->sheet, commands,
+                                  copy->strided);
+        } else if (copy->src != VK_NULL_HANDLE) {
+            context->vk.CmdCopyBuffer(commands, copy->src, copy->dst, 1,
+                                      &copy->region);
         } else {
-            vk->CmdFillBuffer(commands, copy->dst, copy->region.dstOffset,
-                              copy->region.size, 0);
+            context->vk.CmdFillBuffer(commands, copy->dst,
+                                      copy->region.dstOffset, copy->region.size,
+                                      0);
         }
     }
-    vkrdma_vk_channel_release(channel, commands);
-    return vkrdma_vk_check(vk->EndCommandBuffer(commands),
-                           "vkEndCommandBuffer");
+    return vkrdma_vk_end(context, commands, use, channel->range_count,
+                         channel->ranges);
 }
 
 static void vkrdma_vk_channel_submit(vkrdma_vk_channel_t *channel)
@@ -396,7 +357,7 @@ static void vkrdma_vk_channel_submit(vkrdma_vk_channel_t *channel)
     channel->value += (status == UCS_OK);
     channel->batches[index] = (vkrdma_vk_batch_t){channel->copy_count,
                                                   channel->value, status};
-    channel->copy_count = channel->range_count = 0;
+    channel->copy_count = channel->range_count = channel->strided_count = 0;
 }
 
 /* How a batch has ended, or UCS_INPROGRESS. */
@@ -417,13 +378,8 @@ static ucs_status_t vkrdma_vk_channel_poll(const vkrdma_vk_channel_t *channel,
                        UCS_INPROGRESS;
     }
 
-    /* A lost device may leave the counter as it is for ever. Only a wait is
-     * sure to end, and only then may its memory be freed. */
     gpu->lost = 1;
-    vkrdma_lock(&own->queue_lock);
-    (void)own->super.vk.QueueWaitIdle(own->queue);
-    vkrdma_unlock(&own->queue_lock);
-    return UCS_ERR_IO_ERROR;
+    return vkrdma_vk_wait_lost(&own->super, own->queue, &own->queue_lock);
 }
 
 static ucs_status_t vkrdma_vk_channel_progress(void *arg, unsigned *count_p)

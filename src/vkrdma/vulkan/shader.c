@@ -1,6 +1,6 @@
 /*
- * The shader engine: reductions, and the copies that follow them, on a queue
- * that the application has lent or else on one of the library's device.
+ * The shader engine: packing, reductions, and the copies that follow those, on
+ * a queue that the application has lent or else on one of the library's device.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -35,8 +35,38 @@ static int vkrdma_vk_shader_reaches(const vkrdma_span_t *span)
                                      vkrdma_vk_storage_size(span->block));
 }
 
+/* Its arithmetic has 32 bits, and each side must fit in one binding. */
+static int vkrdma_vk_shader_packs(const vkrdma_op_t *op)
+{
+    const vkrdma_span_t *strided = vkrdma_op_strided(op);
+    const vkrdma_span_t extent   = {strided->block,
+                                    strided->offset + op->walk.low,
+                                    op->walk.high - op->walk.low};
+    const vkrdma_vk_physical_t *physical;
+
+    if (!vkrdma_vk_shader_reaches(&extent) ||
+        !vkrdma_vk_shader_reaches(vkrdma_op_packed(op)) ||
+        (extent.block->kind != VKRDMA_KIND_VULKAN) ||
+        (vkrdma_layout_size(op->walk.layout) > INT32_MAX) ||
+        ((op->walk.layout->runs != NULL) && (op->walk.table == NULL))) {
+        return 0;
+    }
+
+    physical = vkrdma_vk_physical_of(extent.block->gpu);
+    return (physical != NULL) &&
+           (physical->byte_access ||
+            (vkrdma_op_unit(op) >= sizeof(uint32_t))) &&
+           (ucs_max(ucs_max(extent.length, strided->length),
+                    (op->walk.table != NULL) ? op->walk.table->length : 0) <
+            (physical->max_storage_range - UCS_KBYTE));
+}
+
 static int vkrdma_vk_shader_takes(const vkrdma_op_t *op)
 {
+    if (vkrdma_op_is_strided(op->type)) {
+        return vkrdma_vk_shader_packs(op);
+    }
+
     return ((op->type == VKRDMA_OP_REDUCE) ?
                     (vkrdma_op_suits_kernel(op) &&
                      vkrdma_vk_shader_reaches(&op->other)) :
@@ -111,6 +141,11 @@ vkrdma_vk_shader_ready(vkrdma_vk_compute_t *compute, void *arg)
     ucs_status_t status           = UCS_OK;
     unsigned i;
 
+    if ((move->launch.walk != NULL) && (move->launch.unit < sizeof(uint32_t)) &&
+        !compute->context->byte_access) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
     for (i = 0; (i < VKRDMA_VK_OPERANDS) && (status == UCS_OK); ++i) {
         status = vkrdma_vk_storage_get(move->views[i], compute,
                                        &move->launch.memories[i]);
@@ -120,26 +155,39 @@ vkrdma_vk_shader_ready(vkrdma_vk_compute_t *compute, void *arg)
         status = vkrdma_vk_batcher_use(move->batcher, compute);
     }
     return (status == UCS_OK) ?
-                   vkrdma_vk_kernel_compile(compute, move->launch.arith) :
+                   vkrdma_vk_kernel_compile(compute, &move->launch) :
                    status;
 }
 
-/* Import and compile now, while a failure leaves the work to another engine. */
-static ucs_status_t
-vkrdma_vk_shader_admit(void *arg, const vkrdma_op_t *op, size_t backlog)
+/* Describe a move as a launch, and try something with it on a queue. */
+static ucs_status_t vkrdma_vk_shader_try(
+        vkrdma_vk_shader_channel_t *channel, const vkrdma_move_t *move,
+        ucs_status_t (*attempt)(vkrdma_vk_compute_t *compute, void *arg))
 {
-    const int reduces                   = (op->type == VKRDMA_OP_REDUCE);
-    vkrdma_block_t *const blocks[]      = {op->dst.block, op->src.block,
-                                      reduces ? op->other.block :
-                                                     op->src.block};
-    vkrdma_vk_shader_channel_t *channel = arg;
-    vkrdma_vk_shader_move_t ours        = {
-                   .batcher = &channel->batcher,
-                   .launch  = {.arith = reduces ? op->arith : vkrdma_vk_shader_copy}};
+    const int reduces            = (move->type == VKRDMA_OP_REDUCE);
+    vkrdma_span_t spans[]        = {vkrdma_move_reach(move, 1),
+                                    vkrdma_move_reach(move, 0),
+                                    vkrdma_move_reach(move, 0)};
+    vkrdma_vk_shader_move_t ours = {
+            .batcher = &channel->batcher,
+            .launch = {.arith = reduces ? move->arith : vkrdma_vk_shader_copy}};
     ucs_status_t status;
 
+    if (reduces) {
+        spans[2] = (vkrdma_span_t){move->other, move->other_offset,
+                                   move->length};
+    } else if (vkrdma_op_is_strided(move->type)) {
+        ours.launch.walk     = move->walk;
+        ours.launch.position = move->position;
+        ours.launch.unit     = vkrdma_move_unit(move);
+        ours.launch.unpacks  = (move->type == VKRDMA_OP_UNPACK);
+        spans[2] = (move->walk->table != NULL) ? *move->walk->table : spans[2];
+    }
+
     for (unsigned i = 0; i < VKRDMA_VK_OPERANDS; ++i) {
-        status = vkrdma_block_view(blocks[i], VKRDMA_ENGINE_SHADER,
+        ours.launch.offsets[i] = spans[i].offset;
+        ours.launch.lengths[i] = spans[i].length;
+        status = vkrdma_block_view(spans[i].block, VKRDMA_ENGINE_SHADER,
                                    &ours.views[i]);
         if (status != UCS_OK) {
             return status;
@@ -147,8 +195,18 @@ vkrdma_vk_shader_admit(void *arg, const vkrdma_op_t *op, size_t backlog)
     }
 
     vkrdma_lock(vkrdma_vk_compute_lock(channel->gpu));
-    status = vkrdma_vk_compute_try(channel->gpu, vkrdma_vk_shader_ready, &ours);
+    status = vkrdma_vk_compute_try(channel->gpu, attempt, &ours);
     vkrdma_unlock(vkrdma_vk_compute_lock(channel->gpu));
+    return status;
+}
+
+/* Import and compile now, while a failure leaves the work to another engine. */
+static ucs_status_t
+vkrdma_vk_shader_admit(void *channel, const vkrdma_op_t *op, size_t backlog)
+{
+    const vkrdma_move_t whole = vkrdma_op_move(op, 0);
+    ucs_status_t status       = vkrdma_vk_shader_try(channel, &whole,
+                                                     vkrdma_vk_shader_ready);
 
     /* The channel changes to another device once its moves have ended. */
     return (status == UCS_ERR_NO_RESOURCE) ? UCS_OK : status;
@@ -170,33 +228,18 @@ vkrdma_vk_shader_report(const vkrdma_vk_shader_channel_t *channel,
                         ucs_status_t status)
 {
     if (ucs_unlikely(vkrdma_is_driver_failure(status))) {
-        vkrdma_error("a reduction on %s failed: %s", channel->gpu->name,
+        vkrdma_error("a shader on %s failed: %s", channel->gpu->name,
                      vkrdma_vk_cure(status));
     }
     return status;
 }
 
 static ucs_status_t
-vkrdma_vk_shader_enqueue(void *arg, const vkrdma_move_t *move)
+vkrdma_vk_shader_enqueue(void *channel, const vkrdma_move_t *move)
 {
-    const int reduces                   = (move->type == VKRDMA_OP_REDUCE);
-    vkrdma_vk_shader_channel_t *channel = arg;
-
-    vkrdma_vk_shader_move_t ours = {
-            &channel->batcher,
-            {move->dst_view, move->src_view,
-             reduces ? move->other_view : move->src_view},
-            {.arith   = reduces ? move->arith : vkrdma_vk_shader_copy,
-             .offsets = {move->dst_offset, move->src_offset,
-                         reduces ? move->other_offset : move->src_offset},
-             .length  = move->length},
-    };
-    ucs_status_t status;
-
-    vkrdma_lock(vkrdma_vk_compute_lock(channel->gpu));
-    status = vkrdma_vk_compute_try(channel->gpu, vkrdma_vk_shader_place, &ours);
-    vkrdma_unlock(vkrdma_vk_compute_lock(channel->gpu));
-    return vkrdma_vk_shader_report(channel, status);
+    return vkrdma_vk_shader_report(
+            channel,
+            vkrdma_vk_shader_try(channel, move, vkrdma_vk_shader_place));
 }
 
 static ucs_status_t vkrdma_vk_shader_progress(void *arg, unsigned *count_p)
@@ -211,6 +254,7 @@ static ucs_status_t vkrdma_vk_shader_progress(void *arg, unsigned *count_p)
 static const vkrdma_engine_ops_t vkrdma_vk_shader_ops = {
         .counter       = VKRDMA_COUNTER_SHADER,
         .keeps_order   = 1,
+        .only_computes = 1,
         .cost          = vkrdma_vk_shader_cost,
         .prepare       = vkrdma_vk_storage_prepare,
         .attach        = vkrdma_vk_storage_attach,

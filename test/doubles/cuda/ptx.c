@@ -99,6 +99,10 @@ static uint64_t ptx_compute(const ptx_step_t *step, const uint64_t *slots)
     case PTX_OP_mad:
         DOUBLE_INSIST(step->kind != 'f');
         return (a * b) + c;
+    case PTX_OP_div:
+    case PTX_OP_shr:
+        DOUBLE_INSIST((step->kind == 'u') && (b != 0));
+        return (step->opcode == PTX_OP_div) ? (a / b) : (a >> b);
     case PTX_OP_and:
         return a & b;
     case PTX_OP_or:

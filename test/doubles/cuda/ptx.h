@@ -1,5 +1,5 @@
 /*
- * The double's form of a kernel: the little of PTX that reductions need.
+ * The double's form of a kernel: the little of PTX that ours need.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -17,9 +17,9 @@
 /* clang-format off */
 #define PTX_OPCODES(_each) \
     _each(add) _each(and) _each(bfe) _each(bfi) _each(bra) _each(copysign) \
-    _each(cvta) _each(ld) _each(mad) _each(mov) _each(mul) _each(or) \
-    _each(ret) _each(selp) _each(setp) _each(st) _each(sub) _each(testp) \
-    _each(xor)
+    _each(cvta) _each(div) _each(ld) _each(mad) _each(mov) _each(mul) \
+    _each(or) _each(ret) _each(selp) _each(setp) _each(shr) _each(st) \
+    _each(sub) _each(testp) _each(xor)
 
 #define PTX_MODIFIERS(_each) \
     _each(and) _each(eq) _each(ge) _each(global) _each(gt) _each(infinite) \
