@@ -266,7 +266,9 @@ static void measure_registration(measure_t *m, bench_result_t *result)
 /* Bring every engine into use, then free the benchmark's own buffers. */
 static void measure_footprint(measure_t *m)
 {
-    for (m->point.bytes = 8; m->point.bytes <= 32 * MIB; m->point.bytes *= 4) {
+    for (m->point.bytes = 8;
+         m->point.bytes <= bench_min(worker_role.bytes_max, 32 * MIB);
+         m->point.bytes *= 4) {
         traffic_prepare(&traffic, m->kind, m->point.bytes, 1);
         measure_once(m);
         link_swap(0);

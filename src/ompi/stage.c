@@ -14,12 +14,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* Data is packed on the GPU from the first size, below which UCX would stage
- * it anyway; or, if that takes a kernel or CUDA and so a context switch, from
- * the second. A queue packs regular rows, and any of this average width. */
-#define VKRDMA_MPI_SCRATCH_MIN (16 * UCS_KBYTE)
-#define VKRDMA_MPI_KERNEL_MIN  (512 * UCS_KBYTE)
-#define VKRDMA_MPI_QUEUE_WIDTH 256
+/* Data is packed on the GPU from the first size if a queue can do that, and
+ * from the second if it takes a kernel or CUDA, and so a context switch. */
+#define VKRDMA_MPI_SCRATCH_MIN (128 * UCS_KBYTE)
+#define VKRDMA_MPI_KERNEL_MIN  UCS_MBYTE
 
 /* UCX does as well with this few rows, or with rows of this width. */
 #define VKRDMA_MPI_FEW_ROWS  4
@@ -132,13 +130,16 @@ static int vkrdma_mpi_host_has_room(size_t size)
 static int vkrdma_mpi_stage_wants_scratch(const vkrdma_mpi_stage_t *stage,
                                           const vkrdma_block_t *block)
 {
-    const size_t size = stage->span.size;
+    const vkrdma_layout_t *layout = &stage->parts.list->layout;
+    const size_t size             = stage->span.size;
 
     return (size >= VKRDMA_MPI_KERNEL_MIN) ||
            ((size >= VKRDMA_MPI_SCRATCH_MIN) &&
             (block->kind == VKRDMA_KIND_VULKAN) &&
-            (vkrdma_layout_has_rows(&stage->parts.list->layout) ||
-             ((size / stage->parts.rows) >= VKRDMA_MPI_QUEUE_WIDTH)));
+            vkrdma_layout_has_rows(layout) &&
+            (vkrdma_layout_unit(layout, (uintptr_t)stage->base +
+                                                stage->parts.list->offset) >=
+             sizeof(uint32_t)));
 }
 
 /* Scratch on the GPU, or else host memory. With "is_optional", or else nothing:

@@ -7,6 +7,7 @@
 #include "strided.h"
 
 #include "base/config.h"
+#include "copy/choose.h"
 #include "copy/memcpy.h"
 #include "scratch.h"
 
@@ -17,12 +18,13 @@
 #define VKRDMA_STRIDED_HOST_MAX    (2 * UCS_MBYTE)
 
 /* Fewer runs are not worth a kernel, or the table that it reads. */
-#define VKRDMA_STRIDED_TABLE_ROWS 32
+#define VKRDMA_STRIDED_KERNEL_ROWS 32
 
 /* A side of a copy, once it has been checked */
 typedef struct {
     vkrdma_strided_t super;
     uint64_t start, end;
+    vkrdma_walk_t walk;
     vkrdma_span_t first; /* Held */
 } vkrdma_side_t;
 
@@ -80,26 +82,40 @@ static const vkrdma_span_t *vkrdma_strided_table(vkrdma_copier_t *copier,
     return (table->span.length != 0) ? &table->span : NULL;
 }
 
+static vkrdma_op_t vkrdma_packing_op(vkrdma_op_type_t type, vkrdma_walk_t walk,
+                                     vkrdma_span_t strided,
+                                     vkrdma_span_t packed)
+{
+    strided.offset -= walk.low;
+    strided.length = packed.length;
+    return (type == VKRDMA_OP_PACK) ?
+                   (vkrdma_op_t){type, packed, strided, .walk = walk} :
+                   (vkrdma_op_t){type, strided, packed, .walk = walk};
+}
+
+static vkrdma_walk_t vkrdma_packing_walk(vkrdma_copier_t *copier,
+                                         vkrdma_walk_t walk, size_t length,
+                                         const vkrdma_block_t *block)
+{
+    if ((walk.layout->runs != NULL) &&
+        (vkrdma_layout_rows(walk.layout, length) >=
+         VKRDMA_STRIDED_KERNEL_ROWS)) {
+        walk.table = vkrdma_strided_table(copier, walk.layout->runs, block);
+    }
+    return walk;
+}
+
 static ucs_status_t
 vkrdma_packing_dispatch(vkrdma_packing_t *self, vkrdma_walk_t walk,
                         vkrdma_span_t strided, vkrdma_span_t packed)
 {
-    const int packs = (self->type == VKRDMA_OP_PACK);
+    vkrdma_op_t op = vkrdma_packing_op(self->type,
+                                       vkrdma_packing_walk(self->copier, walk,
+                                                           packed.length,
+                                                           strided.block),
+                                       strided, packed);
 
-    if ((walk.layout->runs != NULL) &&
-        (vkrdma_layout_rows(walk.layout, packed.length) >=
-         VKRDMA_STRIDED_TABLE_ROWS)) {
-        walk.table = vkrdma_strided_table(self->copier, walk.layout->runs,
-                                          strided.block);
-    }
-
-    strided.offset -= walk.low;
-    strided.length = packed.length;
-    return vkrdma_dispatch(&self->copier->dispatcher,
-                           &(vkrdma_op_t){self->type, packs ? packed : strided,
-                                          packs ? strided : packed,
-                                          .walk = walk},
-                           &self->jobs);
+    return vkrdma_dispatch(&self->copier->dispatcher, &op, &self->jobs);
 }
 
 /* A range of CUDA memory may run over several blocks. Halving it soon leaves
@@ -195,10 +211,46 @@ static vkrdma_gpu_t *vkrdma_side_gpu(const vkrdma_side_t *side)
     return (side->first.block != NULL) ? side->first.block->gpu : NULL;
 }
 
-/* Sides that overlap are packed whole, so that no byte is read too late. */
+/* Whether a side's many rows are better left to a kernel, which reaches only
+ * the GPU's memory, than packed straight to or from the host. */
+static int vkrdma_side_wants_kernel(vkrdma_copier_t *copier,
+                                    vkrdma_op_type_t type,
+                                    const vkrdma_side_t *side, size_t length)
+{
+    const uint64_t ways        = copier->dispatcher.ways;
+    const vkrdma_span_t host   = {.length = length};
+    const vkrdma_span_t on_gpu = {side->first.block, 0,
+                                  ucs_min(length, side->first.length)};
+    vkrdma_walk_t walk;
+    double direct;
+
+    if ((side->super.layout == NULL) || (on_gpu.block == NULL) ||
+        (vkrdma_layout_rows(side->super.layout, length) <
+         VKRDMA_STRIDED_KERNEL_ROWS)) {
+        return 0;
+    }
+
+    /* The kernel may have to wait for its turn on the GPU. */
+    walk   = vkrdma_packing_walk(copier, side->walk, length, on_gpu.block);
+    direct = vkrdma_choose_cost(vkrdma_packing_op(type, walk, side->first,
+                                                  host),
+                                ways) -
+             VKRDMA_CONTEXT_SWITCH;
+    return (direct > 0) &&
+           (direct >
+            (vkrdma_choose_cost(
+                     vkrdma_packing_op(type, walk, side->first, on_gpu), ways) +
+             vkrdma_choose_cost((vkrdma_op_t){VKRDMA_OP_COPY, host, on_gpu},
+                                ways)));
+}
+
+/* Pack one side and unpack the other, in scratch beside "near" if that is not
+ * NULL. Sides that overlap are packed whole, so that no byte is read too late.
+ */
 static ucs_status_t
 vkrdma_strided_through(vkrdma_copier_t *copier, const vkrdma_side_t *dst,
-                       const vkrdma_side_t *src, size_t length, int overlap)
+                       const vkrdma_side_t *src, const vkrdma_block_t *near,
+                       size_t length, int overlap)
 {
     size_t piece              = ucs_min(length,
                            overlap ? SIZE_MAX : VKRDMA_STRIDED_SCRATCH_MAX);
@@ -207,10 +259,8 @@ vkrdma_strided_through(vkrdma_copier_t *copier, const vkrdma_side_t *dst,
     vkrdma_place_t place;
     void *host = NULL;
 
-    if ((src->first.block != NULL) &&
-        (vkrdma_side_gpu(src) == vkrdma_side_gpu(dst)) &&
-        (length >= VKRDMA_STRIDED_SCRATCH_MIN)) {
-        scratch = vkrdma_scratch_get(src->first.block, piece);
+    if (near != NULL) {
+        scratch = vkrdma_scratch_get(near, piece);
     }
 
     if (scratch != NULL) {
@@ -251,30 +301,43 @@ vkrdma_side_takes(const vkrdma_side_t *side, const vkrdma_side_t *other)
             (vkrdma_side_gpu(other) == vkrdma_side_gpu(side)));
 }
 
-static ucs_status_t vkrdma_strided_run(const vkrdma_side_t *dst,
+/* The block beside which to pack on the way, or NULL. */
+static const vkrdma_block_t *
+vkrdma_strided_near(vkrdma_copier_t *copier, const vkrdma_side_t *dst,
+                    const vkrdma_side_t *src, size_t length)
+{
+    if (vkrdma_side_gpu(src) == vkrdma_side_gpu(dst)) {
+        return (length >= VKRDMA_STRIDED_SCRATCH_MIN) ? src->first.block : NULL;
+    } else if (dst->super.layout == NULL) {
+        return vkrdma_side_wants_kernel(copier, VKRDMA_OP_PACK, src, length) ?
+                       src->first.block :
+                       NULL;
+    }
+    return ((src->super.layout == NULL) &&
+            vkrdma_side_wants_kernel(copier, VKRDMA_OP_UNPACK, dst, length)) ?
+                   dst->first.block :
+                   NULL;
+}
+
+static ucs_status_t vkrdma_strided_run(vkrdma_copier_t *copier,
+                                       const vkrdma_side_t *dst,
                                        const vkrdma_side_t *src, size_t length)
 {
     const int overlap = (dst->super.origin.space == src->super.origin.space) &&
                         (dst->start < src->end) && (src->start < dst->end);
-    vkrdma_copier_t *copier = vkrdma_copier_borrow();
-    ucs_status_t status;
+    const vkrdma_block_t *near = vkrdma_strided_near(copier, dst, src, length);
+    const int is_direct        = !overlap &&
+                          ((near == NULL) ||
+                           (vkrdma_side_gpu(src) == vkrdma_side_gpu(dst)));
 
-    if (copier == NULL) {
-        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a copy");
+    if (is_direct && vkrdma_side_takes(src, dst)) {
+        return vkrdma_side_move(copier, VKRDMA_OP_PACK, src, 0,
+                                dst->super.origin, length);
+    } else if (is_direct && vkrdma_side_takes(dst, src)) {
+        return vkrdma_side_move(copier, VKRDMA_OP_UNPACK, dst, 0,
+                                src->super.origin, length);
     }
-
-    if (!overlap && vkrdma_side_takes(src, dst)) {
-        status = vkrdma_side_move(copier, VKRDMA_OP_PACK, src, 0,
-                                  dst->super.origin, length);
-    } else if (!overlap && vkrdma_side_takes(dst, src)) {
-        status = vkrdma_side_move(copier, VKRDMA_OP_UNPACK, dst, 0,
-                                  src->super.origin, length);
-    } else {
-        status = vkrdma_strided_through(copier, dst, src, length, overlap);
-    }
-
-    vkrdma_copier_give_back(copier);
-    return status;
+    return vkrdma_strided_through(copier, dst, src, near, length, overlap);
 }
 
 static ucs_status_t
@@ -292,7 +355,7 @@ vkrdma_side_init(vkrdma_side_t *side, vkrdma_strided_t strided, size_t length)
 
     start  = vkrdma_place_at(strided.origin, walk.low);
     *side  = (vkrdma_side_t){strided, start.address,
-                             strided.origin.address + walk.high};
+                             strided.origin.address + walk.high, walk};
     status = vkrdma_place_resolve(start, 0, side->end - side->start,
                                   &side->first);
     if ((status == UCS_OK) &&
@@ -307,6 +370,7 @@ vkrdma_side_init(vkrdma_side_t *side, vkrdma_strided_t strided, size_t length)
 ucs_status_t
 vkrdma_strided_copy(vkrdma_strided_t dst, vkrdma_strided_t src, size_t length)
 {
+    vkrdma_copier_t *copier;
     vkrdma_side_t to, from;
     ucs_status_t status;
 
@@ -321,7 +385,14 @@ vkrdma_strided_copy(vkrdma_strided_t dst, vkrdma_strided_t src, size_t length)
 
     status = vkrdma_side_init(&to, dst, length);
     if (status == UCS_OK) {
-        status = vkrdma_strided_run(&to, &from, length);
+        copier = vkrdma_copier_borrow();
+        if (copier != NULL) {
+            status = vkrdma_strided_run(copier, &to, &from, length);
+            vkrdma_copier_give_back(copier);
+        } else {
+            status = vkrdma_fail(UCS_ERR_NO_MEMORY,
+                                 "no host memory for a copy");
+        }
         vkrdma_span_put(&to.first);
     }
     vkrdma_span_put(&from.first);

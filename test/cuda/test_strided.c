@@ -44,7 +44,43 @@ static void scratch_is_not_kept_across_a_reset(void)
     }
 }
 
-TEST_MAIN(TEST_CASE_IN_WITH(every_byte_is_exact, node, test_malloc),
+static void copy_vulkan_rows(void)
+{
+    test_buffer_t *gpu = test_alloc(NULL, &test_memory_vulkan, SIZE);
+
+    test_strided_copies(gpu, gpu);
+    test_free(gpu);
+}
+
+static void expect_no_context(void)
+{
+    unsigned flags;
+    int active;
+
+    test_cu(cuInit(0));
+    test_cu(cuDevicePrimaryCtxGetState(0, &flags, &active));
+    test_check(!active);
+}
+
+/* It would take hundreds of MiB of the GPU's memory. */
+static void vulkan_traffic_makes_no_cuda_context(void)
+{
+    static test_node_t nodes[] = {{"alice"}, {"bob"}};
+
+    for (size_t size = 8; size <= SIZE; size *= 8) {
+        test_transfer(
+                TEST_OP_TAG,
+                test_whole(test_alloc(&nodes[0], &test_memory_vulkan, size)),
+                test_whole(test_alloc(&nodes[1], &test_memory_vulkan, size)));
+    }
+
+    test_run(&nodes[1], copy_vulkan_rows);
+    test_run(&nodes[0], expect_no_context);
+    test_run(&nodes[1], expect_no_context);
+}
+
+TEST_MAIN(TEST_CASE(vulkan_traffic_makes_no_cuda_context),
+          TEST_CASE_IN_WITH(every_byte_is_exact, node, test_malloc),
           TEST_CASE_IN_WITH(every_byte_is_exact, node, test_pool),
           TEST_CASE_IN_WITH(every_byte_is_exact, node, test_managed),
           TEST_CASE_IN_WITH(every_byte_is_exact, node, test_many_handles),

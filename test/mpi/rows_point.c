@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#define TAG   7
+#define TAG 7
 
 #define SEND_ARGS t->a, t->count, t->a_type, t->right, TAG, t->comm
 /* There is room for more than arrives, and that must stay as it is. */
@@ -133,7 +133,8 @@ static void replace(trial_t *t)
 /* On the host, Open MPI misplaces a second partition if the type has gaps. */
 static void partitioned(trial_t *t)
 {
-    const int parts = (t->type == MPI_INT) ? 2 : 1, count = 2 * t->count / parts;
+    const int parts = (t->type == MPI_INT) ? 2 : 1,
+              count = 2 * t->count / parts;
     MPI_Request requests[2];
     int arrived = 0;
 

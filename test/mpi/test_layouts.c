@@ -169,7 +169,8 @@ static MPI_Datatype enclosed(MPI_Datatype type)
         return type;
     }
 
-    MPI_Type_create_resized(type, true_lb, (true_extent + 15) / 16 * 16, &wider);
+    MPI_Type_create_resized(type, true_lb, (true_extent + 15) / 16 * 16,
+                            &wider);
     release(type);
     return wider;
 }

@@ -395,7 +395,7 @@ uct_vk_rdma_uct_iface_estimate_perf(uct_iface_h iface, void *attr)
     ucs_status_t status = uct_vk_rdma_real.uct_iface_estimate_perf(iface, attr);
 
     if (status == UCS_OK) {
-        uct_vk_rdma_tcp_correct(attr);
+        uct_vk_rdma_tcp_correct(iface, attr);
     }
     return status;
 }

@@ -96,9 +96,8 @@ static int uct_vk_rdma_peers_share_the_gpu(void)
 
 /* Correct the cost of staging for CUDA's two types. Managed stands for all
  * memory with no handle, and so with no window. */
-static void
-uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost,
-                      double *overhead_p)
+static void uct_vk_rdma_cost_cuda(uint64_t types, int is_short,
+                                  vkrdma_cost_t *cost, double *overhead_p)
 {
     /* The lines cross at about one eager fragment. */
     static const vkrdma_cost_t eager = {9e-6, 12e9}, fragment = {9e-6, 50e9};
@@ -122,7 +121,7 @@ uct_vk_rdma_cost_cuda(uint64_t types, int is_short, vkrdma_cost_t *cost,
              * charges the larger of these for each fragment, and the other
              * once. */
             cost->latency = VKRDMA_CONTEXT_SWITCH;
-            *overhead_p   = VKRDMA_CONTEXT_SWITCH / 2;
+            *overhead_p   = VKRDMA_CONTEXT_SWITCH;
         }
     }
 }

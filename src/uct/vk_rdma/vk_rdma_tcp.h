@@ -1,5 +1,5 @@
 /*
- * Two corrections to UCX's TCP transport, without which UCP stages GPU memory
+ * Corrections to UCX's TCP transport, without which UCP stages GPU memory
  * over it in blocking copies of 8 KiB.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -15,6 +15,6 @@ void uct_vk_rdma_tcp_configure(const char *transport,
                                uct_iface_config_t *config);
 
 /* After UCT has estimated an operation. */
-void uct_vk_rdma_tcp_correct(uct_perf_attr_t *attr);
+void uct_vk_rdma_tcp_correct(uct_iface_h iface, uct_perf_attr_t *attr);
 
 #endif

@@ -120,8 +120,9 @@ vkrdma_choose_relay_cost(const vkrdma_op_t *op, uint64_t ways, size_t batch)
                     VKRDMA_COST_BLOCKING);
 }
 
-unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
-                       const vkrdma_feed_t *feeds, size_t batch)
+static UCS_F_ALWAYS_INLINE vkrdma_choice_t
+vkrdma_choose_way(vkrdma_op_t *op, uint64_t ways, const vkrdma_feed_t *feeds,
+                  size_t batch)
 {
     vkrdma_choice_t best = vkrdma_choose_engine(op, ways, feeds, batch);
 
@@ -136,9 +137,21 @@ unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
                                                                        batch),
                                               VKRDMA_WAY_RELAY});
     }
+    return best;
+}
+
+unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
+                       const vkrdma_feed_t *feeds, size_t batch)
+{
+    vkrdma_choice_t best = vkrdma_choose_way(op, ways, feeds, batch);
 
     op->via_host = best.via_host;
     return best.way;
+}
+
+double vkrdma_choose_cost(vkrdma_op_t op, uint64_t ways)
+{
+    return vkrdma_choose_way(&op, ways, NULL, 0).cost;
 }
 
 ucs_status_t vkrdma_block_try(vkrdma_block_t *block, vkrdma_engine_t engine)

@@ -19,6 +19,9 @@
 unsigned vkrdma_choose(vkrdma_op_t *op, uint64_t ways,
                        const vkrdma_feed_t *feeds, size_t batch);
 
+/* The seconds that the cheapest way is expected to take. */
+double vkrdma_choose_cost(vkrdma_op_t op, uint64_t ways);
+
 /* Whether an engine is allowed and reaches the block, found by trying. */
 ucs_status_t vkrdma_block_try(vkrdma_block_t *block, vkrdma_engine_t engine);
 

@@ -30,7 +30,7 @@
 /* A row costs as much as this many bytes more: a read is a trip over the link,
  * and a write a packet of its own. */
 #define VKRDMA_CPU_WINDOW_ROW_READ  1024
-#define VKRDMA_CPU_WINDOW_ROW_WRITE 128
+#define VKRDMA_CPU_WINDOW_ROW_WRITE 32
 
 typedef struct {
     vkrdma_block_t *block; /* While it is on the list of mapped ones */
@@ -390,9 +390,7 @@ double vkrdma_cpu_window_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
         return VKRDMA_COST_DECLINED;
     } else if (!fits) {
         /* Many rows may be slower still by a queue. */
-        return (is_strided && (length > (2 * op->src.length))) ?
-                       time :
-                       (VKRDMA_COST_LAST_RESORT + time);
+        return is_strided ? time : (VKRDMA_COST_LAST_RESORT + time);
     }
 
     /* Within its limits it beats a submission, even if the user has set them.

@@ -100,7 +100,8 @@ VKRDMA_PRIVATE size_t vkrdma_layout_rows(const vkrdma_layout_t *layout,
 size_t vkrdma_layout_boxes(const vkrdma_layout_t *layout, size_t length);
 
 /* The widest access that suits a layout, and other values that have "bits". */
-size_t vkrdma_layout_unit(const vkrdma_layout_t *layout, uint64_t bits);
+VKRDMA_PRIVATE size_t vkrdma_layout_unit(const vkrdma_layout_t *layout,
+                                         uint64_t bits);
 
 VKRDMA_PRIVATE void vkrdma_cursor_init(vkrdma_cursor_t *cursor,
                                        const vkrdma_layout_t *layout,

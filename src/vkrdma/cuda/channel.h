@@ -17,6 +17,7 @@
 
 typedef struct vkrdma_cuda_batch {
     CUevent event;
+    int recorded;        /* Or else it is alone, and its stream tells its end */
     unsigned count;      /* Of its moves */
     ucs_status_t status; /* Of starting them */
     CUstream stream;

@@ -160,13 +160,17 @@ ucs_status_t
 vkrdma_cuda_enter_context(CUcontext context, vkrdma_cuda_scope_t *scope)
 {
     ucs_status_t status;
+    CUcontext current;
 
     status = VKRDMA_CUDA_TRY(cuCtxGetId, context, &scope->epoch);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = VKRDMA_CUDA_TRY(cuCtxPushCurrent, context);
+    scope->pushed = (vkrdma_cuda.cuCtxGetCurrent(&current) != CUDA_SUCCESS) ||
+                    (current != context);
+    status = scope->pushed ? VKRDMA_CUDA_TRY(cuCtxPushCurrent, context) :
+                             UCS_OK;
     if (status != UCS_OK) {
         return status;
     }
@@ -219,7 +223,9 @@ void vkrdma_cuda_leave(vkrdma_cuda_scope_t *scope)
     CUcontext context;
 
     vkrdma_cuda.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
-    VKRDMA_CUDA_TRY(cuCtxPopCurrent, &context);
+    if (scope->pushed) {
+        VKRDMA_CUDA_TRY(cuCtxPopCurrent, &context);
+    }
 }
 
 int vkrdma_cuda_spawn(void *(*run)(void *arg), void *arg)

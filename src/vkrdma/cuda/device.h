@@ -27,6 +27,7 @@ typedef struct vkrdma_cuda_scope {
     /* Changes when cudaDeviceReset() destroys all that the context held */
     unsigned long long epoch;
     CUstreamCaptureMode capture_mode;
+    int pushed; /* The context was not the current one */
 } vkrdma_cuda_scope_t;
 
 /* Begin a public call that needs the settings and a device. */

@@ -16,7 +16,7 @@
 
 /* Seconds for a call of the driver, and for a row that a copy engine takes */
 #define VKRDMA_CUDA_BOX_COST 3e-6
-#define VKRDMA_CUDA_ROW_COST 1.6e-9
+#define VKRDMA_CUDA_ROW_COST 2.2e-9
 
 /* The calls that are worth a kernel. To or from the host they are more, since
  * there only a kernel would wait for its turn on the GPU. */

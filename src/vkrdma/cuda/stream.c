@@ -1,6 +1,7 @@
 /*
- * The stream engine. A channel's moves start in batches, each followed by an
- * event, and are counted in order as the events pass.
+ * The stream engine. A channel's moves start in batches, and are counted in
+ * order as those end. An event follows each batch but a lone one, whose latency
+ * it would add to.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -217,6 +218,19 @@ vkrdma_cuda_rivalled(vkrdma_cuda_channel_t *channel, unsigned first)
     return bytes;
 }
 
+/* A failed batch is counted at once, so no part of it may be running. */
+static void vkrdma_cuda_record(vkrdma_cuda_batch_t *batch)
+{
+    if (batch->status == UCS_OK) {
+        batch->status = VKRDMA_CUDA_CALL(cuEventRecord, batch->event,
+                                         batch->stream);
+    }
+    if (batch->status != UCS_OK) {
+        VKRDMA_CUDA_TRY(cuStreamSynchronize, batch->stream);
+    }
+    batch->recorded = 1;
+}
+
 /* Close a batch over the moves that have started since "first". */
 static void vkrdma_cuda_seal(vkrdma_cuda_channel_t *channel, unsigned first,
                              ucs_status_t status, CUstream stream)
@@ -229,33 +243,35 @@ static void vkrdma_cuda_seal(vkrdma_cuda_channel_t *channel, unsigned first,
 
     batch           = vkrdma_cuda_batch_at(channel, channel->batches_started++);
     batch->count    = channel->moves_started - first;
-    batch->status   = (status == UCS_OK) ?
-                              VKRDMA_CUDA_CALL(cuEventRecord, batch->event,
-                                               stream) :
-                              status;
+    batch->status   = status;
+    batch->recorded = 0;
     batch->stream   = stream;
     batch->rivalled = vkrdma_cuda_rivalled(channel, first);
     batch->start    = (batch->rivalled != 0) ? vkrdma_now() : 0;
 
-    /* A failed batch is counted at once, so no part of it may be running. */
-    if (batch->status != UCS_OK) {
-        VKRDMA_CUDA_TRY(cuStreamSynchronize, stream);
+    if ((status != UCS_OK) ||
+        ((channel->batches_started - channel->batches_ended) > 1)) {
+        vkrdma_cuda_record(batch);
     }
 }
 
 /* Needs room for two batches, since a copy that fails gets one to itself. */
 static void vkrdma_cuda_start_batch(vkrdma_cuda_channel_t *channel)
 {
-    CUstream stream           = vkrdma_cuda_pick_stream(channel);
-    unsigned first            = channel->moves_started;
-    vkrdma_cuda_burst_t burst = {0};
-    ucs_status_t status       = UCS_OK;
+    CUstream stream             = vkrdma_cuda_pick_stream(channel);
+    vkrdma_cuda_batch_t *oldest = vkrdma_cuda_batch_at(channel,
+                                                       channel->batches_ended);
+    unsigned first              = channel->moves_started;
+    vkrdma_cuda_burst_t burst   = {0};
+    ucs_status_t status         = UCS_OK;
     vkrdma_cuda_copy_t copy;
     int timed = 0;
 
     if (channel->batches_started == channel->batches_ended) {
         vkrdma_cuda_plan(channel);
         timed = channel->timed.active;
+    } else if (!oldest->recorded) {
+        vkrdma_cuda_record(oldest);
     }
 
     do {
@@ -317,7 +333,8 @@ static ucs_status_t vkrdma_cuda_poll(vkrdma_cuda_channel_t *channel)
     CUresult result;
 
     if (batch->status == UCS_OK) {
-        result = vkrdma_cuda.cuEventQuery(batch->event);
+        result = batch->recorded ? vkrdma_cuda.cuEventQuery(batch->event) :
+                                   vkrdma_cuda.cuStreamQuery(batch->stream);
         if (result == CUDA_ERROR_NOT_READY) {
             channel->last_seen = now;
             return UCS_INPROGRESS;

@@ -39,7 +39,7 @@ typedef struct {
     VkCommandPool pool;
     VkSemaphore semaphore;
     uint64_t value; /* Of the last batch that was submitted */
-    vkrdma_vk_sheet_t sheet;
+    vkrdma_vk_sheets_t sheets;
 
     /* Submitted batches: a ring that counts up for ever */
     unsigned head, tail;
@@ -120,7 +120,7 @@ static void vkrdma_vk_channel_close(void *arg)
     vkrdma_vk_channel_t *channel       = arg;
     const vkrdma_vk_context_t *context = &channel->own->super;
 
-    vkrdma_vk_sheet_free(channel->own, &channel->sheet);
+    vkrdma_vk_sheets_free(channel->own, &channel->sheets);
     context->vk.DestroySemaphore(context->handle, channel->semaphore, NULL);
     context->vk.DestroyCommandPool(context->handle, channel->pool, NULL);
     free(channel);
@@ -305,7 +305,7 @@ vkrdma_vk_channel_record(vkrdma_vk_channel_t *channel, VkCommandBuffer commands)
         }
 
         if (ucs_unlikely(copy->strided != NULL)) {
-            vkrdma_vk_rows_record(channel->own, &channel->sheet, commands,
+            vkrdma_vk_rows_record(channel->own, &channel->sheets, commands,
                                   copy->strided);
         } else if (copy->src != VK_NULL_HANDLE) {
             context->vk.CmdCopyBuffer(commands, copy->src, copy->dst, 1,

@@ -13,25 +13,23 @@
 /* A transfer queue wants offsets in whole words, which are its texels. */
 #define VKRDMA_VK_TEXEL 4
 
-/* Bytes and rows, within the limits that every device has */
-#define VKRDMA_VK_SHEET_WIDTH  ((size_t)1024)
-#define VKRDMA_VK_SHEET_HEIGHT ((size_t)4096)
-
-/* For fewer or longer rows, regions are faster. */
-#define VKRDMA_VK_SHEET_ROWS_MIN  32
-#define VKRDMA_VK_SHEET_BLOCK_MAX (8 * UCS_KBYTE)
+/* A sheet's bytes, and those of its rows. Every device takes both shapes. */
+#define VKRDMA_VK_SHEET_SIZE (4 * UCS_MBYTE)
+#define VKRDMA_VK_SHEET_TALL UCS_KBYTE
+#define VKRDMA_VK_SHEET_WIDE (16 * UCS_KBYTE)
 
 #define VKRDMA_VK_REGIONS 256 /* In one command */
 
-/* Seconds, beside those of the bytes */
-#define VKRDMA_VK_REGION_COST    0.25e-6
-#define VKRDMA_VK_TILE_COST      1e-6
-#define VKRDMA_VK_SHEET_ROW_COST 1.6e-9
+/* Seconds on an H100, beside those of the bytes. A tile is two regions. */
+#define VKRDMA_VK_REGION_COST    1.6e-6
+#define VKRDMA_VK_SHEET_ROW_COST 2.2e-9
+#define VKRDMA_VK_SHEET_RATE     80e9
 
 typedef struct {
     const vkrdma_vk_context_t *context;
     VkCommandBuffer commands;
     VkImage image;
+    size_t width, height; /* Of that, in bytes and rows */
     VkBuffer dst, src;
     int packs;
 
@@ -42,23 +40,45 @@ typedef struct {
     VkBufferCopy regions[VKRDMA_VK_REGIONS];
 } vkrdma_vk_rows_t;
 
-static int vkrdma_vk_sheet_suits(const vkrdma_vk_physical_t *physical,
-                                 const vkrdma_layout_t *layout, size_t unit,
-                                 size_t length)
+static size_t vkrdma_vk_sheet_width(const vkrdma_layout_t *layout)
 {
-    return (unit >= VKRDMA_VK_TEXEL) && vkrdma_layout_has_rows(layout) &&
-           (layout->block <= VKRDMA_VK_SHEET_BLOCK_MAX) &&
-           (ucs_min(layout->dims[0].count, length / layout->block) >=
-            VKRDMA_VK_SHEET_ROWS_MIN) &&
-           (physical->fine_families & (1u << vkrdma_vk_own_family(physical)));
+    return (layout->block <= VKRDMA_VK_SHEET_TALL) ? VKRDMA_VK_SHEET_TALL :
+                                                     VKRDMA_VK_SHEET_WIDE;
+}
+
+static double
+vkrdma_vk_regions_cost(const vkrdma_layout_t *layout, size_t length)
+{
+    return (double)vkrdma_layout_rows(layout, length) * VKRDMA_VK_REGION_COST;
+}
+
+/* Like that, it is beside the cost of a plain copy. */
+static double vkrdma_vk_sheet_cost(const vkrdma_vk_physical_t *physical,
+                                   const vkrdma_layout_t *layout, size_t unit,
+                                   size_t length)
+{
+    const size_t width = vkrdma_vk_sheet_width(layout);
+    const size_t rows  = vkrdma_layout_rows(layout, length);
+    size_t tiles;
+
+    if ((unit < VKRDMA_VK_TEXEL) || !vkrdma_layout_has_rows(layout) ||
+        (physical == NULL) ||
+        !(physical->fine_families & (1u << vkrdma_vk_own_family(physical)))) {
+        return VKRDMA_COST_DECLINED;
+    }
+
+    tiles = (vkrdma_layout_boxes(layout, length) +
+             (rows / (VKRDMA_VK_SHEET_SIZE / width))) *
+            (1 + ((layout->block - 1) / width));
+    return ((double)((2 * tiles) + 1) * VKRDMA_VK_REGION_COST) +
+           ((double)rows * VKRDMA_VK_SHEET_ROW_COST) +
+           ((double)length / VKRDMA_VK_SHEET_RATE);
 }
 
 double vkrdma_vk_rows_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
     const vkrdma_layout_t *layout = op->walk.layout;
     const size_t length           = op->src.length;
-    const double rows             = (double)vkrdma_layout_rows(layout, length);
-    const vkrdma_vk_physical_t *physical;
 
     /* Asking would load Vulkan for memory that it cannot import. */
     if ((vkrdma_op_strided(op)->block->kind != VKRDMA_KIND_VULKAN) &&
@@ -66,35 +86,36 @@ double vkrdma_vk_rows_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
         return VKRDMA_COST_DECLINED;
     }
 
-    physical = vkrdma_vk_physical_of(vkrdma_op_gpu(op));
-    if ((physical == NULL) ||
-        !vkrdma_vk_sheet_suits(physical, layout, vkrdma_op_unit(op), length)) {
-        return vkrdma_cost_of(load->queue, length) +
-               (rows * VKRDMA_VK_REGION_COST);
-    }
-
-    return vkrdma_cost_of(load->queue, 2 * length) +
-           (rows * VKRDMA_VK_SHEET_ROW_COST) +
-           ((double)vkrdma_layout_boxes(layout, length) * VKRDMA_VK_TILE_COST);
+    return vkrdma_cost_of(load->queue, length) +
+           ucs_min(vkrdma_vk_regions_cost(layout, length),
+                   vkrdma_vk_sheet_cost(vkrdma_vk_physical_of(
+                                                vkrdma_op_gpu(op)),
+                                        layout, vkrdma_op_unit(op), length));
 }
 
-void vkrdma_vk_sheet_free(vkrdma_vk_own_t *own, vkrdma_vk_sheet_t *sheet)
+static void vkrdma_vk_sheet_free(vkrdma_vk_own_t *own, vkrdma_vk_sheet_t *sheet)
 {
     own->super.vk.DestroyImage(own->super.handle, sheet->image, NULL);
     sheet->image = VK_NULL_HANDLE;
     vkrdma_vk_memory_free(&sheet->memory);
 }
 
-static ucs_status_t
-vkrdma_vk_sheet_make(vkrdma_vk_context_t *context, vkrdma_vk_sheet_t *sheet)
+void vkrdma_vk_sheets_free(vkrdma_vk_own_t *own, vkrdma_vk_sheets_t *sheets)
 {
-    static const VkImageCreateInfo info = {
-            .sType       = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
-            .imageType   = VK_IMAGE_TYPE_2D,
-            .format      = VK_FORMAT_R32_UINT,
-            .extent      = {VKRDMA_VK_SHEET_WIDTH / VKRDMA_VK_TEXEL,
-                            VKRDMA_VK_SHEET_HEIGHT, 1},
-            .mipLevels   = 1,
+    vkrdma_vk_sheet_free(own, &sheets->tall);
+    vkrdma_vk_sheet_free(own, &sheets->wide);
+}
+
+static ucs_status_t vkrdma_vk_sheet_make(vkrdma_vk_context_t *context,
+                                         vkrdma_vk_sheet_t *sheet, size_t width)
+{
+    const VkImageCreateInfo info = {
+            .sType     = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+            .imageType = VK_IMAGE_TYPE_2D,
+            .format    = VK_FORMAT_R32_UINT,
+            .extent    = {width / VKRDMA_VK_TEXEL, VKRDMA_VK_SHEET_SIZE / width,
+                          1},
+            .mipLevels = 1,
             .arrayLayers = 1,
             .samples     = VK_SAMPLE_COUNT_1_BIT,
             .usage       = VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
@@ -125,9 +146,11 @@ vkrdma_vk_sheet_make(vkrdma_vk_context_t *context, vkrdma_vk_sheet_t *sheet)
 
 /* The sheet, ready to be written; or none, and then regions will do. */
 static VkImage vkrdma_vk_sheet_take(vkrdma_vk_own_t *own,
-                                    vkrdma_vk_sheet_t *sheet,
+                                    vkrdma_vk_sheets_t *sheets, size_t width,
                                     VkCommandBuffer commands)
 {
+    vkrdma_vk_sheet_t *sheet = (width == VKRDMA_VK_SHEET_TALL) ? &sheets->tall :
+                                                                 &sheets->wide;
     VkImageMemoryBarrier barrier = {
             .sType               = VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
             .srcAccessMask       = vkrdma_vk_transfers.writes,
@@ -139,7 +162,7 @@ static VkImage vkrdma_vk_sheet_take(vkrdma_vk_own_t *own,
     };
 
     if ((sheet->image == VK_NULL_HANDLE) &&
-        (vkrdma_vk_sheet_make(&own->super, sheet) != UCS_OK)) {
+        (vkrdma_vk_sheet_make(&own->super, sheet, width) != UCS_OK)) {
         vkrdma_vk_sheet_free(own, sheet);
         return VK_NULL_HANDLE;
     }
@@ -185,12 +208,12 @@ static void vkrdma_vk_rows_add_tile(vkrdma_vk_rows_t *self, vkrdma_box_t tile,
 {
     VkBufferImageCopy *strided_side, *packed_side;
 
-    if ((self->x + tile.width) > VKRDMA_VK_SHEET_WIDTH) {
+    if ((self->x + tile.width) > self->width) {
         self->y += self->shelf;
         self->x = self->shelf = 0;
     }
 
-    if (((self->y + tile.rows) > VKRDMA_VK_SHEET_HEIGHT) ||
+    if (((self->y + tile.rows) > self->height) ||
         (self->tile_count == VKRDMA_VK_REGIONS)) {
         vkrdma_vk_rows_flush_tiles(self);
         vkrdma_vk_barrier(self->context, self->commands, &vkrdma_vk_transfers,
@@ -219,9 +242,9 @@ static void vkrdma_vk_rows_add_tiles(vkrdma_vk_rows_t *self, vkrdma_box_t box,
     vkrdma_box_t tile = box;
 
     for (size_t row = 0; row < box.rows; row += tile.rows) {
-        tile.rows = ucs_min(box.rows - row, VKRDMA_VK_SHEET_HEIGHT);
+        tile.rows = ucs_min(box.rows - row, self->height);
         for (size_t byte = 0; byte < box.width; byte += tile.width) {
-            tile.width  = ucs_min(box.width - byte, VKRDMA_VK_SHEET_WIDTH);
+            tile.width  = ucs_min(box.width - byte, self->width);
             tile.offset = box.offset + (ptrdiff_t)((row * box.stride) + byte);
             vkrdma_vk_rows_add_tile(self, tile,
                                     packed + (row * box.width) + byte,
@@ -243,7 +266,7 @@ static void vkrdma_vk_rows_add_regions(vkrdma_vk_rows_t *self, vkrdma_box_t box,
     }
 }
 
-void vkrdma_vk_rows_record(vkrdma_vk_own_t *own, vkrdma_vk_sheet_t *sheet,
+void vkrdma_vk_rows_record(vkrdma_vk_own_t *own, vkrdma_vk_sheets_t *sheets,
                            VkCommandBuffer commands, const vkrdma_move_t *move)
 {
     const int packs     = (move->type == VKRDMA_OP_PACK);
@@ -259,9 +282,12 @@ void vkrdma_vk_rows_record(vkrdma_vk_own_t *own, vkrdma_vk_sheet_t *sheet,
     self.dst      = ((const vkrdma_vk_memory_t *)move->dst_view)->buffer;
     self.src      = ((const vkrdma_vk_memory_t *)move->src_view)->buffer;
     self.packs    = packs;
-    if (vkrdma_vk_sheet_suits(own->super.physical, move->walk->layout,
-                              vkrdma_move_unit(move), move->length)) {
-        self.image = vkrdma_vk_sheet_take(own, sheet, commands);
+    self.width    = vkrdma_vk_sheet_width(move->walk->layout);
+    self.height   = VKRDMA_VK_SHEET_SIZE / self.width;
+    if (vkrdma_vk_sheet_cost(own->super.physical, move->walk->layout,
+                             vkrdma_move_unit(move), move->length) <
+        vkrdma_vk_regions_cost(move->walk->layout, move->length)) {
+        self.image = vkrdma_vk_sheet_take(own, sheets, self.width, commands);
     }
 
     vkrdma_cursor_init(&cursor, move->walk->layout, move->position,
