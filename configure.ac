@@ -57,6 +57,7 @@ AC_CONFIG_FILES([
     test/base/Makefile
     test/mem/Makefile
     test/mpi/Makefile
+    test/order/Makefile
     test/python/Makefile
     test/rdma/Makefile
     test/tools/Makefile

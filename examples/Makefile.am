@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 AM_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS) $(VMA_CPPFLAGS) \
-              $(MPI_CPPFLAGS) -Iheat -Irender -Itrain
+              $(MPI_CPPFLAGS) -Iframes -Iheat -Irender -Itrain
 AM_CFLAGS   = $(BASE_CFLAGS)
 AM_CXXFLAGS = $(BASE_CXXFLAGS)
 AM_LDFLAGS  = $(BIN_RPATH) $(BASE_LDFLAGS)
@@ -11,8 +11,8 @@ LDADD       = $(LIBVKRDMA_AHEAD) $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) $(UCS_L
 bin_PROGRAMS =
 EXTRA_DIST   = bench/plot.py
 
-shaders = heat/heat.comp render/composite.comp render/scene.frag \
-          render/scene.vert train/train.comp bench/busy.comp
+shaders = frames/frames.comp heat/heat.comp render/composite.comp \
+          render/scene.frag render/scene.vert train/train.comp bench/busy.comp
 include $(top_srcdir)/config/shader.am
 
 if HAVE_MPI
@@ -28,14 +28,19 @@ endif
 
 common = common/gpu.c common/gpu.h common/output.c common/output.h
 
-vkrdma_heat_SOURCES   = heat/heat.c $(common)
+vkrdma_heat_SOURCES   = heat/direct.c heat/heat.c heat/heat.h heat/ordered.c \
+                        heat/plate.c heat/staged.c heat/tile.c $(common)
 vkrdma_train_SOURCES  = train/train.c $(common)
 vkrdma_render_SOURCES = render/render.c render/pool.c render/pool.h \
                         render/scene.c render/scene.h render/vma.cc $(common)
 
+vkrdma_frames_SOURCES = frames/frames.c frames/link.c frames/link.h common/gpu.c
+vkrdma_frames_LDADD   = $(LIBVKRDMA_AHEAD) $(LIBVKRDMA) $(VULKAN_LIBS) \
+                        $(UCP_LIBS) $(UCS_LIBS)
+
 helperdir = $(libdir)/vkrdma
 if HAVE_GLSLANG
-bin_PROGRAMS += vkrdma-bench
+bin_PROGRAMS += vkrdma-bench vkrdma-frames
 if HAVE_MPI
 helper_PROGRAMS = vkrdma-bench-mpi
 endif

@@ -5,6 +5,8 @@ dist_man1_MANS = vkrdma-bench.1 vkrdma-info.1 vkrdma-run.1
 EXTRA_DIST     = api.awk
 
 api_headers = $(top_srcdir)/src/vkrdma/vkrdma.h \
+              $(top_srcdir)/src/vkrdma/vkrdma_mpi.h \
+              $(top_srcdir)/src/vkrdma/vkrdma_ucp.h \
               $(top_srcdir)/src/vkrdma/vkrdma_vulkan.h
 if HAVE_CUDA
 api_headers += $(top_srcdir)/src/vkrdma/vkrdma_cuda.h

@@ -49,7 +49,7 @@ static void gpu_open_instance(gpu_t *gpu)
 {
     const VkQueueFlags shaders = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT;
     VkApplicationInfo app      = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                  .apiVersion = VK_API_VERSION_1_1};
+                                  .apiVersion = VK_API_VERSION_1_2};
     VkInstanceCreateInfo info  = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                   .pApplicationInfo = &app};
 
@@ -114,6 +114,9 @@ void gpu_open(gpu_t *gpu, int attach)
     vkrdma_vk_requirements_t needs = {
             .field_mask = VKRDMA_VK_REQUIREMENTS_FIELD_EXTENSIONS |
                           VKRDMA_VK_REQUIREMENTS_FIELD_FEATURES};
+    VkPhysicalDeviceTimelineSemaphoreFeatures timeline = {
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES,
+            .timelineSemaphore = VK_TRUE};
     VkDeviceQueueCreateInfo queues[3];
     uint32_t compute_family;
     VkDeviceCreateInfo info;
@@ -126,8 +129,9 @@ void gpu_open(gpu_t *gpu, int attach)
     /* Enable what the library needs for every route that this GPU has */
     RDMA_CHECK(
             vkrdma_vk_requirements_query(gpu->instance, gpu->physical, &needs));
+    timeline.pNext = (void *)needs.features;
     info = (VkDeviceCreateInfo){.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = needs.features,
+                                .pNext = &timeline,
                                 .pQueueCreateInfos     = queues,
                                 .enabledExtensionCount = needs.extension_count,
                                 .ppEnabledExtensionNames = needs.extensions};
@@ -165,7 +169,7 @@ gpu_job_t gpu_job_create(const gpu_t *gpu, const gpu_queue_t *queue)
             .commandBufferCount = 1};
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO,
                                .flags = VK_FENCE_CREATE_SIGNALED_BIT};
-    gpu_job_t job           = {.device = gpu->device, .queue = *queue};
+    gpu_job_t job           = {gpu->device, gpu->rdma, *queue};
 
     GPU_CHECK(vkAllocateCommandBuffers(job.device, &commands, &job.commands));
     GPU_CHECK(vkCreateFence(job.device, &fence, NULL, &job.fence));
@@ -210,37 +214,78 @@ void gpu_job_wait(gpu_job_t *job)
     }
 }
 
+void gpu_job_record(gpu_job_t *job)
+{
+    VkCommandBufferBeginInfo info = {
+            .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+            .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
+
+    GPU_CHECK(vkBeginCommandBuffer(job->commands, &info));
+}
+
+void gpu_job_end(gpu_job_t *job)
+{
+    GPU_CHECK(vkEndCommandBuffer(job->commands));
+}
+
+void gpu_job_run(const gpu_job_t *job, gpu_point_t wait, gpu_point_t signal)
+{
+    const VkPipelineStageFlags stage     = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    VkTimelineSemaphoreSubmitInfo values = {
+            .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+            .waitSemaphoreValueCount   = wait.semaphore != VK_NULL_HANDLE,
+            .pWaitSemaphoreValues      = &wait.value,
+            .signalSemaphoreValueCount = signal.semaphore != VK_NULL_HANDLE,
+            .pSignalSemaphoreValues    = &signal.value};
+    VkSubmitInfo info = {.sType              = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                         .pNext              = &values,
+                         .waitSemaphoreCount = values.waitSemaphoreValueCount,
+                         .pWaitSemaphores    = &wait.semaphore,
+                         .pWaitDstStageMask  = &stage,
+                         .commandBufferCount = 1,
+                         .pCommandBuffers    = &job->commands,
+                         .signalSemaphoreCount =
+                                 values.signalSemaphoreValueCount,
+                         .pSignalSemaphores = &signal.semaphore};
+
+    GPU_CHECK(vkQueueSubmit(job->queue.queue, 1, &info, VK_NULL_HANDLE));
+}
+
+VkSemaphore gpu_timeline(const gpu_t *gpu)
+{
+    VkSemaphoreTypeCreateInfo type = {
+            VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
+            .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
+    VkSemaphoreCreateInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO,
+                                  &type};
+    VkSemaphore semaphore;
+
+    GPU_CHECK(vkCreateSemaphore(gpu->device, &info, NULL, &semaphore));
+    return semaphore;
+}
+
+void gpu_reach(const gpu_t *gpu, gpu_point_t point)
+{
+    VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                .semaphoreCount = 1,
+                                .pSemaphores    = &point.semaphore,
+                                .pValues        = &point.value};
+
+    GPU_CHECK(vkWaitSemaphores(gpu->device, &info, UINT64_MAX));
+}
+
 void gpu_acquire(gpu_job_t *job, VkBuffer buffer)
 {
-    VkBufferMemoryBarrier acquire = {
-            .sType               = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
-            .dstAccessMask       = GPU_ANY_ACCESS,
-            .srcQueueFamilyIndex = VK_QUEUE_FAMILY_EXTERNAL,
-            .dstQueueFamilyIndex = job->queue.family,
-            .buffer              = buffer,
-            .size                = VK_WHOLE_SIZE};
+    vkrdma_vk_range_t range = {buffer, 0, VK_WHOLE_SIZE, job->queue.family};
 
-    vkCmdPipelineBarrier(job->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 1,
-                         &acquire, 0, NULL);
+    RDMA_CHECK(vkrdma_vk_cmd_acquire(job->rdma, job->commands, &range));
 }
 
 void gpu_release(gpu_job_t *job, VkBuffer buffer)
 {
-    VkBufferMemoryBarrier release = {
-            .sType               = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
-            .srcAccessMask       = VK_ACCESS_MEMORY_WRITE_BIT,
-            .srcQueueFamilyIndex = job->queue.family,
-            .dstQueueFamilyIndex = VK_QUEUE_FAMILY_EXTERNAL,
-            .buffer              = buffer,
-            .size                = VK_WHOLE_SIZE};
+    vkrdma_vk_range_t range = {buffer, 0, VK_WHOLE_SIZE, job->queue.family};
 
-    /* The library may read the buffer with the CPU. A barrier that transfers
-     * ownership may not name the host, so that takes one of its own. */
-    gpu_barrier(job);
-    vkCmdPipelineBarrier(job->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 1,
-                         &release, 0, NULL);
+    RDMA_CHECK(vkrdma_vk_cmd_release(job->rdma, job->commands, &range));
 }
 
 void gpu_barrier(gpu_job_t *job)

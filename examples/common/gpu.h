@@ -35,10 +35,17 @@ typedef struct {
 /* A command buffer, with the fence that tells when it has run */
 typedef struct {
     VkDevice device;
+    vkrdma_vk_device_h rdma;
     gpu_queue_t queue;
     VkCommandBuffer commands;
     VkFence fence;
 } gpu_job_t;
+
+/* A value of a timeline semaphore; with no semaphore, nothing */
+typedef struct {
+    VkSemaphore semaphore;
+    uint64_t value;
+} gpu_point_t;
 
 /* A buffer that the library does not know */
 typedef struct {
@@ -70,6 +77,16 @@ void gpu_job_destroy(gpu_job_t *job);
 VkCommandBuffer gpu_job_begin(gpu_job_t *job);
 void gpu_job_submit(gpu_job_t *job);
 void gpu_job_wait(gpu_job_t *job);
+
+/* Record commands once, between these two, to be run many times. */
+void gpu_job_record(gpu_job_t *job);
+void gpu_job_end(gpu_job_t *job);
+/* Submit those, to run once "wait" is reached and to signal "signal". */
+void gpu_job_run(const gpu_job_t *job, gpu_point_t wait, gpu_point_t signal);
+
+/* A timeline semaphore that starts at 0, and the host's wait for one. */
+VkSemaphore gpu_timeline(const gpu_t *gpu);
+void gpu_reach(const gpu_t *gpu, gpu_point_t point);
 
 /* Take a buffer back from the library, after MPI has finished with it. */
 void gpu_acquire(gpu_job_t *job, VkBuffer buffer);

@@ -4,7 +4,7 @@
 
 lib_LTLIBRARIES    = libvkrdma.la
 noinst_LTLIBRARIES = libvkrdma_internal.la
-include_HEADERS    = vkrdma.h vkrdma_vulkan.h
+include_HEADERS    = vkrdma.h vkrdma_mpi.h vkrdma_ucp.h vkrdma_vulkan.h
 EXTRA_DIST         = libvkrdma.map
 
 libvkrdma_la_SOURCES =
@@ -20,6 +20,7 @@ libvkrdma_internal_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden \
 	-fno-semantic-interposition -ffp-contract=off -ftree-vectorize
 libvkrdma_internal_la_LDFLAGS  = $(BASE_LDFLAGS)
 libvkrdma_internal_la_LIBADD   = $(top_builddir)/src/preload/libvkrdma_ucx.la \
+	$(top_builddir)/src/preload/libpreload.la \
 	$(UCS_LIBS) $(UCM_LIBS) -ldl -lm -lpthread
 
 libvkrdma_internal_la_SOURCES = \
@@ -67,6 +68,11 @@ libvkrdma_internal_la_SOURCES = \
 	nic/placement.c nic/placement.h \
 	nic/probe.c nic/probe.h \
 	nic/route.c nic/route.h \
+	order/mpi.c \
+	order/runner.c order/runner.h \
+	order/sequence.c order/sequence.h \
+	order/step.h \
+	order/ucp.c \
 	share/fetch.c share/fetch.h \
 	share/grant.c share/grant.h \
 	share/peer.c share/peer.h \
@@ -81,6 +87,7 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/app_buffer.c \
 	vulkan/app_device.c \
 	vulkan/app_memory.c \
+	vulkan/barrier.c \
 	vulkan/compute.c vulkan/compute.h \
 	vulkan/cpu_window.c \
 	vulkan/device.c vulkan/device.h \
@@ -94,6 +101,7 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/plan.c vulkan/plan.h \
 	vulkan/queue.c \
 	vulkan/rows.c vulkan/rows.h \
+	vulkan/semaphore.c \
 	vulkan/submit.c vulkan/submit.h
 
 shaders         = vulkan/glsl/pack.comp vulkan/glsl/pack_bytes.comp \
@@ -134,8 +142,10 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/detour.c cuda/detour.h \
 	cuda/device.c cuda/device.h \
 	cuda/driver.c \
+	cuda/hold.c cuda/hold.h \
 	cuda/host.c cuda/host.h \
 	cuda/loader.c cuda/loader.h \
+	cuda/mark.c cuda/mark.h \
 	cuda/memory.c cuda/memory.h \
 	cuda/module.c cuda/module.h \
 	cuda/nic.c cuda/nic.h \
@@ -147,6 +157,7 @@ libvkrdma_internal_la_SOURCES += \
 	cuda/reduce.c cuda/reduce.h \
 	cuda/selftest.c cuda/selftest.h \
 	cuda/stall.c cuda/stall.h \
+	cuda/step.c \
 	cuda/stream.c \
 	cuda/view.c cuda/view.h
 endif

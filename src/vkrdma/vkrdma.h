@@ -194,6 +194,28 @@ typedef struct vkrdma_strided_copy {
     size_t src_plane_pitch; /**< Likewise */
 } vkrdma_strided_copy_t;
 
+/** Steps that a thread of the library works through, in the GPU's order. */
+typedef struct vkrdma_sequence *vkrdma_sequence_h;
+
+enum vkrdma_operation_field {
+    VKRDMA_OPERATION_FIELD_CANCEL  = 1u << 0,
+    VKRDMA_OPERATION_FIELD_RELEASE = 1u << 1
+};
+
+/**
+ * Work for a sequence. Its functions must not block, nor call that sequence.
+ * "start" and "test" return UCS_INPROGRESS, or how the operation has ended.
+ */
+typedef struct vkrdma_operation {
+    uint64_t
+            field_mask; /**< enum vkrdma_operation_field; others are required */
+    void *arg;
+    ucs_status_t (*start)(void *arg); /**< Called once in each run */
+    ucs_status_t (*test)(void *arg);  /**< Called until it has ended */
+    void (*cancel)(void *arg);        /**< Make it end soon */
+    void (*release)(void *arg); /**< The last call, also if it is active */
+} vkrdma_operation_t;
+
 /**
  * Allocate Vulkan device memory on the default GPU (UCX_VK_RDMA_DEVICE), with
  * the best routes. The address is for UCX, MPI and this library: the CPU must
@@ -272,6 +294,57 @@ vkrdma_memcpy_strided(const vkrdma_strided_copy_t *copy);
 VKRDMA_API ucs_status_t vkrdma_reduce(void *dst, const void *a, const void *b,
                                       size_t count, vkrdma_type_t type,
                                       vkrdma_operator_t operation);
+
+/**
+ * Make a sequence. The program records a list of steps in it, and submits the
+ * list. The steps then run in order on the sequence's own thread, which sleeps
+ * while it has none. vkrdma_vulkan.h and vkrdma_cuda.h have the steps that wait
+ * for the GPU and release it; vkrdma_mpi.h and vkrdma_ucp.h have transfers.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_create(vkrdma_sequence_h *sequence_p);
+
+/**
+ * End a sequence; NULL is ignored. Steps that are pending are dropped, but each
+ * semaphore gets its last value and each stream is released. Active operations
+ * are cancelled, and given a second to end. No other thread may be in a call on
+ * this sequence.
+ */
+VKRDMA_API void vkrdma_sequence_destroy(vkrdma_sequence_h sequence);
+
+/**
+ * Record a step that starts an operation, and does not wait for it. The
+ * structure is copied. If this call fails, "release" is not called.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_start(
+        vkrdma_sequence_h sequence, const vkrdma_operation_t *operation);
+
+/**
+ * Record a step that waits for all the operations that have been started. A
+ * step that signals or releases does that too, and so does the end of the list.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_sequence_wait_operations(vkrdma_sequence_h sequence);
+
+/**
+ * Have the steps that were recorded since the last submit run "times" times,
+ * after all earlier ones, and return at once. If none have been recorded, the
+ * last list runs again, and its semaphores' values go on rising.
+ *
+ * Once a step has failed, the sequence starts no more operations. It goes on
+ * waiting for the GPU and releasing it, so that no queue hangs.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_submit(vkrdma_sequence_h sequence,
+                                               uint32_t times);
+
+/**
+ * Wait on the host until all submitted steps have run. It waits for at most
+ * "seconds", which may be 0 or INFINITY.
+ *
+ * @return The sequence's first error, from then on; otherwise UCS_INPROGRESS if
+ *         the time has run out.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_synchronize(vkrdma_sequence_h sequence,
+                                                    double seconds);
 
 /**
  * Describe the memory at any address. An address that the library does not

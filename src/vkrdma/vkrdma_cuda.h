@@ -104,6 +104,29 @@ VKRDMA_API ucs_status_t
 vkrdma_cuda_array_register(const vkrdma_cuda_array_params_t *params,
                            void **address_p, size_t *length_p);
 
+/**
+ * Record a step that waits for a stream. Each run waits for the work that the
+ * stream had been given when vkrdma_sequence_submit() was called for that run.
+ * The stream must not be captured into a graph at that time. A default stream
+ * is that of the context which is current now.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_wait_stream(vkrdma_sequence_h sequence,
+                                                    CUstream stream);
+
+/**
+ * Record a step that waits for the operations and then releases a stream.
+ * vkrdma_sequence_submit() holds the stream: work that it is given later waits
+ * for this step. The first such submit of a sequence instead waits on the host,
+ * for up to two seconds, so that CUDA can load what the transfers need.
+ *
+ * While a stream is held, CUDA cannot finish a call that waits for the whole
+ * context, such as cuMemFree or the loading of a kernel, and meanwhile makes no
+ * copy. If a transfer needs one, the sequence fails after ten seconds and
+ * releases the stream. Transfers between Vulkan buffers need none.
+ */
+VKRDMA_API ucs_status_t
+vkrdma_sequence_release_stream(vkrdma_sequence_h sequence, CUstream stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,9 +4,8 @@
  *
  * The library copies on its own device, and submits to no queue of the
  * application's but one that it is lent. Before a send, a receive or a
- * reduction, release the buffer to VK_QUEUE_FAMILY_EXTERNAL, make its writes
- * visible to the host, and wait for that submission; afterwards, acquire it
- * from there.
+ * reduction, record vkrdma_vk_cmd_release() and wait for that submission, on
+ * the host or in a sequence; afterwards, record vkrdma_vk_cmd_acquire().
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -120,6 +119,17 @@ typedef struct vkrdma_vk_fd_params {
     const VkBufferCreateInfo *dedicated_buffer;
 } vkrdma_vk_fd_params_t;
 
+/** Part of a buffer, for vkrdma_vk_cmd_release() and vkrdma_vk_cmd_acquire().
+ */
+typedef struct vkrdma_vk_range {
+    VkBuffer buffer;
+    VkDeviceSize offset;
+    VkDeviceSize size; /**< Or VK_WHOLE_SIZE */
+    /** The command buffer's family; VK_QUEUE_FAMILY_IGNORED for a buffer with
+     *  VK_SHARING_MODE_CONCURRENT */
+    uint32_t queue_family;
+} vkrdma_vk_range_t;
+
 /** Find the default GPU (UCX_VK_RDMA_DEVICE) among an instance's devices. */
 VKRDMA_API ucs_status_t vkrdma_vk_default_device(
         VkInstance instance, VkPhysicalDevice *physical_device_p);
@@ -148,8 +158,9 @@ VKRDMA_API ucs_status_t vkrdma_vk_device_attach(
  * again, and later reductions run elsewhere.
  *
  * @return UCS_ERR_BUSY while buffers that the library made on it remain, while
- *         a copy in flight uses one whose memory exports no fd, or while a
- *         reduction is in flight on its queue.
+ *         a copy in flight uses one whose memory exports no fd, while a
+ *         reduction is in flight on its queue, or while a sequence has a step
+ *         with one of its semaphores.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device);
 
@@ -218,6 +229,48 @@ vkrdma_vk_register(vkrdma_vk_device_h device,
  */
 VKRDMA_API ucs_status_t
 vkrdma_vk_register_fd(const vkrdma_vk_fd_params_t *params, void **address_p);
+
+/**
+ * Record the barriers that hand a range to the library, outside a render pass.
+ * Once they have run, it may be sent or received into. They follow all earlier
+ * commands of the queue. The new owner is VK_QUEUE_FAMILY_FOREIGN_EXT if the
+ * device has enabled that, and otherwise VK_QUEUE_FAMILY_EXTERNAL.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_cmd_release(vkrdma_vk_device_h device,
+                                              VkCommandBuffer commands,
+                                              const vkrdma_vk_range_t *range);
+
+/**
+ * Record the barriers that take a range back, for all later commands of the
+ * queue. They must run after its transfers have completed: submit them only
+ * then, or make them wait for a semaphore that a sequence signals.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_cmd_acquire(vkrdma_vk_device_h device,
+                                              VkCommandBuffer commands,
+                                              const vkrdma_vk_range_t *range);
+
+/**
+ * Record a step that waits until a timeline semaphore has reached a value. That
+ * is "value" in the list's first run, and rises by "increment" with each
+ * further run. The semaphore must last until the step has run for the last
+ * time.
+ *
+ * @return UCS_ERR_UNSUPPORTED if the device lacks the feature
+ * timelineSemaphore.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_wait_semaphore(
+        vkrdma_sequence_h sequence, vkrdma_vk_device_h device,
+        VkSemaphore semaphore, uint64_t value, uint64_t increment);
+
+/**
+ * Record a step that waits for the operations and then signals a timeline
+ * semaphore, with values as for vkrdma_sequence_wait_semaphore(). Each must be
+ * above the semaphore's present one. No queue may signal that semaphore, since
+ * Vulkan wants a host's signal to be below every pending one.
+ */
+VKRDMA_API ucs_status_t vkrdma_sequence_signal_semaphore(
+        vkrdma_sequence_h sequence, vkrdma_vk_device_h device,
+        VkSemaphore semaphore, uint64_t value, uint64_t increment);
 
 #ifdef __cplusplus
 }

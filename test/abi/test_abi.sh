@@ -24,7 +24,7 @@ exports_what_it_declares() {
 # compiles_alone HEADER COMPILER FLAG...
 compiles_alone() {
     local flags
-    read -ra flags < <(pkg-config --cflags --libs vkrdma vulkan)
+    read -ra flags < <(pkg-config --cflags --libs vkrdma vulkan ompi-c)
     printf '#include <%s>\nint main(void) { return !vkrdma_version(); }\n' "$1" |
         "${@:2}" -Wall -Wextra -Werror -fsyntax-only - "${flags[@]}" \
             -Wno-unused-command-line-argument \
@@ -52,11 +52,13 @@ needs_no_driver() {
         ! grep -E 'NEEDED +lib(vulkan|cuda|ibverbs|uct|ucp)\.' headers
 }
 
+pkg-config --exists ompi-c || tap_skip_all "vkrdma_mpi.h needs Open MPI's header"
 "$here/dump-abi" >actual || exit
 if [ -f "$include/vkrdma_cuda.h" ]; then
     cp "$here/abi.txt" promised
 else
-    grep -v -e '^vkrdma_cuda\.h' -e 'symbol vkrdma_cuda_' "$here/abi.txt" >promised
+    grep -vE '^vkrdma_cuda\.h|symbol vkrdma_(cuda_|sequence_.*_stream)' \
+        "$here/abi.txt" >promised
 fi
 
 tap_check "all that abi.txt promises is unchanged" missing_from actual promised

@@ -9,7 +9,7 @@ include $(top_srcdir)/test/common/fixture.am
 
 suite_PROGRAMS     = test_arrays test_faults test_fragments test_freed \
 	test_gpus test_interruptions test_kinds test_nic test_pitfalls test_reduce \
-	test_stalls test_strided test_tcp
+	test_stalls test_streams test_strided test_tcp
 dist_suite_SCRIPTS = test_programs.sh
 dist_suite_DATA   += frameworks.py
 
@@ -39,6 +39,7 @@ test_pitfalls_LDADD   = libkinds.a $(LDADD) $(driver)
 test_reduce_SOURCES   = test_reduce.c arrays.c arrays.h
 test_reduce_LDADD     = libkinds.a $(LDADD) $(driver)
 test_stalls_LDADD     = libkinds.a $(LDADD) $(driver)
+test_streams_LDADD    = libkinds.a $(LDADD) $(driver)
 test_strided_LDADD    = libkinds.a $(LDADD) $(driver)
 test_tcp_LDADD        = libkinds.a $(LDADD) $(driver)
 test_mpi_SOURCES      = test_mpi.c arrays.c arrays.h

@@ -4,7 +4,7 @@
 include $(top_srcdir)/test/suite.am
 
 suitedir           = $(testdir)/tools
-dist_suite_SCRIPTS = test_bench.sh test_example.sh test_mistakes.sh \
+dist_suite_SCRIPTS = test_bench.sh test_example.sh test_frames.sh test_mistakes.sh \
                      test_layers.sh test_perftest.sh test_run.sh \
                      test_train.sh test_verify.sh
 dist_suite_DATA   += expect.sh

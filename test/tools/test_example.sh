@@ -37,6 +37,13 @@ if [ "$program" = vkrdma-heat ]; then
     tap_check "4 ranks, staged by hand" \
         passes 4 '0 bytes device to device, 0 ' --staged
     tap_check "3 ranks that exchange only columns" passes 3 '' --across=3
+    tap_check "3 ranks in the GPU's order" \
+        passes 3 '[1-9][0-9]* bytes device to device' --ordered
+    tap_check "4 ranks in the GPU's order" passes 4 '' --ordered
+    tap_check "tiles of one row, in the GPU's order" expect 0 '^check:  passed' -- \
+        run 2 --ordered --width=130 --height=2 --steps=9
+    tap_check "the shaders alone are timed" \
+        expect 0 'halos not exchanged' -- run 2 --no-exchange
 fi
 UCX_VK_RDMA_PEER=n tap_check "2 ranks, staged by UCX" \
     passes 2 '0 bytes device to device, [1-9]'

@@ -4,6 +4,7 @@
 
 from ._array import Array, CudaView, empty, from_numpy
 from ._library import Counter, Error, Gpu, MemoryInfo, counters, gpus, query, version
+from ._sequence import Sequence
 
 __all__ = [
     "Array",
@@ -12,6 +13,7 @@ __all__ = [
     "Error",
     "Gpu",
     "MemoryInfo",
+    "Sequence",
     "counters",
     "empty",
     "from_numpy",

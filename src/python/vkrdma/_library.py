@@ -118,21 +118,25 @@ class _GpuAttr(ctypes.Structure):
 
 
 def _text(function: str, *arguments: int) -> str:
-    call = _lib[function]
-    call.restype = c_char_p
-    return str(call(*arguments).decode())
+    entry = _lib[function]
+    entry.restype = c_char_p
+    return str(entry(*arguments).decode())
 
 
-def _call(function: str, *arguments: object) -> None:
-    call = _lib[function]
-    call.restype = ctypes.c_int8  # ucs_status_t is packed
-    status = call(*arguments)
-    if status != 0:
+def call(function: str, *arguments: object) -> bool:
+    """Call a function that returns a status. False if that is UCS_INPROGRESS."""
+    if not hasattr(_lib, function):
+        raise Error(f"vk_rdma was built without {function}", _UCS_ERR_UNSUPPORTED)
+    entry = _lib[function]
+    entry.restype = ctypes.c_int8  # ucs_status_t is packed
+    status: int = entry(*arguments)
+    if status < 0:
         reason = _text("ucs_status_string", status)
         raise Error(f"{function} failed: {reason}; see vk_rdma's message", status)
+    return status == 0
 
 
-def _unsigned(value: int, ctype: type[c_uint | c_size_t], what: str) -> int:
+def unsigned(value: int, ctype: type[c_uint | c_size_t], what: str) -> int:
     """ctypes would silently drop the bits that do not fit."""
     value = operator.index(value)
     if ctype(value).value != value:
@@ -141,42 +145,44 @@ def _unsigned(value: int, ctype: type[c_uint | c_size_t], what: str) -> int:
 
 
 def alloc(length: int, gpu: int | None) -> int:
-    params = _AllocParams(length=_unsigned(length, c_size_t, "the size"))
+    params = _AllocParams(length=unsigned(length, c_size_t, "the size"))
     if gpu is not None:
         params.field_mask = _ALLOC_FIELD_GPU
-        params.gpu = _unsigned(gpu, c_uint, "the GPU index")
+        params.gpu = unsigned(gpu, c_uint, "the GPU index")
     address = c_void_p()
-    _call("vkrdma_alloc_with", byref(params), byref(address))
+    call("vkrdma_alloc_with", byref(params), byref(address))
     return address.value or 0
 
 
 def free(address: int) -> None:
-    _call("vkrdma_free", c_void_p(address))
+    call("vkrdma_free", c_void_p(address))
 
 
 def memcpy(dst: int, src: int, length: int) -> None:
     if length > 0:
-        _call("vkrdma_memcpy", c_void_p(dst), c_void_p(src), c_size_t(length))
+        call("vkrdma_memcpy", c_void_p(dst), c_void_p(src), c_size_t(length))
 
 
 def cuda_open(address: int, length: int) -> tuple[int, int]:
-    if not hasattr(_lib, "vkrdma_cuda_open"):
-        raise Error("vk_rdma was built without CUDA", _UCS_ERR_UNSUPPORTED)
     pointer, ordinal = c_uint64(), c_int()
     outputs = byref(pointer), byref(ordinal)
-    _call("vkrdma_cuda_open", c_void_p(address), c_size_t(length), *outputs)
+    call("vkrdma_cuda_open", c_void_p(address), c_size_t(length), *outputs)
     return pointer.value, ordinal.value
 
 
 def cuda_close(pointer: int) -> None:
-    _call("vkrdma_cuda_close", c_uint64(pointer))
+    call("vkrdma_cuda_close", c_uint64(pointer))
+
+
+def sequence_destroy(handle: c_void_p) -> None:
+    _lib.vkrdma_sequence_destroy(handle)
 
 
 def query(address: int) -> MemoryInfo:
     """Describe the memory at any address, such as a tensor's ``data_ptr()``."""
     attr = _MemAttr(field_mask=0b11111)  # All but the engines, which are slow
-    pointer = c_void_p(_unsigned(address, c_size_t, "the address"))
-    _call("vkrdma_query", pointer, byref(attr))
+    pointer = c_void_p(unsigned(address, c_size_t, "the address"))
+    call("vkrdma_query", pointer, byref(attr))
     kind = _text("vkrdma_kind_name", attr.kind)
     if attr.length == 0:
         return MemoryInfo(kind)
@@ -198,7 +204,7 @@ def query(address: int) -> MemoryInfo:
 
 def _gpu(index: int) -> Gpu:
     attr = _GpuAttr(field_mask=0b1111)
-    _call("vkrdma_gpu_query", c_uint(index), byref(attr))
+    call("vkrdma_gpu_query", c_uint(index), byref(attr))
     return Gpu(
         index=index,
         name=attr.name.decode(errors="replace"),
@@ -211,7 +217,7 @@ def _gpu(index: int) -> Gpu:
 def gpus() -> list[Gpu]:
     """List the GPUs that Vulkan offers; none without a driver."""
     count = c_uint()
-    _call("vkrdma_gpu_count", byref(count))
+    call("vkrdma_gpu_count", byref(count))
     return [_gpu(index) for index in range(count.value)]
 
 
@@ -223,7 +229,7 @@ def counters() -> dict[str, Counter]:
         name = _text("vkrdma_counter_name", index)
         if name == "unknown":
             break
-        _call("vkrdma_counter_read", index, byref(operations), byref(length))
+        call("vkrdma_counter_read", index, byref(operations), byref(length))
         totals[name] = Counter(operations.value, length.value)
     return totals
 

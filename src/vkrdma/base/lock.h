@@ -14,6 +14,7 @@
  * holder of the first may enter their progress. Shard locks come last. */
 typedef enum {
     VKRDMA_LOCK_MPI_TRIAL_WINDOW,
+    VKRDMA_LOCK_SEQUENCE,
     VKRDMA_LOCK_MPI_FLUSH,
     VKRDMA_LOCK_MPI_ORPHANS,
     VKRDMA_LOCK_MPI_SHAPES,
@@ -29,6 +30,7 @@ typedef enum {
     VKRDMA_LOCK_CPU_WINDOW,
     VKRDMA_LOCK_GRANTS,
     VKRDMA_LOCK_CUDA_IMPORTS,
+    VKRDMA_LOCK_CUDA_MARKS,
     VKRDMA_LOCK_VK_DEVICES,
     VKRDMA_LOCK_VK_GPUS,
     VKRDMA_LOCK_LEAF /* Every other: its holder takes no further lock */

@@ -95,16 +95,15 @@ static int vkrdma_service_add(int fd, vkrdma_service_task_t *task)
     return epoll_ctl(vkrdma_service.epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-/* The application's signals are not for this thread. */
-static int vkrdma_service_spawn(void)
+int vkrdma_thread_create(pthread_t *thread_p, void *(*run)(void *arg),
+                         void *arg)
 {
     sigset_t all, before;
     int error;
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = pthread_create(&vkrdma_service.thread, NULL, vkrdma_service_loop,
-                           NULL);
+    error = pthread_create(thread_p, NULL, run, arg);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = error;
     return error;
@@ -120,7 +119,8 @@ static ucs_status_t vkrdma_service_start(void)
     vkrdma_service.stop_fd  = eventfd(0, EFD_CLOEXEC);
     if ((vkrdma_service.epoll_fd < 0) || (vkrdma_service.stop_fd < 0) ||
         (vkrdma_service_add(vkrdma_service.stop_fd, NULL) != 0) ||
-        (vkrdma_service_spawn() != 0)) {
+        (vkrdma_thread_create(&vkrdma_service.thread, vkrdma_service_loop,
+                              NULL) != 0)) {
         vkrdma_diag("cannot start the background thread: %m");
         ucs_close_fd(&vkrdma_service.epoll_fd);
         ucs_close_fd(&vkrdma_service.stop_fd);

@@ -33,6 +33,11 @@ ucs_status_t vkrdma_service_watch(int fd, vkrdma_service_task_t *task);
 /* Stop that. Only from the service thread. */
 void vkrdma_service_unwatch(int fd);
 
+/* pthread_create() for a thread that gets none of the application's signals. It
+ * also sets errno. */
+int vkrdma_thread_create(pthread_t *thread_p, void *(*run)(void *arg),
+                         void *arg);
+
 /* At exit, end the thread before all that has been loaded so far. */
 void vkrdma_service_stop_first(void);
 

@@ -9,6 +9,7 @@
 #include "base/config.h"
 #include "copy/tune.h"
 #include "cuda/channel.h"
+#include "cuda/hold.h"
 #include "cuda/module.h"
 #include "cuda/pack.h"
 #include "cuda/reduce.h"
@@ -144,7 +145,8 @@ vkrdma_cuda_strided_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
                                                     0);
 }
 
-double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+static double
+vkrdma_cuda_op_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
 {
     switch (op->type) {
     case VKRDMA_OP_COPY:
@@ -157,6 +159,12 @@ double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
     default:
         return VKRDMA_COST_DECLINED;
     }
+}
+
+double vkrdma_cuda_cost(const vkrdma_op_t *op, const vkrdma_load_t *load)
+{
+    return vkrdma_cuda_op_cost(op, load) +
+           ((vkrdma_cuda_holds != 0) ? VKRDMA_COST_LAST_RESORT : 0);
 }
 
 static int vkrdma_cuda_needs_probe(vkrdma_cuda_channel_t *channel,

@@ -7,8 +7,8 @@
 #include "cuda/device.h"
 
 #include "base/config.h"
+#include "base/service.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 static struct {
@@ -230,19 +230,10 @@ void vkrdma_cuda_leave(vkrdma_cuda_scope_t *scope)
 
 int vkrdma_cuda_spawn(void *(*run)(void *arg), void *arg)
 {
-    sigset_t all, mask;
     pthread_t thread;
-    int started;
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask);
-    started = (pthread_create(&thread, NULL, run, arg) == 0);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    if (started) {
-        pthread_detach(thread);
-    }
-
-    return started;
+    return (vkrdma_thread_create(&thread, run, arg) == 0) &&
+           (pthread_detach(thread) == 0);
 }
 
 ucs_status_t vkrdma_cuda_no_context(const vkrdma_gpu_t *gpu)

@@ -56,6 +56,7 @@
     _each(cuMemFree) \
     _each(cuMemGetAllocationPropertiesFromHandle) \
     _each(cuMemGetHandleForAddressRange) \
+    _each(cuMemHostGetDevicePointer) \
     _each(cuMemHostRegister) \
     _each(cuMemHostUnregister) \
     _each(cuMemImportFromShareableHandle) \
@@ -83,10 +84,13 @@
     _each(cuPointerSetAttribute) \
     _each(cuStreamCreate) \
     _each(cuStreamDestroy) \
+    _each(cuStreamGetCtx) \
     _each(cuStreamIsCapturing) \
     _each(cuStreamQuery) \
     _each(cuStreamSynchronize) \
     _each(cuStreamWaitEvent) \
+    _each(cuStreamWaitValue64) \
+    _each(cuStreamWriteValue64) \
     _each(cuThreadExchangeStreamCaptureMode)
 /* clang-format on */
 

@@ -14,6 +14,7 @@
 #include "cuda/module.h"
 
 #include "base/retry.h"
+#include "cuda/hold.h"
 #include "cuda/memory.h"
 #include "cuda/ptx.h"
 
@@ -212,7 +213,8 @@ CUfunction vkrdma_cuda_module_get(vkrdma_cuda_device_t *device,
                                   unsigned long long epoch,
                                   const vkrdma_cuda_source_t *source)
 {
-    if (vkrdma_cuda_module_find(device, epoch, source) == NULL) {
+    if ((vkrdma_cuda_module_find(device, epoch, source) == NULL) &&
+        (vkrdma_cuda_holds == 0)) {
         vkrdma_cuda_module_load(device, source);
     }
     return vkrdma_cuda_module_find(device, epoch, source);

@@ -10,6 +10,7 @@
 #include "cuda/channel.h"
 #include "cuda/copy.h"
 #include "cuda/cost.h"
+#include "cuda/hold.h"
 #include "cuda/host.h"
 #include "cuda/pack.h"
 #include "cuda/reduce.h"
@@ -337,11 +338,18 @@ static ucs_status_t vkrdma_cuda_poll(vkrdma_cuda_channel_t *channel)
                                    vkrdma_cuda.cuStreamQuery(batch->stream);
         if (result == CUDA_ERROR_NOT_READY) {
             channel->last_seen = now;
+            if ((vkrdma_cuda_holds != 0) && (vkrdma_cuda_copy_ticks == 0)) {
+                vkrdma_cuda_copy_ticks = 1;
+            }
             return UCS_INPROGRESS;
         } else if (result != CUDA_SUCCESS) {
             batch->status = vkrdma_cuda_failed(UCS_LOG_LEVEL_ERROR,
                                                "a copy on the GPU", result);
         }
+    }
+
+    if (vkrdma_cuda_copy_ticks != 0) {
+        vkrdma_cuda_copy_ticks = 0;
     }
 
     vkrdma_cuda_learn(channel, batch);

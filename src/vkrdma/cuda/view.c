@@ -6,6 +6,8 @@
 
 #include "cuda/view.h"
 
+#include "cuda/hold.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,6 +36,7 @@ typedef struct vkrdma_cuda_import {
     _Atomic uint64_t admitted; /* The other devices that it is open to */
     int ipc_open;
     ucs_list_link_t ipc_link;
+    vkrdma_cuda_deferred_t closing;
 } vkrdma_cuda_import_t;
 
 /* Guards the list, ipc_open and the making of aliases. */
@@ -378,14 +381,12 @@ int vkrdma_cuda_view_admit(vkrdma_block_t *block, vkrdma_cuda_view_t *view,
     return status == UCS_OK;
 }
 
-void vkrdma_cuda_detach(vkrdma_block_t *block, void *view)
+static void vkrdma_cuda_import_close(vkrdma_cuda_deferred_t *closing)
 {
-    vkrdma_cuda_import_t *import = view;
+    vkrdma_cuda_import_t *import = ucs_container_of(closing,
+                                                    vkrdma_cuda_import_t,
+                                                    closing);
     vkrdma_cuda_scope_t scope;
-
-    if (vkrdma_cuda_block_is_own(block)) {
-        return;
-    }
 
     vkrdma_lock(&vkrdma_cuda_import_lock);
     if (import->ipc_open) {
@@ -408,4 +409,14 @@ void vkrdma_cuda_detach(vkrdma_block_t *block, void *view)
     }
 
     free(import);
+}
+
+void vkrdma_cuda_detach(vkrdma_block_t *block, void *view)
+{
+    vkrdma_cuda_import_t *import = view;
+
+    if (!vkrdma_cuda_block_is_own(block)) {
+        import->closing.run = vkrdma_cuda_import_close;
+        vkrdma_cuda_defer(&import->closing);
+    }
 }

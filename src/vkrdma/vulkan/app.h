@@ -20,6 +20,7 @@ struct vkrdma_vk_device {
     khash_t(vkrdma_vk_buffers) buffers; /* The library's, by their handles */
     ucs_list_link_t backings;           /* Their memory */
     atomic_uint adopted; /* Its allocations that blocks have yet to free */
+    atomic_uint steps;   /* Of sequences, with its semaphores */
 
     /* For vkrdma_vk_pool_query() */
     VkExternalMemoryBufferCreateInfo buffer_next;

@@ -242,6 +242,12 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
                            "of its destroyed buffers: complete them first");
     }
 
+    if (device->steps != 0) {
+        return vkrdma_fail(UCS_ERR_BUSY,
+                           "cannot detach a device whose semaphores are in a "
+                           "sequence: call vkrdma_sequence_destroy() first");
+    }
+
     status = vkrdma_vk_compute_give_back(&device->super);
     if (status != UCS_OK) {
         return status;

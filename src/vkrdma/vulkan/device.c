@@ -6,6 +6,8 @@
 
 #include "vulkan/device.h"
 
+#include <string.h>
+
 static vkrdma_lock_t vkrdma_vk_own_lock = VKRDMA_LOCK(VK_DEVICES);
 static vkrdma_vk_own_t vkrdma_vk_owns[VKRDMA_GPU_MAX];
 
@@ -20,6 +22,31 @@ static VkBool32 vkrdma_vk_enables_device_address(const VkDeviceCreateInfo *info)
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES);
     return ((core != NULL) && core->bufferDeviceAddress) ||
            ((alone != NULL) && alone->bufferDeviceAddress);
+}
+
+static VkBool32 vkrdma_vk_enables_timeline(const VkDeviceCreateInfo *info)
+{
+    const VkPhysicalDeviceVulkan12Features *core = vkrdma_vk_chain_find(
+            info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+    const VkPhysicalDeviceTimelineSemaphoreFeatures *alone;
+
+    alone = vkrdma_vk_chain_find(
+            info->pNext,
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES);
+    return ((core != NULL) && core->timelineSemaphore) ||
+           ((alone != NULL) && alone->timelineSemaphore);
+}
+
+/* The foreign family includes the external one, and NICs too. */
+static uint32_t vkrdma_vk_outside_family(const VkDeviceCreateInfo *info)
+{
+    for (uint32_t i = 0; i < info->enabledExtensionCount; ++i) {
+        if (!strcmp(info->ppEnabledExtensionNames[i],
+                    VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME)) {
+            return VK_QUEUE_FAMILY_FOREIGN_EXT;
+        }
+    }
+    return VK_QUEUE_FAMILY_EXTERNAL;
 }
 
 static VkBool32 vkrdma_vk_enables_float64(const VkDeviceCreateInfo *info)
@@ -44,6 +71,8 @@ void vkrdma_vk_context_init(vkrdma_vk_context_t *context,
                             physical->handle_types;
     context->device_address = vkrdma_vk_enables_device_address(info);
     context->float64        = vkrdma_vk_enables_float64(info);
+    context->timeline       = vkrdma_vk_enables_timeline(info);
+    context->outside_family = vkrdma_vk_outside_family(info);
     vkrdma_vk_functions_load(instance, handle, &context->vk);
 }
 

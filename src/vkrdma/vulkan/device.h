@@ -19,6 +19,8 @@ typedef struct vkrdma_vk_context {
     VkBool32 device_address; /* Whether it enabled bufferDeviceAddress */
     VkBool32 float64;        /* And shaderFloat64 */
     VkBool32 byte_access;    /* And storageBuffer8BitAccess, if it is ours */
+    VkBool32 timeline;       /* And timelineSemaphore */
+    uint32_t outside_family; /* That stands for the library and for a NIC */
     int is_applications;
     atomic_uint allocations; /* Those that the library holds on it */
 } vkrdma_vk_context_t;

@@ -165,6 +165,13 @@ void vkrdma_vk_functions_load(const vkrdma_vk_instance_t *instance,
     vk->_name = (PFN_vk##_name)get_proc(device, "vk" #_name);
     VKRDMA_VK_DEVICE_FUNCTIONS(VKRDMA_VK_LOAD)
 #undef VKRDMA_VK_LOAD
+
+    if (get_proc(device, "vkSignalSemaphoreKHR") != NULL) {
+#define VKRDMA_VK_LOAD(_name) \
+    vk->_name = (PFN_vk##_name)get_proc(device, "vk" #_name "KHR");
+        VKRDMA_VK_TIMELINE_FUNCTIONS(VKRDMA_VK_LOAD)
+#undef VKRDMA_VK_LOAD
+    }
 }
 
 const void *vkrdma_vk_chain_find(const void *chain, VkStructureType type)

@@ -69,13 +69,19 @@
     _X(GetMemoryFdKHR) \
     _X(GetMemoryHostPointerPropertiesEXT) \
     _X(GetMemoryRemoteAddressNV) \
-    _X(GetSemaphoreCounterValue) \
     _X(MapMemory) \
     _X(QueueSubmit) \
     _X(QueueWaitIdle) \
     _X(ResetFences) \
     _X(UnmapMemory) \
-    _X(UpdateDescriptorSets)
+    _X(UpdateDescriptorSets) \
+    VKRDMA_VK_TIMELINE_FUNCTIONS(_X)
+
+/* Before Vulkan 1.2 their names end in KHR. */
+#define VKRDMA_VK_TIMELINE_FUNCTIONS(_X) \
+    _X(GetSemaphoreCounterValue) \
+    _X(SignalSemaphore) \
+    _X(WaitSemaphores)
 
 #define VKRDMA_VK_DECLARE(_name) PFN_vk##_name _name;
 

@@ -10,8 +10,8 @@ dist_doubles_SCRIPTS = with-cuda
 double_PROGRAMS      = libcuda.so.1
 endif
 
-libcuda_so_1_SOURCES  = array.c copy.c device.c double.h memory.c module.c \
-                        nic.c order.c ptx.c ptx.h share.c ../faults/path.c
+libcuda_so_1_SOURCES  = array.c copy.c device.c double.h held.c memory.c \
+                        module.c nic.c order.c ptx.c ptx.h share.c ../faults/path.c
 libcuda_so_1_CPPFLAGS = $(BASE_CPPFLAGS) $(CUDA_CPPFLAGS) $(VULKAN_CPPFLAGS)
 libcuda_so_1_CFLAGS   = $(BASE_CFLAGS) -fPIC
 libcuda_so_1_LDADD    = -ldl -lpthread

@@ -35,6 +35,7 @@ unsigned cuda_double_peer_copies;
 _Atomic double cuda_double_shader_end, cuda_double_kernel_end;
 
 static CUstreamCaptureStatus capture;
+static _Atomic CUstream captured;
 static _Atomic int capture_blocks;
 static __thread CUstreamCaptureMode capture_mode;
 
@@ -130,6 +131,7 @@ CUresult cuMemcpyDtoH(void *dst, CUdeviceptr src, size_t size)
 CUresult cuCtxSynchronize(void)
 {
     double_wait_for_kernel();
+    double_wait_for_holds(0);
     DOUBLE_ENTER();
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
         capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
@@ -227,8 +229,13 @@ double_start(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
 CUresult
 cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream)
 {
+    while (double_copies_blocked) {
+        usleep(100);
+    }
+
     DOUBLE_ENTER();
-    return double_start(dst, src, size, stream);
+    return double_is_held(stream) ? double_copy_later(dst, src, size, stream) :
+                                    double_start(dst, src, size, stream);
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dst_context,
@@ -292,7 +299,7 @@ CUresult cuStreamDestroy(CUstream stream)
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status_p)
 {
-    *status_p = CU_STREAM_CAPTURE_STATUS_NONE;
+    *status_p = (stream == captured) ? capture : CU_STREAM_CAPTURE_STATUS_NONE;
     DOUBLE_NEED(!capture_blocks, STREAM_CAPTURE_IMPLICIT);
     return CUDA_SUCCESS;
 }
@@ -310,6 +317,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
 {
     DOUBLE_ENTER();
     capture        = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    captured       = stream;
     capture_blocks = double_timeline(stream)->blocking;
     return CUDA_SUCCESS;
 }
@@ -329,6 +337,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph_p)
     DOUBLE_ENTER();
     status         = capture;
     capture        = CU_STREAM_CAPTURE_STATUS_NONE;
+    captured       = NULL;
     capture_blocks = 0;
     *graph_p       = NULL;
     DOUBLE_NEED(status == CU_STREAM_CAPTURE_STATUS_ACTIVE,
@@ -342,7 +351,8 @@ static int double_is_busy(CUstream stream)
     const double now            = double_now();
 
     timeline->computes &= (now < cuda_double_shader_end);
-    if (timeline->computes || (now < timeline->ready)) {
+    if (timeline->computes || (now < timeline->ready) ||
+        double_is_held(stream) || double_copies_stall()) {
         return 1;
     }
 

@@ -24,6 +24,7 @@
 #include <cuda.h>
 
 #include <pthread.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -144,6 +145,21 @@ typedef struct double_point {
 /* By the monotonic clock: until when a shader keeps the compute engine from
  * this process, and until when a kernel of its own runs. */
 extern _Atomic double cuda_double_shader_end, cuda_double_kernel_end;
+
+/* A test sets this for a kernel that is loaded lazily: until no stream is held,
+ * no copy ends. */
+extern atomic_int cuda_double_loading;
+
+/* Calls that wait for held streams, and hold up the start of any copy. */
+extern atomic_int double_copies_blocked;
+
+int double_is_held(CUstream stream);
+int double_copies_stall(void);
+CUresult double_copy_later(CUdeviceptr dst, CUdeviceptr src, size_t size,
+                           CUstream stream);
+
+/* Without the lock. */
+void double_wait_for_holds(int blocks_copies);
 
 int double_lock(void);
 void double_unlock(const int *held);

@@ -245,6 +245,7 @@ CUresult cuMemFree(CUdeviceptr pointer)
 {
     double_mapping_t *mapping;
 
+    double_wait_for_holds(1);
     DOUBLE_ENTER();
     double_wait_for_kernel();
     double_disturb_capture();
