@@ -18,7 +18,9 @@ void main()
     uint i = gl_GlobalInvocationID.x, expected = 0, slow = step;
 
     if (ending != 0) {
-        step += uint(i == 0);
+        if (i == 0) {
+            ++step;
+        }
         return;
     }
 
