@@ -6,6 +6,8 @@
 
 #include "order/pipe.h"
 
+#include <stdlib.h>
+
 #include "pipe.comp.h"
 
 static gpu_t pipe_own_gpu;
@@ -89,6 +91,19 @@ void pipe_submit(pipe_t *pipe, uint32_t runs)
         gpu_job_run(&pipe->job, (gpu_point_t){pipe->arrived, pipe->steps},
                     (gpu_point_t){pipe->ready, pipe->steps + 1});
     }
+}
+
+ucs_status_t pipe_start(pipe_t *pipe, vkrdma_sequence_h sequence, uint32_t runs)
+{
+    ucs_status_t status;
+
+    if (getenv("VK_INSTANCE_LAYERS") != NULL) {
+        pipe_submit(pipe, runs);
+    }
+
+    status = vkrdma_sequence_submit(sequence, runs);
+    pipe_submit(pipe, runs);
+    return status;
 }
 
 uint32_t pipe_finish(const pipe_t *pipe)

@@ -44,7 +44,12 @@ ucs_status_t pipe_signal(const pipe_t *pipe, vkrdma_sequence_h sequence);
 /* Submit the GPU's work for all of a sequence's runs. */
 void pipe_submit(pipe_t *pipe, uint32_t runs);
 
-/* Wait for that work, and return how many words were wrong. A step that has not
+/* Submit both sides. The validation layer cannot check a submission while a
+ * sequence signals, so under it the GPU's side goes first. */
+ucs_status_t
+pipe_start(pipe_t *pipe, vkrdma_sequence_h sequence, uint32_t runs);
+
+/* Wait for the GPU's work, and return how many words were wrong. A step that has not
  * run counts too. */
 uint32_t pipe_finish(const pipe_t *pipe);
 

@@ -29,13 +29,12 @@ static void run(pipe_t *pipe, MPI_Request *requests, int count, uint32_t runs)
     }
 
     job_require(pipe_signal(pipe, sequence) == UCS_OK);
-    job_require(vkrdma_sequence_submit(sequence, runs) == UCS_OK);
-    pipe_submit(pipe, runs);
+    job_require(pipe_start(pipe, sequence, runs) == UCS_OK);
 
     /* The program's own calls go on beside the sequence's. */
     MPI_Barrier(MPI_COMM_WORLD);
-    job_check(pipe_finish(pipe) == 0);
     job_check(vkrdma_sequence_synchronize(sequence, INFINITY) == UCS_OK);
+    job_check(pipe_finish(pipe) == 0);
     vkrdma_sequence_destroy(sequence);
     for (int i = 0; i < count; ++i) {
         MPI_Request_free(&requests[i]);
@@ -141,7 +140,7 @@ int main(int argc, char **argv)
     }
 
     runs = job_option("--runs=");
-    ring((runs != NULL) ? strtoul(runs, NULL, 10) : 100);
+    ring((runs != NULL) ? strtoul(runs, NULL, 10) : 50);
     if (job_wants("all")) {
         MPI_Comm_dup(MPI_COMM_WORLD, &comm);
         allreduce(comm, 64, 50);

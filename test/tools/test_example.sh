@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# An example on 1 to 4 ranks. Usage: test_example.sh PROGRAM
+# An example on 1 to 4 ranks. Usage: test_example.sh PROGRAM [--ordered]
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck source=test/tools/expect.sh
 . "$VKRDMA_TESTDIR/tools/expect.sh"
@@ -30,6 +30,15 @@ passes() {
 }
 
 tap_check "1 rank" passes 1 ''
+if [ "${2:-}" = --ordered ]; then
+    tap_check "3 ranks" passes 3 '[1-9][0-9]* bytes device to device' --ordered
+    tap_check "4 ranks" passes 4 '' --ordered
+    tap_check "tiles of one row" expect 0 '^check:  passed' -- \
+        run 2 --ordered --width=130 --height=2 --steps=9
+    tap_done
+    exit
+fi
+
 for ranks in 2 3 4; do
     tap_check "$ranks ranks" passes "$ranks" '[1-9][0-9]* bytes device to device'
 done
@@ -37,11 +46,6 @@ if [ "$program" = vkrdma-heat ]; then
     tap_check "4 ranks, staged by hand" \
         passes 4 '0 bytes device to device, 0 ' --staged
     tap_check "3 ranks that exchange only columns" passes 3 '' --across=3
-    tap_check "3 ranks in the GPU's order" \
-        passes 3 '[1-9][0-9]* bytes device to device' --ordered
-    tap_check "4 ranks in the GPU's order" passes 4 '' --ordered
-    tap_check "tiles of one row, in the GPU's order" expect 0 '^check:  passed' -- \
-        run 2 --ordered --width=130 --height=2 --steps=9
     tap_check "the shaders alone are timed" \
         expect 0 'halos not exchanged' -- run 2 --no-exchange
 fi
