@@ -16,6 +16,7 @@ dist_doc_DATA = \
 	python.md \
 	render.png \
 	routes.md \
+	sequences.md \
 	support.md \
 	testing.md \
 	troubleshooting.md \

@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,4 +12,5 @@
 #include <ucp/api/ucp.h>
 #include <vk_mem_alloc.h>
 #include <vkrdma_cuda.h>
+#include <vkrdma_mpi.h>
 #include <vkrdma_vulkan.h>

@@ -103,6 +103,7 @@ static int a_created_buffer_is_sent(void)
 
 static void receive_compute_and_send(const gpu_job_t *job)
 {
+    vkrdma_vk_device_h rdma  = gpu.rdma;
     VkDevice device          = job->device;
     VkQueue queue            = job->queue.queue;
     uint32_t family          = job->queue.family;
