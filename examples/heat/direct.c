@@ -9,6 +9,7 @@
 
 static void direct_open(tile_t *tile)
 {
+    tile_bind(tile, tile->buffer);
     for (side_t *side = tile->sides; side < tile->sides + SIDES; ++side) {
         MPI_Type_vector((int)side->count, 1, (int)side->stride, MPI_FLOAT,
                         &side->type);

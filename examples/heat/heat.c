@@ -23,8 +23,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "heat.comp.h"
-
 #define USAGE \
     "usage: heat [--ordered|--staged|--no-exchange] [--across=N] [--width=N] " \
     "[--height=N] [--steps=N] [PICTURE.ppm]"
@@ -122,9 +120,7 @@ static double solve(const plate_t *plate, tile_t *tile)
                                        (void **)&tile->grids));
     copy_tile(plate, tile, 0, 0);
     copy_tile(plate, tile, tile->cells, 0);
-    tile->kernel = gpu_kernel_create(gpu, heat_comp, sizeof(heat_comp),
-                                     &tile->buffer, 1);
-    tile->job    = gpu_job_create(gpu, &gpu->main);
+    tile->job = gpu_job_create(gpu, &gpu->main);
     find_sides(tile);
 
     seconds = run_steps(tile);

@@ -1,10 +1,12 @@
 // One step of the heat equation, on a grid that has a halo all round: for all of
-// the grid, for its four edges, or for the rest.
+// the grid, for its four edges, or for the rest. The edges take their halos from
+// a mailbox instead, and leave a copy of their results there.
 // SPDX-License-Identifier: BSD-3-Clause
 #version 450
 
 layout(local_size_x = 64) in;
 layout(binding = 0) buffer Grids { float cell[]; };
+layout(binding = 1) buffer Mailbox { float mail[]; };
 layout(push_constant) uniform Step { uint columns, rows, from, to, part; };
 
 const uint ALL = 0, EDGES = 1, INTERIOR = 2;
@@ -19,16 +21,30 @@ void main()
         x = (side < 2) ? x : (side - 2) * (columns - 1);
     }
 
-    // A corner belongs to its row, and a single row is the upper one.
-    bool in_row = y == 0 || y == rows - 1;
-    bool on_edge = in_row || x == 0 || x == columns - 1;
-    bool taken = (side == 1) ? rows == 1 : (side > 1 && in_row);
+    // Above, below, left and right. A corner belongs to its row, and a single
+    // row is the upper one.
+    bvec4 on = equal(uvec4(y, y, x, x), uvec4(0, rows - 1, 0, columns - 1));
+    bool taken = (side == 1) ? rows == 1 : (side > 1 && any(on.xy));
     if (x >= columns || y >= rows || (part == EDGES && taken) ||
-        (part == INTERIOR && on_edge)) {
+        (part == INTERIOR && any(on))) {
         return;
     }
 
     uint i = (y + 1) * pitch + x + 1;
-    cell[to + i] = 0.25 * (cell[from + i - 1] + cell[from + i + 1] +
-                           cell[from + i - pitch] + cell[from + i + pitch]);
+    uvec4 slot = uvec4(x, columns + x, 2 * columns + y, 2 * columns + rows + y);
+    vec4 near = vec4(cell[from + i - pitch], cell[from + i + pitch],
+                     cell[from + i - 1], cell[from + i + 1]);
+    for (int s = 0; s < 4 && part == EDGES; ++s) {
+        if (on[s]) {
+            near[s] = mail[2 * (columns + rows) + slot[s]];
+        }
+    }
+
+    float value = 0.25 * (near[2] + near[3] + near[0] + near[1]);
+    cell[to + i] = value;
+    for (int s = 0; s < 4 && part == EDGES; ++s) {
+        if (on[s]) {
+            mail[slot[s]] = value;
+        }
+    }
 }

@@ -72,16 +72,14 @@ static inline size_t tile_grid(const tile_t *tile, long step)
     return (size_t)(step % 2) * tile->cells;
 }
 
+/* Make the kernel. Only PART_EDGES touches the mailbox. */
+void tile_bind(tile_t *tile, VkBuffer mailbox);
+
 /* Record a part of a step. */
 void tile_compute(const tile_t *tile, gpu_job_t *job, long step, part_t part);
 
 /* A mailbox has a slot for each edge, and then one for each halo. This gives a
  * slot's first cell, and for 2 * SIDES the size. */
 size_t tile_slot(const tile_t *tile, int slot);
-
-/* Record the copies of a grid's edges to a mailbox, or of its halos from there.
- */
-void tile_stage(const tile_t *tile, gpu_job_t *job, VkBuffer mailbox,
-                size_t grid, int halos);
 
 #endif

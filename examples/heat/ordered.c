@@ -6,7 +6,7 @@
  *                     | ready 1      arrived 2 |       | ready 2
  *   sequence:          ------ exchange 1 ------         ---- exchange 2 ...
  *
- * The GPU owns the grids meanwhile, so the halos pass through a small mailbox
+ * The GPU owns the grids meanwhile, so the edges' shader uses a small mailbox
  * in device memory, which changes hands.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -31,10 +31,7 @@ static void ordered_record_step(tile_t *tile, int step)
     *job = gpu_job_create(tile->gpu, &tile->gpu->main);
     gpu_job_record(job);
     gpu_acquire(job, mailbox);
-    tile_stage(tile, job, mailbox, tile_grid(tile, step), 1);
     tile_compute(tile, job, step, PART_EDGES);
-    gpu_barrier(job);
-    tile_stage(tile, job, mailbox, tile_grid(tile, step + 1), 0);
     gpu_release(job, mailbox);
     gpu_job_end(job);
 
@@ -46,24 +43,42 @@ static void ordered_record_step(tile_t *tile, int step)
     gpu_job_end(job);
 }
 
+/* Copy the first grid's edges to the mailbox, for exchange 0; and its halos,
+ * which stay as they are where there is no neighbour. */
+static void ordered_fill(const tile_t *tile)
+{
+    for (int i = 0; i < 2 * SIDES; ++i) {
+        const side_t *side         = &tile->sides[i % SIDES];
+        vkrdma_strided_copy_t copy = {
+                .dst    = slots + tile_slot(tile, i),
+                .src    = tile->grids + ((i < SIDES) ? side->edge : side->halo),
+                .width  = sizeof(float),
+                .rows   = side->count,
+                .planes = 1,
+                .dst_row_pitch = sizeof(float),
+                .src_row_pitch = side->stride * sizeof(float)};
+
+        RDMA_CHECK(vkrdma_memcpy_strided(&copy));
+    }
+}
+
 static void ordered_open_gpu(tile_t *tile)
 {
-    vkrdma_vk_buffer_params_t params = {.size = tile_slot(tile, 2 * SIDES) *
-                                                sizeof(float)};
+    vkrdma_vk_buffer_params_t params = {
+            .size  = tile_slot(tile, 2 * SIDES) * sizeof(float),
+            .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
 
     RDMA_CHECK(vkrdma_vk_buffer_create(tile->gpu->rdma, &params, &mailbox,
                                        (void **)&slots));
+    ordered_fill(tile);
+    tile_bind(tile, mailbox);
     ready   = gpu_timeline(tile->gpu);
     arrived = gpu_timeline(tile->gpu);
     ordered_record_step(tile, 0);
     ordered_record_step(tile, 1);
 
-    /* Exchange 0 sends the edges that the plate starts with. */
     gpu_job_begin(&tile->job);
     gpu_acquire(&tile->job, tile->buffer);
-    gpu_acquire(&tile->job, mailbox);
-    tile_stage(tile, &tile->job, mailbox, 0, 0);
-    gpu_release(&tile->job, mailbox);
     gpu_job_submit(&tile->job);
     gpu_job_wait(&tile->job);
 }

@@ -14,6 +14,32 @@ static void staged_open(tile_t *tile)
     mailbox = gpu_buffer_create(tile->gpu,
                                 tile_slot(tile, 2 * SIDES) * sizeof(float),
                                 GPU_HOST_MEMORY);
+    tile_bind(tile, mailbox.buffer);
+}
+
+/* Record the copies of a grid's edges to the mailbox, or of its halos back. */
+static void
+staged_copy(const tile_t *tile, gpu_job_t *job, size_t grid, int halos)
+{
+    for (int i = 0; i < SIDES; ++i) {
+        const side_t *side = &tile->sides[i];
+        size_t cells       = (side->stride == 1) ? side->count : 1;
+        size_t slot        = tile_slot(tile, halos ? SIDES + i : i);
+        size_t first       = grid + (halos ? side->halo : side->edge);
+
+        for (size_t j = 0;
+             (j < side->count) && (side->neighbour != MPI_PROC_NULL);
+             j += cells) {
+            size_t in_mailbox = (slot + j) * sizeof(float);
+            size_t in_grid    = (first + j * side->stride) * sizeof(float);
+
+            gpu_copy(job, halos ? tile->buffer : mailbox.buffer,
+                     halos ? in_grid : in_mailbox,
+                     halos ? mailbox.buffer : tile->buffer,
+                     halos ? in_mailbox : in_grid, cells * sizeof(float));
+        }
+    }
+    gpu_barrier(job);
 }
 
 static void staged_exchange(const tile_t *tile)
@@ -41,11 +67,11 @@ static void staged_advance(tile_t *tile, long first, long count)
         if (step == 0) {
             gpu_acquire(job, tile->buffer);
         } else {
-            tile_stage(tile, job, mailbox.buffer, tile_grid(tile, step), 1);
+            staged_copy(tile, job, tile_grid(tile, step), 1);
         }
         tile_compute(tile, job, step, PART_ALL);
         gpu_barrier(job);
-        tile_stage(tile, job, mailbox.buffer, tile_grid(tile, step + 1), 0);
+        staged_copy(tile, job, tile_grid(tile, step + 1), 0);
         gpu_job_submit(job);
         gpu_job_wait(job);
 

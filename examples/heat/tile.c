@@ -6,6 +6,14 @@
 
 #include "heat.h"
 
+#include "heat.comp.h"
+
+void tile_bind(tile_t *tile, VkBuffer mailbox)
+{
+    tile->kernel = gpu_kernel_create(tile->gpu, heat_comp, sizeof(heat_comp),
+                                     (VkBuffer[]){tile->buffer, mailbox}, 2);
+}
+
 void tile_compute(const tile_t *tile, gpu_job_t *job, long step, part_t part)
 {
     uint32_t constants[] = {tile->columns, tile->rows, tile_grid(tile, step),
@@ -27,28 +35,4 @@ size_t tile_slot(const tile_t *tile, int slot)
         cells += tile->sides[i % SIDES].count;
     }
     return cells;
-}
-
-void tile_stage(const tile_t *tile, gpu_job_t *job, VkBuffer mailbox,
-                size_t grid, int halos)
-{
-    for (int i = 0; i < SIDES; ++i) {
-        const side_t *side = &tile->sides[i];
-        size_t cells       = (side->stride == 1) ? side->count : 1;
-        size_t slot        = tile_slot(tile, halos ? SIDES + i : i);
-        size_t first       = grid + (halos ? side->halo : side->edge);
-
-        for (size_t j = 0;
-             (j < side->count) && (side->neighbour != MPI_PROC_NULL);
-             j += cells) {
-            size_t in_mailbox = (slot + j) * sizeof(float);
-            size_t in_grid    = (first + j * side->stride) * sizeof(float);
-
-            gpu_copy(job, halos ? tile->buffer : mailbox,
-                     halos ? in_grid : in_mailbox,
-                     halos ? mailbox : tile->buffer,
-                     halos ? in_mailbox : in_grid, cells * sizeof(float));
-        }
-    }
-    gpu_barrier(job);
 }

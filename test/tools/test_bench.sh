@@ -117,7 +117,7 @@ check_collectives() {
     tap_check "a rank that hangs is given up" expect 1 'FAILED.*--timeout allows more' -- \
         with_bad_sends hang bench -b bcast -m host -c vk_rdma -s 4K --timeout=3
     tap_check "without mpirun the run goes on" \
-        expect 0 'skipped the collectives.*not on PATH' '^latency in us' -- \
+        expect 0 'skipped MPI.s calls.*not on PATH' '^latency in us' -- \
         env PATH=/nonexistent "$(type -P vkrdma-bench)" -b latency,bcast -m host -s 8
 }
 
