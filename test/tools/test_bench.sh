@@ -5,6 +5,8 @@
 # shellcheck source=test/tools/expect.sh
 . "$VKRDMA_TESTDIR/tools/expect.sh"
 
+type -P vkrdma-bench >/dev/null || tap_skip_all "vkrdma-bench was not built"
+
 bench() {
     vkrdma-bench --time=0.002 --csv='a run.csv' "$@"
 }
@@ -78,6 +80,14 @@ collectives_have_rows() {
         ! tail -n +2 'a run.csv' | grep -v ",us,.*,$1\$"
 }
 
+messages_have_rows() {
+    expect 0 '^vector-8 in us, vulkan memory' -- \
+        bench -b 'send,vector-*,tcp' -m vulkan -s 12,1M &&
+        has_rows {send,vector-{8,256,4k},tcp},vulkan,{vk_rdma,staged},{12,1048576} &&
+        grep -q '^send,vulkan,vk_rdma,1048576,.*peer' 'a run.csv' &&
+        ! grep '^tcp,.*peer' 'a run.csv'
+}
+
 # UCC's CUDA modules cannot work on the double, where they load at all.
 collectives_on_cuda() {
     expect 0 '(skipped allreduce for ucc|ucc FAILED) on cuda-malloc' -- \
@@ -100,6 +110,7 @@ check_collectives() {
     for ranks in 1 3; do
         tap_check "the collectives on $ranks ranks" collectives_have_rows "$ranks"
     done
+    tap_check "messages, with datatypes and over TCP" messages_have_rows
     if [ -e "$VKRDMA_PREFIX/include/vkrdma_cuda.h" ]; then
         tap_check "a collective on CUDA memory that UCC cannot reduce" collectives_on_cuda
     else
