@@ -8,7 +8,7 @@ import pickle
 from typing import Any
 
 import numpy
-from tap import main, raises
+from tap import Skip, main, raises
 
 import vkrdma
 
@@ -35,6 +35,58 @@ def test_strided_and_converted_sources_are_copied_by_value() -> None:
     array = vkrdma.empty(host.shape, "f8")
     array.copy_from(host)
     assert numpy.array_equal(array.to_numpy(), host)
+
+
+def test_reshape_shares_the_memory() -> None:
+    host = numpy.arange(24, dtype="i2").reshape(4, 6)
+    array = vkrdma.from_numpy(host)
+    shape: tuple[int, ...]
+    for shape in (24,), (2, -1, 3), (-1,), (1, 24, 1):
+        for view in array.reshape(shape), array.reshape(*shape):
+            expected = host.reshape(shape)
+            assert (view.size, view.ndim, view.address) == (24, len(shape), array.address)
+            assert numpy.array_equal(view.to_numpy(), expected)
+    assert numpy.array_equal(array[1:3].reshape(3, 4).to_numpy(), host[1:3].reshape(3, 4))
+    scalar = array[1][2:3].reshape(())
+    assert (scalar.size, scalar.ndim, scalar.to_numpy().item()) == (1, 0, 8)
+    for shape in (25,), (5, -1), (-1, -1), (-4, -6), (0, -1), (-1, -2, -12):
+        with raises(ValueError, "size 24 cannot have the shape"):
+            array.reshape(shape)
+
+
+def test_fill_sets_every_element_and_no_other() -> None:
+    for dtype, value in ("?", True), ("u1", 200), ("f4", 0.5), ("c16", 1 - 2j):
+        for size in 0, 1, 77, 1_300_003:
+            array = vkrdma.from_numpy(numpy.zeros(size + 2, dtype))
+            array[1:-1].fill(value)
+            expected = numpy.zeros(size + 2, dtype)
+            expected[1:-1] = value
+            assert numpy.array_equal(array.to_numpy(), expected)
+    assert vkrdma.full((2, 2), 1.5).to_numpy().tolist() == [[1.5, 1.5]] * 2
+    array = vkrdma.full(3, 7, "u1")
+    with raises(OverflowError, "does not fit"):
+        array.fill(300)
+    with raises(TypeError, "cast"):
+        array.fill(0.5)
+    with raises(ValueError, "scalar"):
+        array.fill([1, 2, 3])
+    assert array.to_numpy().tolist() == [7, 7, 7]
+
+
+def test_dlpack_copies_to_the_host_on_request() -> None:
+    if numpy.lib.NumpyVersion(numpy.__version__) < "2.1.0":
+        raise Skip("from_dlpack takes a device only from NumPy 2.1")
+    host = numpy.arange(12, dtype="f4").reshape(3, 4)
+    array = vkrdma.from_numpy(host)
+    copy: Any = numpy.from_dlpack(array[1:], device="cpu", copy=True)
+    copy += 1
+    assert numpy.array_equal(array.to_numpy(), host)
+    with raises(BufferError, "only to the host"):
+        numpy.from_dlpack(array, device="cpu", copy=False)
+    with raises(BufferError, "only to the host"):
+        array.__dlpack__(copy=True)
+    array.free()
+    assert copy.dtype == host.dtype and numpy.array_equal(copy, host[1:] + 1)
 
 
 def test_integers_are_converted_if_they_fit() -> None:

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Arrays in Vulkan device memory, for mpi4py under vkrdma-run."""
 
-from ._array import Array, CudaView, empty, from_numpy
+from ._array import Array, CudaView, empty, from_numpy, full
 from ._library import Counter, Error, Gpu, MemoryInfo, counters, gpus, query, version
 from ._sequence import Sequence
 
@@ -17,6 +17,7 @@ __all__ = [
     "counters",
     "empty",
     "from_numpy",
+    "full",
     "gpus",
     "query",
     "version",

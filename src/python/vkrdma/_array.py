@@ -14,6 +14,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _dlpack, _library
 
+_FILL_PIECE = 1 << 20
+
+
+def _sizes(shape: int | Iterable[int]) -> tuple[int, ...]:
+    listed: Any = shape if numpy.iterable(shape) else [shape]
+    return tuple(map(operator.index, listed))
+
 
 def _release(address: int, opened: list[tuple[int, int]]) -> None:
     _library.free(address)
@@ -94,19 +101,26 @@ class _Exporter(_OnGpu):
     ) -> Any:
         # The library's copies have ended when they return: no stream need wait
         device = self.__dlpack_device__()
-        if copy or (dl_device is not None and tuple(dl_device) != device):
-            raise BufferError("DLPack cannot copy this array: use to_numpy()")
+        target = device if dl_device is None else tuple(dl_device)
+        versioned = max_version is not None and max_version[0] >= 1
         array, address = self._view()
+        if target == (_dlpack.CPU, 0) and copy is not False:
+            return _dlpack.capsule_of_copy(array.to_numpy(), versioned)
+        if copy or target != device:
+            raise BufferError(
+                'DLPack can copy this array only to the host: ask for device="cpu" '
+                "with copy=True, or use to_numpy()"
+            )
         export = _dlpack.Export(array, address, array.shape, array.dtype)
         array._memory.exports.add(export)
-        return export.capsule(device, max_version is not None and max_version[0] >= 1)
+        return export.capsule(device, versioned)
 
 
 class Array(_Exporter):
     """A C-contiguous array in Vulkan device memory; a buffer for mpi4py.
 
-    Make one with :func:`empty` or :func:`from_numpy`. Its memory is freed by
-    :meth:`free`, at the end of a ``with`` block, or with its last reference.
+    Make one with :func:`empty`, :func:`full` or :func:`from_numpy`. Its memory is
+    freed by :meth:`free`, at the end of a ``with`` block, or with its last reference.
     """
 
     def __init__(
@@ -126,13 +140,45 @@ class Array(_Exporter):
         return self._dtype
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self.size * self.dtype.itemsize
 
     @property
     def address(self) -> int:
         """For UCX, MPI and libvkrdma. The CPU must not read or write it."""
         return self._memory.address + self._offset
+
+    def reshape(self, shape: int | Iterable[int], *more: int) -> Array:
+        """The same memory in another shape, of which one size may be -1."""
+        asked = sizes = _sizes(shape) + _sizes(more)
+        known = -math.prod(sizes)
+        if sizes.count(-1) == 1 and known > 0:
+            sizes = tuple(self.size // known if size == -1 else size for size in sizes)
+        if any(size < 0 for size in sizes) or math.prod(sizes) != self.size:
+            raise ValueError(f"an array of size {self.size} cannot have the shape {asked}")
+        return Array(self._memory, self._offset, sizes, self.dtype)
+
+    def fill(self, value: ArrayLike) -> None:
+        """Set every element to a scalar, converted as by :meth:`copy_from`."""
+        scalar = _convert(value, self.dtype)
+        if scalar.ndim != 0:
+            raise ValueError("fill() takes a scalar: use copy_from() for an array")
+
+        # Only a first piece comes from the host; the GPU then doubles it
+        piece = numpy.full(min(self.size, _FILL_PIECE // self.dtype.itemsize), scalar)
+        address, done = self.address, piece.nbytes
+        _library.memcpy(address, piece.ctypes.data, done)
+        while done < self.nbytes:
+            _library.memcpy(address + done, address, min(done, self.nbytes - done))
+            done *= 2
 
     def copy_from(self, source: Array | ArrayLike) -> None:
         """Overwrite the array from another of the same shape.
@@ -243,8 +289,7 @@ def empty(
     shape: int | Iterable[int], dtype: DTypeLike = float, *, gpu: int | None = None
 ) -> Array:
     """Allocate an array, with undefined contents, on a GPU of :func:`gpus`."""
-    listed: Any = shape if numpy.iterable(shape) else [shape]
-    sizes = tuple(map(operator.index, listed))
+    sizes = _sizes(shape)
     element = numpy.dtype(dtype)
     if any(size < 0 for size in sizes):
         raise ValueError(f"the shape {sizes} has a negative size")
@@ -253,6 +298,19 @@ def empty(
     if element.char in "gG":  # DLPack cannot describe it, so mpi4py cannot send it
         raise TypeError(f"no GPU has the dtype {element}: convert it to float64 or complex128")
     return Array(_Memory(math.prod(sizes) * element.itemsize, gpu), 0, sizes, element)
+
+
+def full(
+    shape: int | Iterable[int],
+    value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    gpu: int | None = None,
+) -> Array:
+    """Allocate an array and fill it with a scalar, whose dtype is the default."""
+    array = empty(shape, numpy.asarray(value).dtype if dtype is None else dtype, gpu=gpu)
+    array.fill(value)
+    return array
 
 
 def from_numpy(source: ArrayLike, *, gpu: int | None = None) -> Array:

@@ -7,11 +7,15 @@ import ctypes
 from typing import Any
 
 import numpy
+from numpy.typing import NDArray
 
+CPU = 1
 CUDA = 2
 VULKAN = 7
 
 _VERSIONED_HEADER_SIZE = 32  # What DLManagedTensorVersioned has before its tensor
+_FLAGS_OFFSET = 24
+_FLAG_IS_COPIED = 2
 
 _get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -24,6 +28,16 @@ class _TensorHead(ctypes.Structure):
         ("device_type", ctypes.c_int32),
         ("device_id", ctypes.c_int32),
     ]
+
+
+def capsule_of_copy(host: NDArray[Any], versioned: bool) -> object:
+    """For an array that has been made for the consumer alone."""
+    if not versioned:
+        return host.__dlpack__()
+    capsule = host.__dlpack__(max_version=(1, 0))
+    flags = _get_pointer(capsule, b"dltensor_versioned") + _FLAGS_OFFSET
+    ctypes.c_uint64.from_address(flags).value |= _FLAG_IS_COPIED
+    return capsule
 
 
 class Export:

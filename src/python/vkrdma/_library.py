@@ -6,33 +6,45 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
+import shutil
+import sysconfig
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint8, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
 _SONAME = "libvkrdma.so.0"
+_WRAPPERS = "libvkrdma_mpi.so.0"
 _ROUTE_MAX = 8
 _ALLOC_FIELD_GPU = 1
 _UCS_ERR_UNSUPPORTED = -22
 
 
-def _load() -> ctypes.CDLL:
-    """Prefer the library that this module was installed with.
+def _find_directory() -> Path | None:
+    """Prefer the library that this module was installed with. pip installs the
+    module alone, so then take the library of the launcher that is on the path."""
+    candidates = [Path(__file__).resolve().parent / ".." / ".." / ".."]
+    launcher = shutil.which("vkrdma-run")
+    if launcher is not None:
+        prefix = Path(launcher).resolve().parent.parent
+        multiarch = sysconfig.get_config_var("MULTIARCH") or ""
+        candidates += [prefix / "lib", prefix / "lib64", prefix / "lib" / multiarch]
+    return next((path for path in candidates if (path / _SONAME).exists()), None)
 
-    In the global scope it serves an MPI that is imported later, with no launcher.
-    """
-    beside = Path(__file__).resolve().parent / ".." / ".." / ".." / _SONAME
-    wrappers = beside.with_name("libvkrdma_mpi.so.0")
+
+def _load() -> ctypes.CDLL:
+    """In the global scope it serves an MPI that is imported later, with no launcher."""
+    directory = _find_directory()
     try:
-        if wrappers.exists():
-            ctypes.CDLL(str(wrappers), ctypes.RTLD_GLOBAL)
-        return ctypes.CDLL(
-            str(beside) if beside.exists() else _SONAME, ctypes.RTLD_GLOBAL
-        )
+        if directory is None:
+            return ctypes.CDLL(_SONAME, ctypes.RTLD_GLOBAL)
+        if (directory / _WRAPPERS).exists():
+            ctypes.CDLL(str(directory / _WRAPPERS), ctypes.RTLD_GLOBAL)
+        return ctypes.CDLL(str(directory / _SONAME), ctypes.RTLD_GLOBAL)
     except OSError as error:
         raise ImportError(
-            f"vk_rdma: cannot load {_SONAME} ({error}): run Python under vkrdma-run"
+            f"vk_rdma: cannot load {_SONAME} ({error}): install vk_rdma, and put "
+            "the directory of vkrdma-run on PATH"
         ) from error
 
 
