@@ -17,6 +17,8 @@
 /* Copies whole lines. The write-combined side is aligned to one. */
 typedef void (*vkrdma_wc_lines_t)(void *dst, const void *src, size_t length);
 
+#if !defined(__aarch64__)
+
 static void vkrdma_wc_plain(void *dst, const void *src, size_t length)
 {
     memcpy(dst, src, length);
@@ -24,6 +26,12 @@ static void vkrdma_wc_plain(void *dst, const void *src, size_t length)
 
 static vkrdma_wc_lines_t vkrdma_wc_load  = vkrdma_wc_plain;
 static vkrdma_wc_lines_t vkrdma_wc_store = vkrdma_wc_plain;
+
+/* Less than a line is written best by ordinary stores, aligned or not. */
+#define VKRDMA_WC_STORES_FREELY 1
+#define vkrdma_wc_store_part    memcpy
+
+#endif
 
 #if defined(__x86_64__)
 
@@ -75,9 +83,59 @@ UCS_STATIC_INIT
 
 #elif defined(__aarch64__)
 
-/* A C11 fence orders only among the CPUs; these reach the devices too. */
+/* A C11 fence orders only among the CPUs; these reach the devices too. A read
+ * needs none after it: its values have been stored, and so have arrived, before
+ * any release that lets the GPU overwrite them. */
 #define vkrdma_wc_load_fence()  __asm__ volatile("dsb sy" ::: "memory")
 #define vkrdma_wc_store_fence() __asm__ volatile("dsb st" ::: "memory")
+
+/* Some Arm machines map video memory as device memory, where an access that is
+ * not aligned faults, and memcpy() makes such. Volatile ones stay as written.
+ */
+#define VKRDMA_WC_STORES_FREELY 0
+
+typedef uint8_t vkrdma_wc_vector_t __attribute__((vector_size(16), may_alias));
+typedef uint32_t vkrdma_wc_word_t __attribute__((may_alias));
+
+static void vkrdma_wc_load(void *dst, const void *src, size_t length)
+{
+    const volatile vkrdma_wc_vector_t *from = src;
+    vkrdma_wc_vector_t value;
+
+    for (size_t i = 0; i < length; i += sizeof(value)) {
+        value = *from++;
+        memcpy((char *)dst + i, &value, sizeof(value));
+    }
+}
+
+static void vkrdma_wc_store(void *dst, const void *src, size_t length)
+{
+    volatile vkrdma_wc_vector_t *to = dst;
+    vkrdma_wc_vector_t value;
+
+    for (size_t i = 0; i < length; i += sizeof(value)) {
+        memcpy(&value, (const char *)src + i, sizeof(value));
+        *to++ = value;
+    }
+}
+
+static void vkrdma_wc_store_part(char *dst, const char *src, size_t length)
+{
+    uint32_t word;
+    size_t step;
+
+    for (; length != 0; length -= step, dst += step, src += step) {
+        if ((length >= sizeof(word)) &&
+            (((uintptr_t)dst % sizeof(word)) == 0)) {
+            step = sizeof(word);
+            memcpy(&word, src, step);
+            *(volatile vkrdma_wc_word_t *)dst = word;
+        } else {
+            step                  = 1;
+            *(volatile char *)dst = *src;
+        }
+    }
+}
 
 #else
 
@@ -125,9 +183,9 @@ static void vkrdma_wc_post(void *dst, const void *src, size_t length)
     const char *from = src;
     char *to         = dst;
 
-    memcpy(to, from, head);
+    vkrdma_wc_store_part(to, from, head);
     vkrdma_wc_store(to + head, from + head, length - head - tail);
-    memcpy(to + length - tail, from + length - tail, tail);
+    vkrdma_wc_store_part(to + length - tail, from + length - tail, tail);
 }
 
 void vkrdma_wc_write(void *dst, const void *src, size_t length)
@@ -178,7 +236,7 @@ void vkrdma_wc_scatter(void *origin, const void *packed,
                        const vkrdma_layout_t *layout, size_t position,
                        size_t length)
 {
-    if (layout->block < VKRDMA_WC_LINE) {
+    if (VKRDMA_WC_STORES_FREELY && (layout->block < VKRDMA_WC_LINE)) {
         vkrdma_layout_scatter(origin, packed, layout, position, length);
     } else {
         vkrdma_wc_rows((char *)packed, origin, layout, position, length, 1);
