@@ -8,6 +8,7 @@
 #include "vk_rdma_types.h"
 
 #include "base/config.h"
+#include "base/job.h"
 #include "base/tls.h"
 #include "mem/driver.h"
 #include "nic/route.h"
@@ -125,6 +126,9 @@ void uct_vk_rdma_types_decide(void)
     } else if (!types->stock_cuda) {
         types->foreign = cuda_types;
     }
+
+    vkrdma_job_cuda_is_ours  = types->cuda;
+    vkrdma_job_cuda_is_stock = types->stock_cuda;
 
     types->beside_stock = types->stock_cuda ||
                           uct_vk_rdma_stock_in_use("rocm") ||

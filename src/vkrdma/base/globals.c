@@ -10,4 +10,6 @@
 _Thread_local int vkrdma_hide_errors;
 _Thread_local int vkrdma_locks_held[VKRDMA_LOCK_LEAF + 1];
 atomic_int vkrdma_job_has_plugin;
+atomic_int vkrdma_job_cuda_is_ours;
+atomic_int vkrdma_job_cuda_is_stock;
 atomic_uint vkrdma_job_late_failures;
