@@ -14,6 +14,15 @@ AC_MSG_RESULT([$vkrdma_usable])
 AS_IF([test $vkrdma_usable = yes], [$4], [$5])
 ])
 
+# VKRDMA_MPI_FLAGS(VARIABLE, DIRECTORY, FLAGS) sets the flags that compile
+# src/mpi and src/DIRECTORY for one MPI. Open MPI's headers redefine
+# PACKAGE_VERSION.
+AC_DEFUN([VKRDMA_MPI_FLAGS], [
+$1='$(BASE_CPPFLAGS) -iquote $(top_srcdir)/src/$2 -I$(top_builddir)/src/mpi/for-$2 $3'
+$1="[$]$1 -DVKRDMA_MPI_VERSION='\"$PACKAGE_VERSION\"'"
+AC_SUBST([$1])
+])
+
 # VKRDMA_PKG_FLAGS(PREFIX, PACKAGE) sets PREFIX_CPPFLAGS and PREFIX_LIBS from
 # pkg-config. The headers count as system headers, and the libraries are found
 # at run time where they were found at link time.

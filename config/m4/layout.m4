@@ -18,6 +18,9 @@ VKRDMA_RELATIVE([BIN_TO_LIB], [$bindir], [$libdir])
 VKRDMA_RELATIVE([lib_to_bin], [$libdir], [$bindir])
 VKRDMA_RELATIVE([suite_to_lib], [$libexecdir/vkrdma/test/suite], [$libdir])
 VKRDMA_RELATIVE([TEST_TO_BIN], [$libexecdir/vkrdma/test], [$bindir])
+VKRDMA_RELATIVE([lib_to_include], [$libdir], [$includedir])
+AC_SUBST([lib_to_bin])
+AC_SUBST([lib_to_include])
 AC_SUBST([BIN_TO_LIB])
 AC_SUBST([TEST_TO_BIN])
 AC_DEFINE_UNQUOTED([VKRDMA_BIN_TO_LIB], ["$BIN_TO_LIB"],
@@ -45,6 +48,7 @@ AS_IF([test "$have_ompi_accel" = yes],
       [PC_AHEAD="-lvkrdma_mpi $PC_AHEAD"
        LIBVKRDMA_AHEAD='$(top_builddir)/src/ompi/libvkrdma_mpi.la '$LIBVKRDMA_AHEAD])
 AC_SUBST([PC_AHEAD])
+AC_SUBST([ahead], [$(echo " $PC_AHEAD" | sed 's/ -l/ /g; s/^ //')])
 AC_SUBST([LIBVKRDMA_AHEAD])
 VKRDMA_SUMMARY([Prefix], [$(test "$prefix" = NONE && echo "$ac_default_prefix" || echo "$prefix")])
 ])

@@ -38,5 +38,7 @@ AS_IF([test "$have_ompi_accel" = yes],
        VKRDMA_SUMMARY([Open MPI accelerator], [headers in $OMPI_SRC])],
       [VKRDMA_LEFT_OUT([Open MPI accelerator], [$with_ompi_src], [$ompi_reason])])
 AC_SUBST([OMPI_SRC_CPPFLAGS])
+VKRDMA_MPI_FLAGS([FOR_OMPI_CPPFLAGS], [ompi],
+    [$(MPI_CPPFLAGS) $(OMPI_SRC_CPPFLAGS) -idirafter $(top_srcdir)/src/ompi/fallback])
 AM_CONDITIONAL([HAVE_OMPI_ACCEL], [test "$have_ompi_accel" = yes])
 ])

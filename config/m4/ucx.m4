@@ -9,7 +9,8 @@ AC_MSG_CHECKING([for UCX])
 AS_CASE([$with_ucx],
     [""|yes], [ucx_prefix=$($PKG_CONFIG --variable=prefix ucx 2>/dev/null)],
     [ucx_prefix=${with_ucx%/}])
-ucx_info=$ucx_prefix/bin/ucx_info
+AC_ARG_VAR([UCX_INFO], [what runs the ucx_info of that UCX, for a cross build])
+ucx_info=${UCX_INFO:-$ucx_prefix/bin/ucx_info}
 AS_IF([test -z "$ucx_prefix" || test ! -x "$ucx_info" ||
        test ! -f "$ucx_prefix/include/uct/api/uct.h"],
       [AC_MSG_ERROR([no UCX with headers and ucx_info was found${ucx_prefix:+ in $ucx_prefix}: install it, or give its prefix with --with-ucx=DIR])])
@@ -24,7 +25,9 @@ UCX_CPPFLAGS='-isystem $(top_builddir)/ucx-config'
 UCX_PC_LIBS=-lucs
 AS_IF([test "$ucx_prefix" != /usr], [
     ucx_libdir=$ucx_prefix/lib
-    test -f "$ucx_libdir/libucs.so" || ucx_libdir=$ucx_prefix/lib64
+    for dir in lib64 "lib/$($CC -print-multiarch 2>/dev/null)"; do
+        test -f "$ucx_libdir/libucs.so" || ucx_libdir=$ucx_prefix/$dir
+    done
     ucx_include="-isystem $ucx_prefix/include"
     UCX_CPPFLAGS="$UCX_CPPFLAGS $ucx_include"
     UCX_LDFLAGS="-L$ucx_libdir -Wl,-rpath,$ucx_libdir"
@@ -88,6 +91,8 @@ AS_CASE([$UCX_FULL_VERSION], [1.18.1|1.19.1|1.20.1|1.22.0], [UCX_HAS_ABI=yes])
 AS_IF([test "$UCX_SRC" = no], [VKRDMA_UCX_OWN_DECLARATIONS],
       [VKRDMA_UCX_SOURCE])
 
+AC_SUBST([ucx_prefix])
+AC_SUBST([ucx_libdir])
 AC_SUBST([UCX_HAS_ABI])
 AC_SUBST([UCX_CPPFLAGS])
 AC_SUBST([UCX_SRC_CPPFLAGS])

@@ -6,7 +6,7 @@
  */
 
 #include "accelerator.h"
-#include "stage.h"
+#include "mpi/stage.h"
 
 #include <opal/constants.h>
 #include <ucs/sys/stubs.h>

@@ -9,7 +9,7 @@
 #ifndef VKRDMA_MPI_ACCESS_H_
 #define VKRDMA_MPI_ACCESS_H_
 
-#include "call.h"
+#include "mpi/call.h"
 
 typedef struct vkrdma_mpi_data {
     const void *base; /* Or a displacement in a window */

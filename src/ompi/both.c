@@ -6,7 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "hooks.h"
+#include "mpi/hooks.h"
 
 /* A linker may drop a library that nothing refers to. */
 static const struct {

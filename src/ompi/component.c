@@ -7,11 +7,14 @@
 
 #include "accelerator.h"
 #include "handles.h"
-#include "host.h"
 #include "job.h"
+#include "remap.h"
+#include "window.h"
 #include "workaround.h"
-#include "orphan.h"
-#include "pending.h"
+
+#include "mpi/host.h"
+#include "mpi/orphan.h"
+#include "mpi/pending.h"
 
 #include <ompi/op/op.h>
 #include <opal/constants.h>

@@ -8,7 +8,7 @@
 #ifndef VKRDMA_MPI_JOB_H_
 #define VKRDMA_MPI_JOB_H_
 
-#include "layout.h"
+#include "mpi/layout.h"
 
 typedef enum {
     VKRDMA_MPI_PART_WRAPPERS,
@@ -19,12 +19,6 @@ typedef enum {
 /* Where a parameter's value is; NULL if the component is not loaded. */
 const void *vkrdma_mpi_parameter(const char *framework, const char *component,
                                  const char *name);
-
-/* Whether point-to-point calls go through UCX. */
-int vkrdma_mpi_job_runs_on_ucx(void);
-
-/* Whether HCOLL or UCC is on. They touch a Vulkan address with the CPU. */
-int vkrdma_mpi_job_has_foreign_collectives(void);
 
 /* Whether a Boolean parameter of osc/ucx is true. */
 int vkrdma_mpi_job_osc_has(const char *parameter);

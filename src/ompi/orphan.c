@@ -7,7 +7,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "orphan.h"
+#include "mpi/orphan.h"
 
 #include "handles.h"
 #include "job.h"

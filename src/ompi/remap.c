@@ -6,7 +6,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "hooks.h"
+#include "remap.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>

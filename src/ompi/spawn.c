@@ -5,7 +5,7 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "hooks.h"
+#include "mpi/hooks.h"
 #include "preload/env.h"
 #include "preload/next.h"
 

@@ -9,7 +9,7 @@
 #include "base/job.h"
 #include "handles.h"
 #include "job.h"
-#include "orphan.h"
+#include "mpi/orphan.h"
 
 #include <ompi/mca/hook/hook.h>
 

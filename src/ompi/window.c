@@ -7,6 +7,8 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "window.h"
+
 #include "access.h"
 #include "job.h"
 #include "workaround.h"

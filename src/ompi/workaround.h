@@ -8,7 +8,7 @@
 #ifndef VKRDMA_MPI_WORKAROUND_H_
 #define VKRDMA_MPI_WORKAROUND_H_
 
-#include "call.h"
+#include "mpi/call.h"
 
 /* Put the workarounds in the place of MPI's own in vkrdma_mpi_real. They are
  * below the wrappers, and so see a stand-in as they see any host buffer. */

@@ -10,6 +10,9 @@
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
+#include <string.h>
+
+#define VKRDMA_PRELOAD_PREFIX "libvkrdma_"
 
 typedef struct vkrdma_preload_search {
     unsigned skip;
@@ -29,12 +32,15 @@ vkrdma_preload_visit(struct dl_phdr_info *info, size_t size, void *arg)
     return 1;
 }
 
+/* Several of our libraries may stand ahead of one function, and a search from
+ * the start must not lead back to an earlier one. */
 static int vkrdma_preload_is_own(const void *symbol)
 {
-    Dl_info found, own;
+    Dl_info found;
 
-    return dladdr(symbol, &found) && dladdr(vkrdma_preload_next, &own) &&
-           (found.dli_fbase == own.dli_fbase);
+    return dladdr(symbol, &found) &&
+           (strncmp(basename(found.dli_fname), VKRDMA_PRELOAD_PREFIX,
+                    strlen(VKRDMA_PRELOAD_PREFIX)) == 0);
 }
 
 /* RTLD_NEXT does not see into a library that was opened with RTLD_LOCAL. */

@@ -8,6 +8,7 @@
 #include "start.h"
 
 #include "env.h"
+#include "mpich.h"
 
 #include <ucp/api/ucp.h>
 #include <ucs/vfs/base/vfs_obj.h>
@@ -131,6 +132,12 @@ static int vkrdma_start_has_begun(void)
 int vkrdma_ucx_came_late(void)
 {
     return vkrdma_start_is_late;
+}
+
+int vkrdma_ucx_beside_bare_mpich(void)
+{
+    return (vkrdma_preload_mpich(0) != NULL) &&
+           (vkrdma_start_find(VKRDMA_MPICH_PRELOAD, "MPI_Init") == NULL);
 }
 
 /* A UCX that is loaded later gets the module when it lists its components. */

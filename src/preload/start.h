@@ -15,6 +15,9 @@
 /* Whether UCP or MPI had started before this library was loaded. */
 __attribute__((visibility("default"))) int vkrdma_ucx_came_late(void);
 
+/* Whether the process has MPICH, and not the wrappers that it needs. */
+__attribute__((visibility("default"))) int vkrdma_ucx_beside_bare_mpich(void);
+
 /* Load the module for the UCX that the process has, once. */
 void vkrdma_start_module(void);
 

@@ -4,7 +4,7 @@
 if HAVE_MPI
 include $(top_srcdir)/test/common/fixture.am
 
-AM_CPPFLAGS += $(MPI_CPPFLAGS) -I$(top_builddir)/src/ompi
+AM_CPPFLAGS += $(MPI_CPPFLAGS) -I$(top_builddir)/src/mpi/for-ompi
 LDADD       += $(MPI_LIBS)
 
 scripts    = survey test_algorithms.sh test_coverage.sh test_loading.sh \
@@ -17,7 +17,7 @@ suite_PROGRAMS = test_send
 if HAVE_OMPI_ACCEL
 suite_PROGRAMS += test_calls test_collectives test_edges test_reductions \
                   test_requests test_setups test_threads test_types test_layouts \
-                  spied_calls spied_edges
+                  test_query spied_calls spied_edges
 suite_SCRIPTS     = $(scripts)
 suite_LTLIBRARIES = other_mpi.la
 endif
@@ -42,6 +42,7 @@ test_requests_SOURCES = test_requests.c $(job_sources)
 test_requests_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 test_requests_LDADD   = $(LDADD) -ldl
 test_setups_SOURCES  = test_setups.c objects.c objects.h $(job_sources)
+test_query_SOURCES   = test_query.c $(job_sources)
 test_types_SOURCES   = test_types.c $(job_sources)
 spied_calls_SOURCES  = $(test_calls_SOURCES) spy.c
 spied_edges_SOURCES  = $(test_edges_SOURCES) spy.c

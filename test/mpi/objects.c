@@ -88,7 +88,7 @@ MPI_Comm objects_comm(variant_t variant)
 {
     MPI_Comm *comm = &comms[__builtin_ctz(variant)];
 
-    if (*comm != NULL) {
+    if (*comm) {
         return *comm;
     } else if ((variant & (ON_INTERCOMM | ON_CART)) && (job_size == 1)) {
         return MPI_COMM_NULL;
@@ -111,9 +111,9 @@ MPI_Comm objects_comm(variant_t variant)
 void objects_free_comms(void)
 {
     for (size_t i = 0; i < TEST_COUNT(comms); i++) {
-        if (comms[i] != NULL) {
+        if (comms[i]) {
             MPI_Comm_free(&comms[i]);
-            comms[i] = NULL;
+            comms[i] = (MPI_Comm)0;
         }
     }
 }

@@ -25,6 +25,7 @@ typedef struct {
     const char *pattern;
     unsigned variants;
     own_t own;
+    int blocking_only;
 } route_t;
 
 typedef struct {
@@ -32,6 +33,14 @@ typedef struct {
     int64_t copied; /* By the engines, for no transfer of UCX's */
 } count_t;
 
+#ifdef MPICH_VERSION
+static const route_t routes[] = {
+        {"@(Send|Ssend|Rsend|Recv|Sendrecv)", ON_WORLD},
+        {"Bcast", ON_WORLD, OWN_NONE, 1},
+        {"@(Gather|Scatter)", ON_WORLD | IN_PLACE, OWN_ROOT, 1},
+        {"Allgather?(v)", ON_WORLD | IN_PLACE, OWN_EACH, 1},
+        {"Alltoall?([vw])", ON_WORLD | IN_PLACE, OWN_EACH, 1}};
+#else
 static const route_t routes[] = {
         {"@(Send|Ssend|Rsend|Recv|Mrecv|Sendrecv|Psend)", ON_WORLD},
         {"@(Put|Get|Rput|Rget|Win_attach)", ON_WORLD},
@@ -40,6 +49,7 @@ static const route_t routes[] = {
         {"Allgather?(v)", ON_WORLD | IN_PLACE, OWN_EACH},
         {"Alltoall?([vw])", ON_WORLD | IN_PLACE, OWN_EACH},
         {"Neighbor_*", ON_CART}};
+#endif
 
 static count_t start;
 
@@ -77,11 +87,11 @@ static int is_alltoall(const row_t *row)
     return fnmatch("Alltoall*", row->name, 0) == 0;
 }
 
-unsigned routes_variants(const row_t *row)
+unsigned routes_variants(const row_t *row, form_t form)
 {
     const route_t *route = find(row);
 
-    if (route == NULL) {
+    if ((route == NULL) || (route->blocking_only && (form != FORM_BLOCKING))) {
         return 0;
     }
 

@@ -14,7 +14,7 @@
 #define ROUTES_BYTES ((int)(256 * TEST_KIB))
 
 /* The variants of a row that must be zero-copy, if any. */
-unsigned routes_variants(const row_t *row);
+unsigned routes_variants(const row_t *row, form_t form);
 
 /* Around a run of such a row. The second is collective, and fails the case. */
 void routes_begin(void);

@@ -221,7 +221,7 @@ static MPI_Op operation(const trial_t *t)
 {
     static MPI_Op own;
 
-    if (own == NULL) {
+    if (!own) {
         MPI_Op_create(add_bytes, 1, &own);
     }
     return (t->type != MPI_INT) ? own : t->in_place ? MPI_MAX : MPI_SUM;

@@ -10,6 +10,8 @@
 
 #include "job.h"
 
+#include "mpi/hooks.h"
+
 #include <ucs/datastruct/khash.h>
 #include <ucs/sys/preprocessor.h>
 

@@ -9,6 +9,7 @@
  *   --routes        only the zero-copy rows, with large blocks, which no copy
  * may stage; --routes=device with every buffer on the device
  *   --host          nothing on the device
+ *   --windows=host  no window on the device
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -53,9 +54,13 @@ static char *memory[2][BUFFERS]; /* On the host, and on the device */
 static char *initial[BUFFERS], *expected[BUFFERS];
 static MPI_Win windows[PLACE_LAST];
 static const char *routes; /* What follows --routes, or NULL */
+static int host_only, c_stays_on_host;
 
 static int is_on_device(place_t place, int buffer)
 {
+    if ((buffer == 2) && c_stays_on_host) {
+        return 0;
+    }
     return (place == PLACE_DEVICE) ||
            ((place == PLACE_SEND) && (buffer == 0)) ||
            ((place == PLACE_RECEIVE) && (buffer != 0)) ||
@@ -72,7 +77,7 @@ static MPI_Win window_at(place_t place)
     place = (place == PLACE_SEND)    ? PLACE_HOST :
             (place == PLACE_RECEIVE) ? PLACE_DEVICE :
                                        place;
-    if (windows[place] == NULL) {
+    if (!windows[place]) {
         MPI_Win_create(buffer_at(place, 2) + MARGIN, BUFFER_MAX - MARGIN, 1,
                        MPI_INFO_NULL, MPI_COMM_WORLD, &windows[place]);
     }
@@ -140,7 +145,7 @@ run_trial(const row_t *row, const trial_t *t, variant_t variant, type_t type)
     /* Five is prime to the number of trials in most rows */
     turn++;
     for (place_t place = PLACE_DEVICE; place < PLACE_LAST; place++) {
-        if ((job_option("--host") != NULL) ||
+        if (host_only ||
             ((routes != NULL) && (*routes != '\0') && (place > PLACE_DEVICE))) {
             break;
         } else if (brief &&
@@ -196,9 +201,10 @@ static void run_case(const row_t *row, form_t form, unsigned types)
     trial_t t         = {.form  = form,
                          .left  = (job_rank + job_size - 1) % job_size,
                          .right = (job_rank + 1) % job_size};
-    unsigned variants = routes ? routes_variants(row) : row->variants;
+    unsigned variants = routes ? routes_variants(row, form) : row->variants;
     int changed       = 0;
 
+    c_stays_on_host = (form & FORMS_EPOCHS) && job_option("--windows=host");
     FOR_EACH_BIT(variant, variants)
     {
         t.comm = objects_comm(variant);
@@ -232,8 +238,8 @@ static void run_rows(const row_t *rows, unsigned types)
         {
             snprintf(name, sizeof(name), "%s/%s", row->name,
                      form_names[__builtin_ctz(form)]);
-            if (!(row->types & types) || (routes && !routes_variants(row)) ||
-                !job_wants(name) ||
+            if (!(row->types & types) ||
+                (routes && !routes_variants(row, form)) || !job_wants(name) ||
                 (++number < ((from != NULL) ? strtol(from, NULL, 0) : 0))) {
                 continue;
             }
@@ -274,8 +280,9 @@ int main(int argc, char **argv)
 
     job_init(argc, argv, MPI_THREAD_SINGLE);
     job_require(job_size <= TRIAL_RANKS_MAX);
-    routes = job_option("--routes");
-    types  = (routes != NULL) ? "1" : job_option("--types=");
+    host_only = (job_option("--host") != NULL);
+    routes    = job_option("--routes");
+    types     = (routes != NULL) ? "1" : job_option("--types=");
     for_each_buffer(1);
 
     for (size_t i = 0; i < TEST_COUNT(tables); i++) {
@@ -283,7 +290,7 @@ int main(int argc, char **argv)
     }
 
     for (place_t place = 0; place < PLACE_LAST; place++) {
-        if (windows[place] != NULL) {
+        if (windows[place]) {
             MPI_Win_free(&windows[place]);
         }
     }

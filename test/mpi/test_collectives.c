@@ -377,8 +377,9 @@ static void one_bad_range_fails_every_rank(void)
     MPI_Comm_free(&comm);
 }
 
-static void *reduce_in_turns(void *comm)
+static void *reduce_in_turns(void *comm_p)
 {
+    MPI_Comm comm = *(MPI_Comm *)comm_p;
     MPI_Request request;
     sum_t sum;
 
@@ -405,7 +406,7 @@ static void threads_reduce_at_once(void)
     }
     for (int i = 0; i < THREADS; i++) {
         job_require(pthread_create(&threads[i], NULL, reduce_in_turns,
-                                   comms[i]) == 0);
+                                   &comms[i]) == 0);
     }
     for (int i = 0; i < THREADS; i++) {
         pthread_join(threads[i], NULL);

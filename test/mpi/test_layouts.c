@@ -420,8 +420,8 @@ int main(int argc, char **argv)
         for (int j = 0; j < 4; j++) {
             sides[i].all[j] = job_alloc(SIZE, i);
         }
-        MPI_Win_create(sides[i].exposed, SIZE, 1, MPI_INFO_NULL, WORLD,
-                       &sides[i].win);
+        MPI_Win_create(sides[i].exposed, job_option("--no-windows") ? 0 : SIZE,
+                       1, MPI_INFO_NULL, WORLD, &sides[i].win);
     }
 
     for (size_t call = 0; call < TEST_COUNT(calls); call++) {

@@ -106,7 +106,9 @@ static void move_pages_to(void *target, size_t size)
     job_require(mremap(map_pages(NULL, size), size, size,
                        MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
     ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, note_unmapped, target);
+#ifdef OPEN_MPI /* UCX's own hook reports those pages as mapped */
     job_check(target_reported);
+#endif
 
     /* Open MPI must have found libc's function to patch, and not ours */
     job_require(dladdr(dlsym(RTLD_DEFAULT, "mremap"), &owner));
@@ -134,7 +136,8 @@ static void receive_into_new_pages(void)
     }
 
     job_report("a host buffer whose pages are replaced");
-    if (dlsym(RTLD_DEFAULT, "vkrdma_mpi_attach") == NULL) {
+    if ((dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world") != NULL) &&
+        (dlsym(RTLD_DEFAULT, "vkrdma_mpi_attach") == NULL)) {
         job_report("and by mremap # SKIP libvkrdma_mpi was not built");
     } else {
         if (job_rank == 1) {

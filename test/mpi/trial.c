@@ -77,13 +77,14 @@ void trial_complete(int count, MPI_Request *requests, MPI_Status *statuses)
             MPI_Test(&requests[done], &flag, &statuses[done]);
             done += flag;
         } else {
+            /* MPICH 4 gives the status of a persistent request only once */
             flag = 1;
             if (way == 7) {
-                MPI_Request_get_status(requests[done], &flag,
-                                       MPI_STATUS_IGNORE);
+                MPI_Request_get_status(requests[done], &flag, &statuses[done]);
             }
             if (flag) {
-                MPI_Wait(&requests[done], &statuses[done]);
+                MPI_Wait(&requests[done],
+                         (way == 7) ? MPI_STATUS_IGNORE : &statuses[done]);
                 done++;
             }
         }

@@ -47,7 +47,7 @@ static int vkrdma_coll_open(void)
     return OMPI_SUCCESS;
 }
 
-static int vkrdma_coll_close(void)
+static int vkrdma_coll_component_close(void)
 {
     vkrdma_coll_request_cleanup();
     return OMPI_SUCCESS;
@@ -118,6 +118,6 @@ VKRDMA_MPI_EXPORT mca_coll_base_component_t mca_coll_vkrdma_component = {
                                                    OMPI_MINOR_VERSION,
                                                    OMPI_RELEASE_VERSION),
                              .mca_open_component  = vkrdma_coll_open,
-                             .mca_close_component = vkrdma_coll_close},
+                             .mca_close_component = vkrdma_coll_component_close},
         .collm_init_query = vkrdma_coll_init_query,
         .collm_comm_query = vkrdma_coll_comm_query};

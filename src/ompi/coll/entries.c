@@ -1,5 +1,5 @@
 /*
- * The entries that collectives.def describes, and the vocabulary that it uses.
+ * The entries that collectives.def describes.
  * Open MPI has checked the arguments, and raises the error that they return.
  *
  * SPDX-License-Identifier: BSD-3-Clause
@@ -9,46 +9,12 @@
 
 #include "request.h"
 
-#include <limits.h>
+#include "mpi/coll/words.h"
 
-/* In place of a result: the lower module is to be called. */
-#define VKRDMA_COLL_CALL_LOWER INT_MIN
-
-/* Layouts: _n blocks side by side, and those of the v and w calls. An operator
- * must see the true type, and the arrays of the w calls are the caller's. */
-#define BLOCKS(_n, _count, _type) \
-    vkrdma_mpi_packable(vkrdma_mpi_blocks(_n, _count, _type), \
-                        (args.op == NULL) ? &(_type) : NULL)
-#define V(_n, _counts, _displs, _type) \
-    ((vkrdma_mpi_layout_t){_n, .type = (_type), .counts = (_counts), \
-                           .displs = (_displs), .type_p = &(_type)})
-#define W(_n, _counts, _displs, _types) \
-    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
-                           .displs = (_displs)})
-#define WIDE(_n, _counts, _offsets, _types) \
-    ((vkrdma_mpi_layout_t){_n, .types = (_types), .counts = (_counts), \
-                           .offsets = (_offsets)})
-
-#define RANK        ompi_comm_rank(comm)
-#define MEMBERS     ompi_comm_size(comm)
-#define PEERS       (OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : MEMBERS)
-#define IS_ROOT     (root == (OMPI_COMM_IS_INTER(comm) ? MPI_ROOT : RANK))
-#define IS_LEAF     (root >= 0)
-#define LEAVES      (IS_ROOT ? PEERS : 0)
-#define IN_DEGREE   vkrdma_coll_degree(comm, 0)
-#define OUT_DEGREE  vkrdma_coll_degree(comm, 1)
-#define IN_PLACE    (sbuf == MPI_IN_PLACE)
-#define SUM(_array) vkrdma_coll_total(_array, MEMBERS)
-#define OWN(_array) (_array)[RANK]
-
-#define BUFFER(_base, _role, _policy, _layout) \
-    sides[args.side_count++] = (vkrdma_coll_side_t) \
-    { \
-        (const void **)&(_base), VKRDMA_MPI_##_role, VKRDMA_MPI_##_policy, \
-                _layout \
-    }
-
-#define LIST(...) __VA_ARGS__
+#define RANK           ompi_comm_rank(comm)
+#define MEMBERS        ompi_comm_size(comm)
+#define IS_INTER       OMPI_COMM_IS_INTER(comm)
+#define REMOTE_MEMBERS ompi_comm_remote_size(comm)
 
 /* On an entry's stack, around the call of the lower module. */
 typedef struct {
@@ -56,116 +22,6 @@ typedef struct {
     vkrdma_coll_run_t *run;         /* Of a blocking call */
     vkrdma_coll_request_t *request; /* Of another */
 } vkrdma_coll_frame_t;
-
-static int vkrdma_coll_degree(MPI_Comm comm, int outgoing)
-{
-    int topology = MPI_UNDEFINED, in = 0, out = 0, weighted;
-
-    PMPI_Topo_test(comm, &topology);
-    switch (topology) {
-    case MPI_CART:
-        PMPI_Cartdim_get(comm, &in);
-        return 2 * in;
-    case MPI_GRAPH:
-        PMPI_Graph_neighbors_count(comm, RANK, &in);
-        return in;
-    case MPI_DIST_GRAPH:
-        PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
-        return outgoing ? out : in;
-    default:
-        return 0;
-    }
-}
-
-static MPI_Count vkrdma_coll_total(const int *counts, int n)
-{
-    MPI_Count sum = 0;
-
-    for (int i = 0; i < n; i++) {
-        sum += counts[i];
-    }
-    return sum;
-}
-
-/* Give the buffers their stand-ins, and the call its plan. */
-static void vkrdma_coll_examine(vkrdma_coll_call_t *call,
-                                const vkrdma_coll_args_t *args,
-                                vkrdma_coll_pattern_t pattern)
-{
-    vkrdma_coll_side_t *side;
-
-    for (unsigned i = 0; (i < args->side_count) && !vkrdma_mpi_is_host_only();
-         i++) {
-        side          = &args->sides[i];
-        *side->base_p = vkrdma_mpi_examine(&call->super, *side->base_p,
-                                           &side->layout, side->role,
-                                           side->policy, NULL);
-        if (side->layout.type_p != NULL) {
-            side->layout.type = *side->layout.type_p;
-        }
-    }
-
-    if ((call->super.status == UCS_OK) && (call->super.work != NULL) &&
-        (args->form != VKRDMA_COLL_PERSISTENT)) {
-        call->super.status = vkrdma_mpi_work_load(call->super.work);
-    }
-
-    if (pattern != VKRDMA_COLL_PASS_ON) {
-        call->tag = vkrdma_coll_take_tags(args, pattern);
-        if ((call->super.status == UCS_OK) &&
-            ((call->plan = vkrdma_coll_plan_create(args, pattern)) == NULL)) {
-            call->super.status = UCS_ERR_NO_MEMORY;
-        }
-    }
-}
-
-/* End a call that leaves no request behind. */
-static int vkrdma_coll_close(vkrdma_coll_call_t *call, int result)
-{
-    vkrdma_mpi_call_t *super = &call->super;
-
-    if ((result == MPI_SUCCESS) && (super->status == UCS_OK) &&
-        (super->work != NULL)) {
-        super->status = vkrdma_mpi_work_store(super->work, NULL);
-    }
-
-    vkrdma_mpi_work_free(super->work);
-    vkrdma_coll_plan_free(call->plan);
-    return (super->status != UCS_OK) ?
-                   vkrdma_mpi_status_code(&super->site, super->status) :
-                   result;
-}
-
-static int vkrdma_coll_begin_blocking(vkrdma_coll_frame_t *frame,
-                                      const vkrdma_coll_args_t *args,
-                                      vkrdma_coll_pattern_t pattern)
-{
-    vkrdma_coll_call_t *call = &frame->call;
-    ucs_status_t status      = call->super.status;
-    vkrdma_coll_run_t *run;
-
-    if ((pattern == VKRDMA_COLL_PASS_ON) ||
-        ((pattern == VKRDMA_COLL_PAIRS) && (status != UCS_OK))) {
-        return (status == UCS_OK) ? VKRDMA_COLL_CALL_LOWER :
-                                    vkrdma_coll_close(call, MPI_SUCCESS);
-    }
-
-    run = vkrdma_coll_run_create(args->module, call->plan, call->tag, status,
-                                 1);
-    if ((run != NULL) && (pattern == VKRDMA_COLL_PAIRS)) {
-        vkrdma_coll_run_advance(run);
-        frame->run = run;
-        return VKRDMA_COLL_CALL_LOWER;
-    }
-
-    status = (run != NULL) ? vkrdma_coll_run_finish(run) : UCS_ERR_NO_MEMORY;
-    if (status == UCS_INPROGRESS) {
-        return VKRDMA_COLL_CALL_LOWER;
-    }
-
-    call->super.status = status;
-    return vkrdma_coll_close(call, MPI_SUCCESS);
-}
 
 static int vkrdma_coll_begin_request(vkrdma_coll_frame_t *frame,
                                      const vkrdma_coll_args_t *args,
@@ -200,7 +56,8 @@ static int vkrdma_coll_begin(vkrdma_coll_frame_t *frame,
 {
     vkrdma_coll_examine(&frame->call, args, pattern);
     return (args->form == VKRDMA_COLL_BLOCKING) ?
-                   vkrdma_coll_begin_blocking(frame, args, pattern) :
+                   vkrdma_coll_begin_blocking(&frame->call, args, pattern,
+                                              &frame->run) :
                    vkrdma_coll_begin_request(frame, args, pattern);
 }
 

@@ -22,4 +22,9 @@ typedef struct vkrdma_coll_module {
     unsigned persistent; /* Persistent calls so far */
 } vkrdma_coll_module_t;
 
+static inline int vkrdma_coll_is_inter(const vkrdma_coll_module_t *module)
+{
+    return OMPI_COMM_IS_INTER(module->comm);
+}
+
 #endif

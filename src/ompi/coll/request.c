@@ -316,7 +316,8 @@ static vkrdma_coll_request_t *vkrdma_coll_request_of(MPI_Request handle)
                    NULL;
 }
 
-int vkrdma_coll_request_check_start(MPI_Request handle)
+/* Open MPI would raise these two errors on MPI_COMM_SELF, or not at all. */
+int vkrdma_mpi_request_check_start(MPI_Request handle)
 {
     vkrdma_coll_request_t *request = vkrdma_coll_request_of(handle);
 
@@ -330,7 +331,7 @@ int vkrdma_coll_request_check_start(MPI_Request handle)
     return vkrdma_mpi_raise_status(&request->call.super.site, request->status);
 }
 
-int vkrdma_coll_request_check_free(MPI_Request handle)
+int vkrdma_mpi_request_check_free(MPI_Request handle)
 {
     vkrdma_coll_request_t *request = vkrdma_coll_request_of(handle);
 

@@ -8,16 +8,7 @@
 #ifndef VKRDMA_COLL_REQUEST_H_
 #define VKRDMA_COLL_REQUEST_H_
 
-#include "run.h"
-
-#include "../call.h"
-
-/* A collective, from the moment when its buffers have been examined. */
-typedef struct vkrdma_coll_call {
-    vkrdma_mpi_call_t super;
-    vkrdma_coll_plan_t *plan; /* Or NULL */
-    int tag;                  /* Or 0, if it has no pattern */
-} vkrdma_coll_call_t;
+#include "mpi/coll/call.h"
 
 typedef struct vkrdma_coll_request vkrdma_coll_request_t;
 
@@ -39,11 +30,8 @@ MPI_Request vkrdma_coll_request_issue(vkrdma_coll_request_t *request,
 void vkrdma_coll_refuse(vkrdma_coll_module_t *module, int tag,
                         ucs_status_t status);
 
-/* For the wrappers, and any request. Open MPI would raise these errors on
- * MPI_COMM_SELF, or not at all: a start that was refused, and the freeing of an
- * active request. */
-int vkrdma_coll_request_check_start(MPI_Request handle);
-int vkrdma_coll_request_check_free(MPI_Request handle);
+/* Call this first for each call that gives a request, large or not. */
+void vkrdma_coll_count_request(const vkrdma_coll_args_t *args);
 
 /* Leave Open MPI's progress. */
 void vkrdma_coll_request_cleanup(void);
