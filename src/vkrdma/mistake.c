@@ -10,6 +10,7 @@
 #include "mem/region.h"
 #include "preload/start.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,6 +20,10 @@
 #define VKRDMA_MISTAKE_LATE \
     "MPI or UCX was started before libvkrdma was loaded, and cannot take GPU " \
     "buffers: start the program with vkrdma-run"
+
+#define VKRDMA_MISTAKE_MPICH \
+    "MPICH cannot take GPU buffers without the plugin's wrappers: build " \
+    "vk_rdma --with-mpich, and start each rank with vkrdma-run --mpi=mpich"
 
 static struct sigaction vkrdma_mistake_previous;
 static const char *vkrdma_mistake_line;
@@ -59,6 +64,14 @@ static const char *vkrdma_mistake_explain(void)
         return VKRDMA_MISTAKE_TOUCHED
                 ". UCX does so because its TLS, in ucx.conf or UCX_TLS, leaves "
                 "the plugin out: add vk_rdma there\n";
+    } else if (vkrdma_ucx_beside_bare_mpich()) {
+        return VKRDMA_MISTAKE_TOUCHED ". " VKRDMA_MISTAKE_MPICH "\n";
+    } else if (dlsym(RTLD_DEFAULT, "mpi_init_") != NULL) {
+        return VKRDMA_MISTAKE_TOUCHED
+                ", which only stands for GPU memory: read and write it with "
+                "vkrdma_copy() or vkrdma_memcpy(). Fortran also copies a "
+                "section such as a(1,:) with the CPU: give MPI its first "
+                "element and a datatype\n";
     }
 
     return VKRDMA_MISTAKE_TOUCHED
@@ -74,6 +87,8 @@ static void vkrdma_mistake_watch(void)
 
     if (vkrdma_ucx_came_late()) {
         vkrdma_warn(VKRDMA_MISTAKE_LATE);
+    } else if (vkrdma_ucx_beside_bare_mpich()) {
+        vkrdma_warn(VKRDMA_MISTAKE_MPICH);
     }
 
     vkrdma_mistake_line = vkrdma_mistake_explain();

@@ -6,6 +6,7 @@
  */
 
 #include "preload/env.h"
+#include "preload/mpich.h"
 #include "preload/start.h"
 
 #include <dlfcn.h>
@@ -28,18 +29,27 @@
 #define RUN_EXIT_CANNOT_RUN 126
 #define RUN_EXIT_NOT_FOUND  127
 
-#define RUN_LIBRARY "libvkrdma_ucx.so.0"
+#define RUN_LIBRARY      "libvkrdma_ucx.so.0"
+#define RUN_OMPI_LIBRARY "libvkrdma_mpi.so.0"
+
+typedef enum {
+    RUN_MPI_UNKNOWN,
+    RUN_MPI_OPEN_MPI,
+    RUN_MPI_MPICH
+} run_mpi_t;
 
 static const char run_usage[] =
         "Usage: vkrdma-run [OPTION...] PROGRAM [ARGUMENT...]\n"
         "       mpirun -n 2 vkrdma-run [OPTION...] PROGRAM [ARGUMENT...]\n"
         "\n"
-        "Runs PROGRAM with the vk_rdma transport loaded into UCX and Open "
-        "MPI.\n"
+        "Runs PROGRAM with the vk_rdma transport loaded into UCX and MPI.\n"
         "\n"
         "  --cuda       carry CUDA memory too, in place of cuda_copy, "
         "cuda_ipc\n"
         "               and gdr_copy\n"
+        "  --mpi=NAME   openmpi or mpich (default: the one that PROGRAM "
+        "links,\n"
+        "               or whose launcher has started it)\n"
         "  --ucx=X.Y    use the module for this UCX version (default: the "
         "one\n"
         "               that PROGRAM has)\n"
@@ -96,6 +106,17 @@ static void run_choose_ucx(char *version)
 
     version[end] = '\0';
     env_set(VKRDMA_START_VARIABLE, version);
+}
+
+static run_mpi_t run_choose_mpi(const char *name)
+{
+    if (strcmp(name, "mpich") == 0) {
+        return RUN_MPI_MPICH;
+    } else if (strcmp(name, "openmpi") != 0) {
+        errx(RUN_EXIT_FAILED,
+             "'%s' is not an MPI: write --mpi=openmpi or --mpi=mpich", name);
+    }
+    return RUN_MPI_OPEN_MPI;
 }
 
 static void run_preload(const char *dir, const char *name)
@@ -181,9 +202,10 @@ static void run_parse_library(char *line, const char *start, char *dir)
 
 /* Where libvkrdma is loaded first and was built against another UCX, the loader
  * takes libucs from that one. The program's own is as good for libvkrdma, and
- * the only one for the program's libucp. */
-static void run_keep_own_ucx(const char *program)
+ * the only one for the program's libucp. Returns the MPI that it links. */
+static run_mpi_t run_keep_own_ucx(const char *program)
 {
+    run_mpi_t mpi = RUN_MPI_UNKNOWN;
     char path[PATH_MAX], ucp[PATH_MAX] = "", ucs[PATH_MAX] = "";
     char line[2 * PATH_MAX];
     FILE *list;
@@ -191,10 +213,18 @@ static void run_keep_own_ucx(const char *program)
 
     if (!run_find_program(program, path) ||
         ((list = run_list_libraries(path, &pid)) == NULL)) {
-        return;
+        return mpi;
     }
 
     while (fgets(line, sizeof(line), list) != NULL) {
+        if ((strstr(line, "\t" VKRDMA_MPICH_SONAME " ") == line) ||
+            (strstr(line, "\t" VKRDMA_MPICH_DEBIAN_SONAME " ") == line)) {
+            mpi = RUN_MPI_MPICH;
+        } else if ((mpi == RUN_MPI_UNKNOWN) &&
+                   (strstr(line, "\tlibmpi") == line)) {
+            mpi = RUN_MPI_OPEN_MPI; /* Its library passes any other's calls on
+                                     */
+        }
         run_parse_library(line, "\tlibucp.so.0 => ", ucp);
         run_parse_library(line, "\tlibucs.so.0 => ", ucs);
     }
@@ -204,6 +234,35 @@ static void run_keep_own_ucx(const char *program)
     if ((*ucp != '\0') && (*ucs != '\0') && (strcmp(ucp, ucs) != 0)) {
         run_preload(ucp, "libucs.so.0");
         run_preload(ucp, "libucm.so.0");
+    }
+    return mpi;
+}
+
+static void run_unload(const char *name)
+{
+    char *pattern;
+
+    if (strstr(env_get("LD_PRELOAD", ""), name) != NULL) {
+        pattern = env_format("?(*/)%s", name);
+        env_remove("LD_PRELOAD", ": ", pattern);
+        free(pattern);
+    }
+}
+
+/* A script, or Python, loads its MPI later; MPICH's launcher leaves a mark. The
+ * two libraries have the same symbols, so only one may be preloaded. MPICH's
+ * takes two calls of UCP's too, and must see them first. */
+static void run_preload_mpi(const char *libdir, run_mpi_t mpi)
+{
+    if ((mpi == RUN_MPI_MPICH) ||
+        ((mpi == RUN_MPI_UNKNOWN) && (getenv("HYDI_CONTROL_FD") != NULL))) {
+        run_unload(RUN_OMPI_LIBRARY);
+        run_unload(RUN_LIBRARY);
+        run_preload(libdir, VKRDMA_MPICH_PRELOAD);
+        run_preload(libdir, RUN_LIBRARY);
+    } else {
+        run_unload(VKRDMA_MPICH_PRELOAD);
+        run_preload(libdir, RUN_OMPI_LIBRARY);
     }
 }
 
@@ -243,20 +302,24 @@ static void run_take_cuda(void)
 }
 
 /* Returns the program's arguments. */
-static char **run_parse(int argc, char **argv, int *cuda_p)
+static char **run_parse(int argc, char **argv, int *cuda_p, run_mpi_t *mpi_p)
 {
-    static const struct option options[] = {{"cuda", no_argument, NULL, 'c'},
-                                            {"ucx", required_argument, NULL,
-                                             'u'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'V'},
-                                            {NULL}};
+    static const struct option options[] = {
+            {"cuda", no_argument, NULL, 'c'},
+            {"mpi", required_argument, NULL, 'm'},
+            {"ucx", required_argument, NULL, 'u'},
+            {"help", no_argument, NULL, 'h'},
+            {"version", no_argument, NULL, 'V'},
+            {NULL}};
     int option;
 
     while ((option = getopt_long(argc, argv, "+h", options, NULL)) != -1) {
         switch (option) {
         case 'c':
             *cuda_p = 1;
+            break;
+        case 'm':
+            *mpi_p = run_choose_mpi(optarg);
             break;
         case 'u':
             run_choose_ucx(optarg);
@@ -282,8 +345,10 @@ static char **run_parse(int argc, char **argv, int *cuda_p)
 int main(int argc, char **argv)
 {
     int cuda       = 0;
-    char **command = run_parse(argc, argv, &cuda);
+    run_mpi_t mpi  = RUN_MPI_UNKNOWN;
+    char **command = run_parse(argc, argv, &cuda, &mpi);
     char libdir[PATH_MAX];
+    run_mpi_t linked;
 
     run_check_transports();
     run_find_libdir(libdir);
@@ -297,8 +362,8 @@ int main(int argc, char **argv)
     }
 
     run_preload(libdir, RUN_LIBRARY);
-    run_preload(libdir, "libvkrdma_mpi.so.0");
-    run_keep_own_ucx(command[0]);
+    linked = run_keep_own_ucx(command[0]);
+    run_preload_mpi(libdir, (mpi != RUN_MPI_UNKNOWN) ? mpi : linked);
     if (cuda) {
         run_take_cuda();
     }
