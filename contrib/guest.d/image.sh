@@ -5,6 +5,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck source=contrib/lib/build.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../lib/build.sh"
+# shellcheck source=contrib/lib/apt.sh
+. "$root/contrib/lib/apt.sh"
 
 image=$deps/guest
 image_libdir=usr/lib/x86_64-linux-gnu
@@ -13,26 +15,15 @@ image_packages=(qemu-system-x86 busybox-static iproute2
 image_modules=(virtio_pci virtio_console 9pnet_virtio 9p crc32_generic
     ib_uverbs rdma_ucm rdma_rxe veth)
 
-# image_apt PROGRAM ARGUMENT...: with lists of its own and nothing installed,
-# so that it fetches every library that the packages need.
+# image_apt PROGRAM ARGUMENT...
 image_apt() {
-    "$1" -o "Dir::State::Lists=$image/apt/lists" -o "Dir::Cache=$image/apt" \
-        -o "Dir::State::status=$image/apt/status" \
-        -o "Dir::Etc::SourceList=$image/apt/sources.list" \
-        -o "Dir::Etc::SourceParts=$image/apt/none" \
-        -o "Dir::Etc::PreferencesParts=$image/apt/none" \
-        -o Debug::NoLocking=1 -o APT::Default-Release=bookworm \
-        -o "APT::Sandbox::User=$(id -un)" "${@:2}"
+    private_apt "$image/apt" "$1" -o APT::Default-Release=bookworm "${@:2}"
 }
 
 # image_download MIRROR
 image_download() {
-    local key=/usr/share/keyrings/debian-archive-keyring.gpg suite kernel
-    mkdir -p "$image"/apt/{lists/partial,archives/partial,none} &&
-        cd "$image/apt" && : >status || return
-    for suite in bookworm bookworm-backports; do
-        echo "deb [arch=amd64 signed-by=$key] $1 $suite main"
-    done >sources.list
+    local kernel
+    private_apt_init "$image/apt" "$1" amd64 bookworm{,-backports} || return
     image_apt apt-get update &&
         image_apt apt-get install --yes --download-only \
             --no-install-recommends "${image_packages[@]}" &&

@@ -28,7 +28,8 @@ link_sources() {
 # Print a digest of what autoreconf reads, apart from the Makefile.am files,
 # which make follows by itself.
 autoconf_key() {
-    cat "$root/configure.ac" "$root"/config/m4/*.m4 "$tools.stamp" | digest
+    cat "$root"/{VERSION,configure.ac} "$root"/config/m4/*.m4 "$tools.stamp" |
+        digest
 }
 
 generate() {
@@ -78,17 +79,23 @@ build_tests() {
     make_in_build "building the tests" install-tests ${1:+"SUITES=$*"}
 }
 
+# The dependencies, their environment, and a tree with a configure script.
+setup_source_tree() {
+    setup_dependencies
+    export_environment
+    source_key=$(sources_key)
+    once "$build/source.stamp" "$root $source_key" link_sources &&
+        once "$build/autogen.stamp" "$(autoconf_key)" generate || exit
+}
+
 # Set up whatever is missing or out of date, and export the environment.
 setup() {
     local config_key
-    setup_dependencies
-    export_environment
+    setup_source_tree
     config_key="$(autoconf_key) $root $ucx_src $OMPI_SRC ${CC:-}"
-    config_key+=" $(digest <"$runtime.stamp")"
-    build_key="$config_key ${VKRDMA_OMIT:-} $(sources_key)"
-    once "$build/source.stamp" "$root ${build_key##* }" link_sources &&
-        once "$build/autogen.stamp" "$(autoconf_key)" generate &&
-        once "$variant/configure.stamp" "$config_key" configure &&
+    config_key+=" ${MPICH_PREFIX:-} $(digest <"$runtime.stamp")"
+    build_key="$config_key ${VKRDMA_OMIT:-} $source_key"
+    once "$variant/configure.stamp" "$config_key" configure &&
         once "$variant/install.stamp" "$build_key" build_product || exit
 }
 

@@ -5,6 +5,13 @@
 
 root=$(cd -P "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
+# The machine, by the names that conda and CUDA's packages have for it.
+machine=$HOSTTYPE
+case $machine in
+x86_64) conda_platform=linux-64 cuda_target=x86_64-linux ;;
+*) conda_platform=linux-$machine cuda_target=sbsa-linux ;;
+esac
+
 note() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
 }
@@ -16,7 +23,8 @@ die() {
 
 # Print a table of contrib/pins without its comments.
 pins() {
-    grep -v '^#' "$root/contrib/pins/$1.txt"
+    awk -v name="$conda_platform" '!/^#/ { sub("PLATFORM", name); print }' \
+        "$root/contrib/pins/$1.txt"
 }
 
 # Print the row of table $1 whose first word is $2, without that word.
@@ -61,8 +69,8 @@ once() {
     ) 9>"${stamp%/*}/.lock"
 }
 
-source_paths=(CHANGELOG.md LICENSE README.md Makefile.am autogen.sh
-    configure.ac vkrdma.pc.in config contrib docs examples src test)
+source_paths=(CHANGELOG.md LICENSE README.md VERSION Makefile.am autogen.sh
+    configure.ac pyproject.toml vkrdma.pc.in config contrib docs examples src test)
 
 # Print the names of the source files, each ended by a NUL.
 list_sources() {

@@ -22,6 +22,12 @@ conda_env() {
         --channel conda-forge "$@" && touch "$dir/.complete"
 }
 
+# Print each NAME=VERSION=BUILD, without the build unless it is for this machine.
+for_machine() {
+    [ "$machine" = x86_64 ] || set -- "${@%=*}"
+    printf '%s\n' "$@"
+}
+
 has_sha256() {
     [ -f "$1" ] && [ "$(sha256sum <"$1")" = "$2  -" ]
 }
@@ -81,11 +87,11 @@ fetch_ucx_source() {
 # fetch_ompi_headers DIR: conda-forge's Open MPI omits the internal headers.
 fetch_ompi_headers() {
     local dir=$1
-    fetch_debian "${dir##*/}" "$dir.deb" >"$dir.log" 2>&1 || return
+    fetch_debian "${dir##*/}-$machine" "$dir.deb" >"$dir.log" 2>&1 || return
     rm -rf "$dir" && mkdir "$dir" &&
         ar p "$dir.deb" data.tar.xz |
         tar -xJ -C "$dir" --no-same-owner --strip-components=7 \
-            ./usr/lib/x86_64-linux-gnu/openmpi/include/openmpi &&
+            "./usr/lib/$machine-linux-gnu/openmpi/include/openmpi" &&
         rm "$dir.deb"
 }
 
@@ -112,7 +118,7 @@ setup_sources() {
         OMPI_SRC=$(plain_alias "$OMPI_SRC")
     else
         OMPI_SRC=$deps/src/openmpi-5
-        once "$OMPI_SRC.stamp" "$(pin debian openmpi-5)" \
+        once "$OMPI_SRC.stamp" "$(pin debian "openmpi-5-$machine")" \
             fetch_ompi_headers "$OMPI_SRC" || {
             note "cannot download Open MPI's internal headers, so MPI" \
                 "collectives on GPU memory are left out. Set" \
@@ -123,12 +129,29 @@ setup_sources() {
     export VKRDMA_UCX_VERSION=$ucx_version VKRDMA_UCX_SRC=$ucx_src OMPI_SRC
 }
 
+# setup_mpich UCX: it cannot share an environment with Open MPI.
+setup_mpich() {
+    local specs mpich
+    read -r mpich < <(pin mpich "$ucx_version")
+    mapfile -t specs < <(for_machine "$1" "mpich=$mpich")
+    export MPICH_PREFIX=$deps/mpich-$ucx_version
+    once "$MPICH_PREFIX.stamp" "$MPICH_PREFIX ${specs[*]}" \
+        conda_env "$MPICH_PREFIX" "${specs[@]}" || {
+        note "cannot install MPICH, so its support is left out"
+        unset MPICH_PREFIX
+    }
+}
+
 setup_dependencies() {
-    local ucx_build ompi sum specs
+    local ucx ucx_build ompi sum specs
     read -r ucx_build ompi sum < <(pin ucx "$ucx_version") ||
         die "UCX_VERSION=$ucx_version is not pinned. Choose one of" \
             "$(pins ucx | awk '{ printf "%s, ", $1 }')or build against your" \
             "own UCX (docs/install.md)"
+    ucx=ucx=$ucx_version=$ucx_build
+    [[ $machine == x86_64 || $machine == aarch64 ]] ||
+        die "the dependencies are not pinned for $machine: build against" \
+            "your own UCX (docs/install.md)"
     type -P "${CC:-cc}" >/dev/null ||
         die "no C compiler: install gcc or clang, or set CC"
 
@@ -137,15 +160,16 @@ setup_dependencies() {
     once "$tools.stamp" "$tools ${specs[*]}" \
         conda_env "$tools" "${specs[@]}" || exit
     mapfile -t specs < <(pins runtime)
-    specs+=("ucx=$ucx_version=$ucx_build" "openmpi=$ompi")
+    mapfile -t -O ${#specs[@]} specs < <(for_machine "$ucx" "openmpi=$ompi")
     once "$runtime.stamp" "$runtime ${specs[*]}" \
         conda_env "$runtime" "${specs[@]}" || exit
+    setup_mpich "$ucx"
     setup_sources "$sum"
 }
 
 # Lavapipe is the only driver without a GPU, and the fallback beside one.
 export_vulkan_driver() {
-    local lavapipe=$tools/share/vulkan/icd.d/lvp_icd.x86_64.json
+    local lavapipe=$tools/share/vulkan/icd.d/lvp_icd.$machine.json
     if [ -n "${VK_DRIVER_FILES:-}${VK_ICD_FILENAMES:-}" ]; then
         return
     elif compgen -G '/dev/dri/renderD*' >/dev/null || [ -e /dev/nvidiactl ]; then
@@ -170,13 +194,15 @@ export_environment() {
     prepend PATH "$prefix/bin"
     prepend PKG_CONFIG_PATH "$runtime/lib/pkgconfig"
     prepend PKG_CONFIG_PATH "$prefix/lib/pkgconfig"
+    prepend CMAKE_PREFIX_PATH "$prefix"
     prepend PYTHONPATH "$prefix/lib/vkrdma/python"
     prepend ACLOCAL_PATH "$tools/share/aclocal"
     prepend VK_ADD_LAYER_PATH "$runtime/share/vulkan/explicit_layer.d"
     export_vulkan_driver
     export VKRDMA_PREFIX=$prefix VKRDMA_SRCDIR=$root VKRDMA_BUILDDIR=$variant/obj
-    export CUDA_INCLUDE=$tools/targets/x86_64-linux/include
+    export CUDA_INCLUDE=$tools/targets/$cuda_target/include
     export OMPI_CC=${OMPI_CC:-${CC:-cc}} OMPI_CXX=${OMPI_CXX:-${CXX:-c++}}
+    export MPICH_CC=${MPICH_CC:-${CC:-cc}} OMPI_FC=${OMPI_FC:-${FC:-gfortran}}
     : "${PRTE_MCA_rmaps_default_mapping_policy:=:oversubscribe}"
     export PRTE_MCA_rmaps_default_mapping_policy
     if [[ ${VKRDMA_SANITIZE:-} == *thread* ]]; then

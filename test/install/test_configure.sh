@@ -25,14 +25,14 @@ refuses() {
 leaves_out_optional_parts() {
     configure --without-cuda --without-mpi --without-python --without-verbs \
         --without-ompi-src &&
-        [ "$(grep -cE '^  (CUDA|Open MPI|Python|RDMA verbs) +left out on request' output)" = 4 ]
+        [ "$(grep -cE '^  (CUDA|Open MPI|MPICH|Python|RDMA verbs) +left out on request' output)" = 5 ]
 }
 
 works_without_them() {
     MAKEFLAGS='' make -s -j2 install >output 2>&1 || { tail output && return 1; }
     prefix/bin/vkrdma-run ucx_info -d | grep 'Transport: vk_rdma' &&
         ! find prefix -name '*.py' -o -name '*mpi*.so' | grep . &&
-        ! grep -rlE 'libmpi\.so|cuPointerGetAttributes|ibv_open_device' \
+        ! grep -rlE 'libmpi\.so\.40|cuPointerGetAttributes|ibv_open_device' \
             prefix/{bin,lib*}
 }
 

@@ -17,7 +17,8 @@ staged() {
 installs_under_destdir() {
     local name
     staged install || return
-    for name in vkrdma-run vkrdma.h vkrdma.pc libvkrdma.so.0 libuct_vkrdma.so.0; do
+    for name in vkrdma-run vkrdma.h vkrdma.pc libvkrdma.so.0 libuct_vkrdma.so.0 \
+        vkrdma.f90 vkrdma-config.cmake; do
         find "$stage" -name "$name" | grep . || return
     done
     ! find "$stage" -name run-tests | grep .

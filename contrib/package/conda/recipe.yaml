@@ -3,6 +3,7 @@
 
 context:
   ucx: ${{ env.get("VKRDMA_UCX_VERSION") }}
+  cuda_target: ${{ env.get("VKRDMA_CUDA_TARGET") }}
 
 package:
   name: vkrdma
@@ -20,21 +21,21 @@ build:
       OMPI_SRC: ${{ env.get("OMPI_SRC") }}
     content:
       - ./configure --prefix="$PREFIX" --with-ucx="$PREFIX" --with-mpi
-        --with-cuda="$PREFIX/targets/x86_64-linux"
+        --with-cuda="$PREFIX/targets/${{ cuda_target }}"
       - make -j"$CPU_COUNT"
       - make install
       - find "$PREFIX/lib" -name '*vkrdma*.la' -delete
 
 requirements:
   build:
-    - gcc_linux-64 14.*
-    - sysroot_linux-64 2.28.*
+    - gcc_${{ target_platform }} 14.*
+    - sysroot_${{ target_platform }} 2.28.*
     - glslang
     - make
     - pkg-config
     - python 3.*
   host:
-    - cuda-cudart-dev_linux-64
+    - cuda-cudart-dev_${{ target_platform }}
     - libvulkan-headers
     - libvulkan-loader
     - openmpi 5.*
@@ -47,12 +48,13 @@ requirements:
   # The CUDA driver is loaded at run time, and its run-time library never.
   ignore_run_exports:
     from_package:
-      - cuda-cudart-dev_linux-64
+      - cuda-cudart-dev_${{ target_platform }}
 
 tests:
   - script:
       - vkrdma-run ucx_info -f | grep UCX_VK_RDMA_
       - test -f "$PREFIX/lib/pkgconfig/vkrdma.pc"
+      - test -f "$PREFIX/lib/cmake/vkrdma/vkrdma-config.cmake"
 
 about:
   summary: Vulkan and CUDA memory as ordinary buffers for UCX and Open MPI
