@@ -4,17 +4,18 @@
 ACLOCAL_AMFLAGS = -I config/m4
 
 # The tests stay out of "make" and "make install".
-SUBDIRS      = src/preload src/vkrdma src/uct/vk_rdma src/ompi src/tools \
-               src/python examples docs
+SUBDIRS      = src/preload src/vkrdma src/uct/vk_rdma src/mpi src/ompi \
+               src/mpich src/tools src/python src/fortran src/cmake examples docs
 DIST_SUBDIRS = $(SUBDIRS) test
 
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = vkrdma.pc
 
-EXTRA_DIST = CHANGELOG.md LICENSE autogen.sh config/ucx-abi contrib
+EXTRA_DIST = CHANGELOG.md LICENSE VERSION autogen.sh config/ucx-abi contrib \
+             pyproject.toml
 
 distclean-local:
-	rm -rf ucx-config
+	rm -rf mpich-config ucx-config
 
 # SUITES limits this to some directories of test/.
 .PHONY: install-tests

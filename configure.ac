@@ -2,13 +2,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 AC_PREREQ([2.69])
-AC_INIT([vk_rdma], [0.1.0], [], [vkrdma])
+AC_INIT([vk_rdma], m4_esyscmd_s([cat VERSION]), [], [vkrdma])
 AC_CONFIG_SRCDIR([vkrdma.pc.in])
 AC_CONFIG_AUX_DIR([config/aux])
 AC_CONFIG_MACRO_DIR([config/m4])
 AC_CONFIG_HEADERS([vkrdma_config.h])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wno-portability])
 AM_SILENT_RULES([yes])
+AC_SUBST([CONFIGURE_DEPENDENCIES], ['$(top_srcdir)/VERSION'])
 
 AC_PROG_CC
 AC_PROG_CXX
@@ -23,6 +24,7 @@ VKRDMA_CHECK_VULKAN
 VKRDMA_CHECK_CUDA
 VKRDMA_CHECK_VERBS
 VKRDMA_CHECK_OMPI
+VKRDMA_CHECK_MPICH
 VKRDMA_CHECK_PYTHON
 VKRDMA_CHECK_CMOCKA
 VKRDMA_LAYOUT
@@ -34,6 +36,12 @@ AC_CONFIG_FILES([
     docs/Makefile
     docs/man/Makefile
     examples/Makefile
+    src/cmake/Makefile
+    src/cmake/vkrdma-config.cmake
+    src/cmake/vkrdma-config-version.cmake
+    src/fortran/Makefile
+    src/mpi/Makefile
+    src/mpich/Makefile
     src/ompi/Makefile
     src/preload/Makefile
     src/python/Makefile
@@ -55,8 +63,10 @@ AC_CONFIG_FILES([
     test/fuzz/Makefile
     test/install/Makefile
     test/base/Makefile
+    test/languages/Makefile
     test/mem/Makefile
     test/mpi/Makefile
+    test/mpich/Makefile
     test/order/Makefile
     test/python/Makefile
     test/rdma/Makefile

@@ -9,9 +9,11 @@ dist_doc_DATA = \
 	concepts.md \
 	configuration.md \
 	cuda.md \
+	fortran.md \
 	guarantees.md \
 	install.md \
 	mpi.md \
+	mpich.md \
 	performance.md \
 	python.md \
 	render.png \

@@ -1,8 +1,8 @@
 # The test runner and the order in which the suites are built.
 # SPDX-License-Identifier: BSD-3-Clause
 
-all_suites = abi fixture base mem copy vulkan uct ucp cuda mpi order python tools \
-             fault fuzz rdma docs install
+all_suites = abi fixture base mem copy vulkan uct ucp cuda mpi mpich order python \
+             languages tools fault fuzz rdma docs install
 SUITES     = $(all_suites)
 
 SUBDIRS      = common doubles $(SUITES)
