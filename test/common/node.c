@@ -57,6 +57,11 @@ static const char *test_program(void)
 {
     static char path[PATH_MAX];
 
+    /* Under an emulator, this names a script that starts the program */
+    if (getenv("VKRDMA_TEST_PROGRAM") != NULL) {
+        return getenv("VKRDMA_TEST_PROGRAM");
+    }
+
     test_check(readlink("/proc/self/exe", path, sizeof(path) - 1) > 0);
     return path;
 }
