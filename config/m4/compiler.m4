@@ -38,6 +38,8 @@ AC_SUBST([BASE_CFLAGS], ["-std=gnu11 $common_flags"])
 AC_SUBST([BASE_CXXFLAGS], ["-std=c++17 $common_flags"])
 AC_SUBST([BASE_CPPFLAGS],
          ['-D_GNU_SOURCE -include vkrdma_config.h -I$(top_srcdir)/src -I$(top_srcdir)/src/vkrdma $(UCX_CPPFLAGS)'])
-AC_SUBST([BASE_LDFLAGS], ['-Wl,--enable-new-dtags $(UCX_LDFLAGS)'])
+dnl Debian's libtool does not show the linker what libvkrdma itself needs.
+AC_SUBST([BASE_LDFLAGS],
+         ['-Wl,--enable-new-dtags -Wl,-rpath-link,$(top_builddir)/src/preload/.libs $(UCX_LDFLAGS)'])
 AC_SUBST([LIBVKRDMA], ['$(top_builddir)/src/vkrdma/libvkrdma.la'])
 ])
