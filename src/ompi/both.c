@@ -8,8 +8,13 @@
 
 #include "mpi/hooks.h"
 
-/* A linker may drop a library that nothing refers to. */
+#include <stdlib.h>
+
+/* A linker may drop a library that nothing refers to. The start-up code of any
+ * shared library uses libc, but only by weak symbols. */
 static const struct {
     __typeof__(vkrdma_mpi_attach) *of_wrappers;
     __typeof__(PMPI_Init) *of_mpi;
-} vkrdma_mpi_needed __attribute__((used)) = {vkrdma_mpi_attach, PMPI_Init};
+    __typeof__(abort) *of_libc;
+} vkrdma_mpi_needed
+        __attribute__((used)) = {vkrdma_mpi_attach, PMPI_Init, abort};
