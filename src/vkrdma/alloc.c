@@ -21,7 +21,8 @@ ucs_status_t vkrdma_publish(vkrdma_region_params_t params, uint64_t routes,
     ucs_status_t status   = vkrdma_region_check_process();
     vkrdma_block_t *block = params.block;
 
-    if ((status == UCS_OK) && (params.origin == VKRDMA_REGION_REGISTERED)) {
+    if ((status == UCS_OK) && ((params.origin == VKRDMA_REGION_REGISTERED) ||
+                               (params.origin == VKRDMA_REGION_LAYER))) {
         status = vkrdma_fds_check("register", params.length);
     }
     if (status == UCS_OK) {

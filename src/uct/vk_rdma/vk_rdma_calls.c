@@ -127,7 +127,7 @@ uct_vk_rdma_call_change(uct_vk_rdma_call_t *call, uint32_t clear, uint32_t set)
     param->op_attr_mask = (param->op_attr_mask & ~clear) | set;
 }
 
-/* Check a range, and claim its regions outside the arena. */
+/* Check a range, and claim those of its regions that count their requests. */
 static ucs_status_t uct_vk_rdma_call_claim(uct_vk_rdma_call_t *call,
                                            const void *address, size_t length)
 {
@@ -145,7 +145,7 @@ static ucs_status_t uct_vk_rdma_call_claim(uct_vk_rdma_call_t *call,
     while (status == UCS_OK) {
         call->buffer = uct_vk_rdma_buffer_of(region);
         address      = UCS_PTR_BYTE_OFFSET(region->address, region->length);
-        if (region->reserved) {
+        if (!vkrdma_region_counts_requests(region)) {
             vkrdma_region_put(region);
         } else {
             status = uct_vk_rdma_claim_add(&call->claim, region);
@@ -198,16 +198,21 @@ uct_vk_rdma_call_check_slow(uct_vk_rdma_call_t *call)
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_vk_rdma_call_check(uct_vk_rdma_call_t *call)
 {
+    const vkrdma_region_t *region;
     vkrdma_shard_t *shard;
+    int needs_claim;
 
     if (vkrdma_arena_find(call->address) == NULL) {
         if (!uct_vk_rdma_types.cuda && (vkrdma_region_serial == 0)) {
             return UCS_OK;
         }
-    } else if (ucs_likely(vkrdma_region_peek(call->address, call->length,
-                                             &shard) != NULL)) {
+    } else if ((region = vkrdma_region_peek(call->address, call->length,
+                                            &shard)) != NULL) {
+        needs_claim = vkrdma_region_counts_requests(region);
         vkrdma_shard_unlock(shard);
-        return UCS_OK;
+        if (ucs_likely(!needs_claim)) {
+            return UCS_OK;
+        }
     }
     return uct_vk_rdma_call_check_slow(call);
 }

@@ -5,6 +5,8 @@
  * buffer at once. So a request claims its regions until its callback, and no
  * copy may touch the addresses of a region that was freed under a claim.
  *
+ * Memory of the Vulkan layer is claimed too, and keeps its address for as long.
+ *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 

@@ -276,6 +276,7 @@ ucs_status_t vkrdma_region_release(void *address, vkrdma_region_origin_t origin)
             [VKRDMA_REGION_ALLOCATED]  = "vkrdma_free",
             [VKRDMA_REGION_REGISTERED] = "vkrdma_deregister",
             [VKRDMA_REGION_BUFFER]     = "vkrdma_vk_buffer_destroy",
+            [VKRDMA_REGION_LAYER]      = "vkFreeMemory",
             [VKRDMA_REGION_DETECTED]   = "CUDA's own call",
     };
     ucs_status_t status = UCS_OK;

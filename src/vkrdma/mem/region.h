@@ -17,7 +17,8 @@ typedef enum {
     VKRDMA_REGION_ALLOCATED,  /* Ends with vkrdma_free() */
     VKRDMA_REGION_REGISTERED, /* Ends with vkrdma_deregister() */
     VKRDMA_REGION_BUFFER,     /* Ends with the VkBuffer made for it */
-    VKRDMA_REGION_DETECTED    /* Ends when its driver finds it gone */
+    VKRDMA_REGION_LAYER,   /* Ends once it is abandoned and has no requests */
+    VKRDMA_REGION_DETECTED /* Ends when its driver finds it gone */
 } vkrdma_region_origin_t;
 
 typedef struct vkrdma_region_params {
@@ -43,9 +44,10 @@ typedef struct vkrdma_region {
     int reserved;               /* The address is from the arena, */
     vkrdma_arena_range_t range; /* as this */
     atomic_int offered;         /* A NIC may have registered it */
-    vkrdma_room_t room; /* Its slab is NULL unless it is from the heap */
-    atomic_uint copies; /* In flight, if it is REGISTERED */
-    atomic_int joined;  /* A range has run on into it, or out of it */
+    vkrdma_room_t room;   /* Its slab is NULL unless it is from the heap */
+    atomic_uint copies;   /* In flight, if it is REGISTERED */
+    atomic_int joined;    /* A range has run on into it, or out of it */
+    atomic_int abandoned; /* The program has freed its memory, if it is LAYER */
     atomic_int retired;
     uint64_t serial;      /* Its place among those outside the arena, from 1 */
     atomic_uint requests; /* Left to whoever knows which of them name it */
@@ -127,6 +129,12 @@ vkrdma_region_peek(const void *address, size_t length,
 /* Log that a range runs past "end", and return the status for that. */
 ucs_status_t
 vkrdma_region_overrun(const void *address, size_t length, const void *end);
+
+/* Whether "requests" must count the open requests that name it. */
+static inline int vkrdma_region_counts_requests(const vkrdma_region_t *region)
+{
+    return !region->reserved || (region->origin == VKRDMA_REGION_LAYER);
+}
 
 /* Whether its memory went with a lost device. */
 static inline int vkrdma_region_is_lost(const vkrdma_region_t *region)
