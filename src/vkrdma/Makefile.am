@@ -21,6 +21,7 @@ libvkrdma_internal_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden \
 libvkrdma_internal_la_LDFLAGS  = $(BASE_LDFLAGS)
 libvkrdma_internal_la_LIBADD   = $(top_builddir)/src/preload/libvkrdma_ucx.la \
 	$(top_builddir)/src/preload/libpreload.la \
+	$(top_builddir)/src/layer/libvkrdma_layer.la \
 	$(UCS_LIBS) $(UCM_LIBS) -ldl -lm -lpthread
 
 libvkrdma_internal_la_SOURCES = \
@@ -86,12 +87,16 @@ libvkrdma_internal_la_SOURCES = \
 	vulkan/app.h \
 	vulkan/app_buffer.c \
 	vulkan/app_device.c \
+	vulkan/app_image.c \
+	vulkan/app_layer.c vulkan/app_layer.h \
+	vulkan/app_lookup.c \
 	vulkan/app_memory.c \
 	vulkan/barrier.c \
 	vulkan/compute.c vulkan/compute.h \
 	vulkan/cpu_window.c \
 	vulkan/device.c vulkan/device.h \
 	vulkan/driver.c \
+	vulkan/format.c vulkan/format.h \
 	vulkan/import.c vulkan/import.h \
 	vulkan/loader.c vulkan/loader.h \
 	vulkan/manifest.c \

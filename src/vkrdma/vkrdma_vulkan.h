@@ -1,11 +1,13 @@
 /*
- * libvkrdma for programs with a VkDevice of their own. The instance must ask
- * for Vulkan 1.1 or later.
+ * libvkrdma for programs with a VkDevice. A program either attaches its device,
+ * whose instance must ask for Vulkan 1.1 or later, or runs under the layer
+ * (vkrdma-run --layer), which serves any device.
  *
  * The library copies on its own device, and submits to no queue of the
- * application's but one that it is lent. Before a send, a receive or a
- * reduction, record vkrdma_vk_cmd_release() and wait for that submission, on
- * the host or in a sequence; afterwards, record vkrdma_vk_cmd_acquire().
+ * application's but one that it is lent, or is given to copy an image. Before a
+ * send, a receive or a reduction, record vkrdma_vk_cmd_release() and wait for
+ * that submission, on the host or in a sequence; afterwards, record
+ * vkrdma_vk_cmd_acquire().
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -130,6 +132,42 @@ typedef struct vkrdma_vk_range {
     uint32_t queue_family;
 } vkrdma_vk_range_t;
 
+/** A buffer that was created during a capture. */
+typedef struct vkrdma_vk_captured {
+    void *address; /**< Of its first byte */
+    VkDeviceSize size;
+    VkDevice device;
+    VkBufferUsageFlags usage;
+} vkrdma_vk_captured_t;
+
+enum vkrdma_vk_image_field {
+    VKRDMA_VK_IMAGE_FIELD_LEVEL  = 1u << 0, /**< mip_level */
+    VKRDMA_VK_IMAGE_FIELD_LAYERS = 1u << 1, /**< base_layer, layer_count */
+    VKRDMA_VK_IMAGE_FIELD_BOX    = 1u << 2  /**< offset, extent */
+};
+
+/** Part of an image; by default, all of its first mip level. */
+typedef struct vkrdma_vk_image_params {
+    uint64_t field_mask; /**< enum vkrdma_vk_image_field; others are required */
+    VkImage image;
+    const VkImageCreateInfo *create_info; /**< As given to vkCreateImage */
+    VkImageLayout layout; /**< That the part has, and will have again */
+    /** Of the family that owns the image. No other thread may use it meanwhile.
+     */
+    VkQueue queue;
+    uint32_t queue_family;
+    uint32_t mip_level;
+    uint32_t base_layer;
+    uint32_t layer_count;
+    VkOffset3D offset;
+    VkExtent3D extent;
+} vkrdma_vk_image_params_t;
+
+/** Send or receive these bytes of GPU memory, and return once that has ended.
+ */
+typedef ucs_status_t (*vkrdma_vk_transfer_t)(void *address, size_t length,
+                                             void *arg);
+
 /** Find the default GPU (UCX_VK_RDMA_DEVICE) among an instance's devices. */
 VKRDMA_API ucs_status_t vkrdma_vk_default_device(
         VkInstance instance, VkPhysicalDevice *physical_device_p);
@@ -163,6 +201,60 @@ VKRDMA_API ucs_status_t vkrdma_vk_device_attach(
  *         with one of its semaphores.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device);
+
+/**
+ * Get the handle of a VkDevice that was created under the layer, for the calls
+ * that need one. It is never detached, and is valid until vkDestroyDevice.
+ *
+ * @return UCS_ERR_UNSUPPORTED without the layer, or if the device can share no
+ *         memory; UCS_ERR_INVALID_PARAM for a device that it does not know.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_device_get(VkDevice device,
+                                             vkrdma_vk_device_h *device_p);
+
+/**
+ * Get the address of a buffer's first byte, under the layer. The buffer's whole
+ * allocation is registered by the first look-up in it. Its addresses are valid
+ * until vkFreeMemory, and for the sends and receives that are open by then.
+ *
+ * @return UCS_ERR_UNSUPPORTED for a buffer that is sparse, is not bound, or has
+ *         memory that is not exportable; UCS_ERR_NO_ELEM for a destroyed one;
+ *         or as vkrdma_vk_device_get().
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_buffer_address(VkDevice device,
+                                                 VkBuffer buffer,
+                                                 void **address_p);
+
+/**
+ * Get the address of the byte that has a buffer device address, under the
+ * layer. "device" may be VK_NULL_HANDLE if only one has that address.
+ *
+ * @return UCS_ERR_NO_ELEM if no live buffer has it; or as
+ *         vkrdma_vk_buffer_address().
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_translate(VkDevice device,
+                                            VkDeviceAddress device_address,
+                                            void **address_p);
+
+/**
+ * Begin to capture the buffers that this thread creates under the layer, as it
+ * does in the calls of a library that hides its handles. Only those with all
+ * the bits of "usage" count: STORAGE_BUFFER leaves most staging buffers out.
+ *
+ * @return UCS_ERR_BUSY if this thread is capturing already.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_capture_begin(VkBufferUsageFlags usage);
+
+/**
+ * End this thread's capture, whatever the result. List its buffers that are
+ * still alive, oldest first, in an array with "room" entries. If "buffers" or
+ * "count_p" is NULL, they are only dropped.
+ *
+ * @return UCS_ERR_BUFFER_TOO_SMALL if there are more; UCS_ERR_NO_ELEM if no
+ *         capture had begun; or as vkrdma_vk_buffer_address() for any of them.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_capture_end(vkrdma_vk_captured_t *buffers,
+                                              size_t room, size_t *count_p);
 
 /**
  * Create a VkBuffer in device-local memory with the best routes, or with one
@@ -248,6 +340,32 @@ VKRDMA_API ucs_status_t vkrdma_vk_cmd_release(vkrdma_vk_device_h device,
 VKRDMA_API ucs_status_t vkrdma_vk_cmd_acquire(vkrdma_vk_device_h device,
                                               VkCommandBuffer commands,
                                               const vkrdma_vk_range_t *range);
+
+/**
+ * Send part of an image. After the queue's earlier commands, the texels are
+ * copied to scratch memory on the GPU, which "transfer" then sends. They lie
+ * there with no gaps, row by row. Stencil follows depth, and a plane of video
+ * the one before it, at the next multiple of 4 bytes. The scratch is kept for
+ * later calls, until the device is detached.
+ *
+ * It takes the colour formats with texels of 1, 2, 4, 8 or 16 bytes and at most
+ * 32 bits in a component, 16, 24 and 32 bits of depth, stencil, and 4:2:0 video
+ * as NV12, I420 and P010.
+ *
+ * @return What "transfer" returned; UCS_ERR_UNSUPPORTED for another format.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_image_send(
+        vkrdma_vk_device_h device, const vkrdma_vk_image_params_t *params,
+        vkrdma_vk_transfer_t transfer, void *arg);
+
+/**
+ * Receive into part of an image, as the reverse of vkrdma_vk_image_send(). Once
+ * it returns, the queue's later commands see the texels. If "transfer" fails,
+ * the image is left alone.
+ */
+VKRDMA_API ucs_status_t vkrdma_vk_image_recv(
+        vkrdma_vk_device_h device, const vkrdma_vk_image_params_t *params,
+        vkrdma_vk_transfer_t transfer, void *arg);
 
 /**
  * Record a step that waits until a timeline semaphore has reached a value. That

@@ -19,6 +19,8 @@ struct vkrdma_vk_device {
     vkrdma_lock_t lock;
     khash_t(vkrdma_vk_buffers) buffers; /* The library's, by their handles */
     ucs_list_link_t backings;           /* Their memory */
+    ucs_list_link_t stages;             /* Idle scratch for images */
+    struct vkrdma_vk_layered *layered;  /* If the layer has given it out */
     atomic_uint adopted; /* Its allocations that blocks have yet to free */
     atomic_uint steps;   /* Of sequences, with its semaphores */
 
@@ -26,6 +28,18 @@ struct vkrdma_vk_device {
     VkExternalMemoryBufferCreateInfo buffer_next;
     VkExportMemoryAllocateInfo allocate_next;
 };
+
+/* Attach a device that has been checked, with an instance's functions. */
+ucs_status_t vkrdma_vk_device_new(const vkrdma_vk_physical_t *physical,
+                                  const vkrdma_vk_instance_t *instance,
+                                  const vkrdma_vk_device_params_t *params,
+                                  vkrdma_vk_device_h *device_p);
+
+/* vkrdma_vk_device_detach(), also for a device of the layer's. */
+ucs_status_t vkrdma_vk_device_free(vkrdma_vk_device_h device);
+
+/* Free the scratch that a device keeps for images. */
+void vkrdma_vk_app_drop_stages(vkrdma_vk_device_h device);
 
 /* The application's memory, as it describes it. */
 typedef struct vkrdma_vk_app_memory {

@@ -175,12 +175,42 @@ static ucs_status_t vkrdma_vk_device_check(const VkDeviceCreateInfo *info)
     return UCS_OK;
 }
 
+ucs_status_t vkrdma_vk_device_new(const vkrdma_vk_physical_t *physical,
+                                  const vkrdma_vk_instance_t *instance,
+                                  const vkrdma_vk_device_params_t *params,
+                                  vkrdma_vk_device_h *device_p)
+{
+    vkrdma_vk_device_h device;
+    ucs_status_t status;
+
+    device = calloc(1, sizeof(*device));
+    if (device == NULL) {
+        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a device");
+    }
+
+    vkrdma_vk_context_init(&device->super, physical, instance, params->device,
+                           params->create_info);
+    device->super.is_applications = 1;
+    device->lock                  = (vkrdma_lock_t)VKRDMA_LOCK(VK_APP_DEVICE);
+    ucs_list_head_init(&device->backings);
+    ucs_list_head_init(&device->stages);
+    if (params->field_mask & VKRDMA_VK_DEVICE_FIELD_QUEUE) {
+        status = vkrdma_vk_compute_borrow(&device->super, params);
+        if (status != UCS_OK) {
+            free(device);
+            return status;
+        }
+    }
+
+    *device_p = device;
+    return UCS_OK;
+}
+
 ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
                                      vkrdma_vk_device_h *device_p)
 {
     const vkrdma_vk_physical_t *physical;
     vkrdma_vk_instance_t instance;
-    vkrdma_vk_device_h device;
     ucs_status_t status;
 
     VKRDMA_CHECK_ARG(params);
@@ -198,34 +228,15 @@ ucs_status_t vkrdma_vk_device_attach(const vkrdma_vk_device_params_t *params,
         return status;
     }
 
-    device = calloc(1, sizeof(*device));
-    if (device == NULL) {
-        return vkrdma_fail(UCS_ERR_NO_MEMORY, "no host memory for a device");
-    }
-
-    vkrdma_vk_context_init(&device->super, physical, &instance, params->device,
-                           params->create_info);
-    device->super.is_applications = 1;
-    device->lock                  = (vkrdma_lock_t)VKRDMA_LOCK(VK_APP_DEVICE);
-    ucs_list_head_init(&device->backings);
-    if (params->field_mask & VKRDMA_VK_DEVICE_FIELD_QUEUE) {
-        status = vkrdma_vk_compute_borrow(&device->super, params);
-        if (status != UCS_OK) {
-            free(device);
-            return status;
-        }
-    }
-
-    *device_p = device;
-    return UCS_OK;
+    return vkrdma_vk_device_new(physical, &instance, params, device_p);
 }
 
-ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
+ucs_status_t vkrdma_vk_device_free(vkrdma_vk_device_h device)
 {
     unsigned long count;
     ucs_status_t status;
 
-    VKRDMA_CHECK_ARG(device);
+    vkrdma_vk_app_drop_stages(device);
     vkrdma_lock(&device->lock);
     count = kh_size(&device->buffers);
     vkrdma_unlock(&device->lock);
@@ -256,6 +267,18 @@ ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
     kh_destroy_inplace(vkrdma_vk_buffers, &device->buffers);
     free(device);
     return UCS_OK;
+}
+
+ucs_status_t vkrdma_vk_device_detach(vkrdma_vk_device_h device)
+{
+    VKRDMA_CHECK_ARG(device);
+    if (device->layered != NULL) {
+        return vkrdma_fail(
+                UCS_ERR_INVALID_PARAM,
+                "cannot detach a device from vkrdma_vk_device_get(): "
+                "vkDestroyDevice does that");
+    }
+    return vkrdma_vk_device_free(device);
 }
 
 static ucs_status_t
