@@ -1,0 +1,265 @@
+/*
+ * Capture, and the look-ups that are refused, in one rank. With --off there is
+ * no layer. With --above a validation layer sees the program's calls, so none
+ * may be invalid.
+ *
+ * SPDX-License-Identifier: BSD-3-Clause
+ */
+
+#include "checks.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define SIZE    (64 * TEST_KIB)
+#define THREADS 4
+#define ROUNDS  25
+
+static app_t app;
+static void *address;
+
+static ucs_status_t look_up(VkBuffer buffer)
+{
+    return vkrdma_vk_buffer_address(app.device, buffer, &address);
+}
+
+static app_buffer_t make(size_t size)
+{
+    return app_buffer(&app, size, APP_STORAGE, APP_LOCAL, 0);
+}
+
+static void without_the_layer(void)
+{
+    static const char cure[] = "vkrdma-run --layer";
+    vkrdma_vk_captured_t captured;
+    vkrdma_vk_device_h device;
+    size_t count;
+
+    check_refused(look_up(app.host.buffer), UCS_ERR_UNSUPPORTED, cure);
+    check_refused(vkrdma_vk_device_get(app.device, &device),
+                  UCS_ERR_UNSUPPORTED, cure);
+    check_refused(vkrdma_vk_translate(NULL, 4096, &address),
+                  UCS_ERR_UNSUPPORTED, cure);
+    job_check(vkrdma_vk_capture_begin(0) == UCS_OK);
+    check_refused(vkrdma_vk_capture_end(&captured, 1, &count),
+                  UCS_ERR_UNSUPPORTED, cure);
+    job_report("without the layer, each call names the cure");
+}
+
+static void bad_arguments(void)
+{
+    check_refused(look_up(VK_NULL_HANDLE), UCS_ERR_INVALID_PARAM, "buffer");
+    check_refused(vkrdma_vk_buffer_address(app.device, app.host.buffer, NULL),
+                  UCS_ERR_INVALID_PARAM, "address_p");
+    check_refused(vkrdma_vk_buffer_address((VkDevice)app.queue, app.host.buffer,
+                                           &address),
+                  UCS_ERR_INVALID_PARAM, "unknown VkDevice");
+    job_check(address == NULL);
+    job_report("bad arguments are refused");
+}
+
+static void a_buffers_life(void)
+{
+    app_buffer_t made = {app_unbound(&app, SIZE, APP_STORAGE, 0)}, next;
+    VkMemoryRequirements needs;
+
+    check_refused(look_up(made.buffer), UCS_ERR_UNSUPPORTED, "not bound");
+    vkGetBufferMemoryRequirements(app.device, made.buffer, &needs);
+    made.memory = app_allocate(&app, &needs, APP_LOCAL, NULL);
+    APP_CHECK(vkBindBufferMemory(app.device, made.buffer, made.memory, 0));
+    job_check(look_up(made.buffer) == UCS_OK);
+    check_refused(vkrdma_deregister(address), UCS_ERR_INVALID_PARAM,
+                  "use vkFreeMemory");
+
+    /* The next allocation may well get the same handle. */
+    vkFreeMemory(app.device, made.memory, NULL);
+    next = make(SIZE);
+    check_refused(look_up(made.buffer), UCS_ERR_UNSUPPORTED, "has been freed");
+    app_destroy(&app, next);
+    vkDestroyBuffer(app.device, made.buffer, NULL);
+    if (!job_option("--above")) {
+        check_refused(look_up(made.buffer), UCS_ERR_NO_ELEM, "destroyed");
+    }
+    job_report("a buffer has an address only while it has memory");
+}
+
+/* Memory for a sparse buffer must stay as the program has asked for it. */
+static void a_sparse_buffer(void)
+{
+    VkBuffer sparse          = app_unbound(&app, SIZE, APP_STORAGE,
+                                           VK_BUFFER_CREATE_SPARSE_BINDING_BIT);
+    VkSparseMemoryBind range = {0};
+    const VkSparseBufferMemoryBindInfo one = {sparse, 1, &range};
+    const VkBindSparseInfo bind = {VK_STRUCTURE_TYPE_BIND_SPARSE_INFO,
+                                   .bufferBindCount = 1, .pBufferBinds = &one};
+    VkMemoryRequirements needs;
+    app_buffer_t later;
+
+    vkGetBufferMemoryRequirements(app.device, sparse, &needs);
+    range.size   = needs.size;
+    range.memory = app_allocate(&app, &needs, APP_LOCAL, NULL);
+    APP_CHECK(vkQueueBindSparse(app.queue, 1, &bind, VK_NULL_HANDLE));
+    APP_CHECK(vkQueueWaitIdle(app.queue));
+    test_pattern(app.mapped, SIZE, 1);
+    app_upload(&app, sparse, SIZE);
+    memset(app.mapped, 0, SIZE);
+    app_download(&app, sparse, SIZE);
+    job_verify(app.mapped, SIZE, 1);
+    check_refused(look_up(sparse), UCS_ERR_UNSUPPORTED, "it is sparse");
+
+    later = make(SIZE);
+    job_check(look_up(later.buffer) == UCS_OK);
+    app_destroy(&app, later);
+    app_destroy(&app, (app_buffer_t){sparse, range.memory});
+    job_report("a sparse buffer works, and is refused");
+}
+
+static void host_memory(void)
+{
+    if (app_type(&app, UINT32_MAX, VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
+                 APP_LOCAL) >= 0) {
+        check_refused(look_up(app.host.buffer), UCS_ERR_UNSUPPORTED,
+                      "not device-local");
+    } else {
+        job_check(look_up(app.host.buffer) == UCS_OK);
+        job_fill(address, SIZE, 2);
+        job_verify(app.mapped, SIZE, 2);
+    }
+    job_report("mapped memory has an address if it is device-local");
+}
+
+static void *make_elsewhere(void *made)
+{
+    *(app_buffer_t *)made = make(SIZE);
+    return NULL;
+}
+
+static void a_capture(void)
+{
+    app_buffer_t made[THREADS + 3];
+    vkrdma_vk_captured_t captured[THREADS];
+    pthread_t thread;
+    size_t count;
+
+    made[THREADS] = make(SIZE);
+    job_check(vkrdma_vk_capture_begin(VK_BUFFER_USAGE_STORAGE_BUFFER_BIT) ==
+              UCS_OK);
+    check_refused(vkrdma_vk_capture_begin(0), UCS_ERR_BUSY, "already");
+    for (int i = 0; i < THREADS; ++i) {
+        made[i] = make(SIZE + i);
+    }
+
+    app_destroy(&app, make(SIZE));
+    made[THREADS + 1] = app_buffer(&app, SIZE, APP_TRANSFER, APP_LOCAL, 0);
+    job_require(
+            !pthread_create(&thread, NULL, make_elsewhere, &made[THREADS + 2]));
+    pthread_join(thread, NULL);
+    job_require(vkrdma_vk_capture_end(captured, THREADS, &count) == UCS_OK);
+    job_require(count == THREADS);
+    for (int i = 0; i < THREADS; ++i) {
+        job_check(look_up(made[i].buffer) == UCS_OK);
+        job_check(captured[i].address == address);
+        job_check(captured[i].size == SIZE + i);
+        job_check(captured[i].device == app.device);
+        job_check(captured[i].usage == APP_STORAGE);
+    }
+
+    for (size_t i = 0; i < TEST_COUNT(made); ++i) {
+        app_destroy(&app, made[i]);
+    }
+    job_report("a capture has this thread's live buffers of a usage, in order");
+}
+
+static void failed_captures(void)
+{
+    vkrdma_vk_captured_t captured = {0};
+    app_buffer_t made;
+    size_t count = 9;
+
+    job_check(vkrdma_vk_capture_begin(0) == UCS_OK);
+    made = make(SIZE);
+    check_refused(vkrdma_vk_capture_end(&captured, 0, &count),
+                  UCS_ERR_BUFFER_TOO_SMALL, "room for 0");
+    check_refused(vkrdma_vk_capture_end(&captured, 1, &count), UCS_ERR_NO_ELEM,
+                  "not capturing");
+    app_destroy(&app, made);
+
+    job_check(vkrdma_vk_capture_begin(0) == UCS_OK);
+    made.buffer = app_unbound(&app, SIZE, APP_STORAGE, 0);
+    check_refused(vkrdma_vk_capture_end(&captured, 1, &count),
+                  UCS_ERR_UNSUPPORTED, "not bound");
+    vkDestroyBuffer(app.device, made.buffer, NULL);
+    job_check((count == 9) && (captured.size == 0));
+
+    job_check(vkrdma_vk_capture_begin(0) == UCS_OK);
+    job_check(vkrdma_vk_capture_end(&captured, 1, &count) == UCS_OK);
+    job_check(count == 0);
+    job_report("a capture that fails has ended, and has written nothing");
+}
+
+static struct {
+    VkBuffer buffer;
+    void *_Atomic address;
+} shared;
+
+static void *churn(void *unused)
+{
+    vkrdma_vk_captured_t captured;
+    void *found, *first = NULL;
+    app_buffer_t made;
+    size_t count;
+
+    job_require(vkrdma_vk_buffer_address(app.device, shared.buffer, &found) ==
+                UCS_OK);
+    job_check(atomic_compare_exchange_strong(&shared.address, &first, found) ||
+              (first == found));
+    for (int i = 0; i < ROUNDS; ++i) {
+        job_check(vkrdma_vk_capture_begin(0) == UCS_OK);
+        made = make(SIZE);
+        job_require(vkrdma_vk_capture_end(&captured, 1, &count) == UCS_OK);
+        job_fill(captured.address, SIZE, (uintptr_t)&made + i);
+        job_verify(captured.address, SIZE, (uintptr_t)&made + i);
+        app_destroy(&app, made);
+    }
+    return NULL;
+}
+
+static void threads(void)
+{
+    app_buffer_t made = make(SIZE);
+    pthread_t all[THREADS];
+
+    shared.buffer = made.buffer;
+    for (int i = 0; i < THREADS; ++i) {
+        job_require(!pthread_create(&all[i], NULL, churn, NULL));
+    }
+    for (int i = 0; i < THREADS; ++i) {
+        pthread_join(all[i], NULL);
+    }
+    app_destroy(&app, made);
+    job_report("threads make the first look-up at once, and capture apart");
+}
+
+int main(int argc, char **argv)
+{
+    job_init(argc, argv, MPI_THREAD_SINGLE);
+    app_open(&app, VK_API_VERSION_1_0, NULL);
+    if (job_option("--off")) {
+        without_the_layer();
+    } else {
+        bad_arguments();
+        threads();
+        a_buffers_life();
+        job_require(app.features.sparseBinding);
+        if (!job_option("--no-sparse")) {
+            a_sparse_buffer();
+        }
+        host_memory();
+        a_capture();
+        failed_captures();
+    }
+
+    app_close(&app);
+    return job_finish();
+}
