@@ -4,7 +4,7 @@
 ACLOCAL_AMFLAGS = -I config/m4
 
 # The tests stay out of "make" and "make install".
-SUBDIRS      = src/preload src/vkrdma src/uct/vk_rdma src/mpi src/ompi \
+SUBDIRS      = src/preload src/layer src/vkrdma src/uct/vk_rdma src/mpi src/ompi \
                src/mpich src/tools src/python src/fortran src/cmake examples docs
 DIST_SUBDIRS = $(SUBDIRS) test
 

@@ -21,6 +21,7 @@ PKG_PROG_PKG_CONFIG
 
 VKRDMA_CHECK_UCX
 VKRDMA_CHECK_VULKAN
+VKRDMA_CHECK_GGML
 VKRDMA_CHECK_CUDA
 VKRDMA_CHECK_VERBS
 VKRDMA_CHECK_OMPI
@@ -37,9 +38,11 @@ AC_CONFIG_FILES([
     docs/man/Makefile
     examples/Makefile
     src/cmake/Makefile
-    src/cmake/vkrdma-config.cmake
     src/cmake/vkrdma-config-version.cmake
+    src/cmake/vkrdma-config.cmake
     src/fortran/Makefile
+    src/layer/Makefile
+    src/layer/VkLayer_vkrdma.json
     src/mpi/Makefile
     src/mpich/Makefile
     src/ompi/Makefile
@@ -62,6 +65,7 @@ AC_CONFIG_FILES([
     test/fixture/Makefile
     test/fuzz/Makefile
     test/install/Makefile
+    test/layer/Makefile
     test/base/Makefile
     test/languages/Makefile
     test/mem/Makefile

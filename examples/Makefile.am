@@ -10,7 +10,7 @@ LDADD       = $(LIBVKRDMA_AHEAD) $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) $(UCS_L
 
 bin_PROGRAMS =
 EXTRA_DIST   = bench/plot.py cmake/CMakeLists.txt cmake/sum.c \
-               fortran/CMakeLists.txt fortran/halo.f90
+               fortran/CMakeLists.txt fortran/halo.f90 wgpu/ring.py
 
 shaders = frames/frames.comp heat/heat.comp render/composite.comp \
           render/scene.frag render/scene.vert train/train.comp bench/busy.comp
@@ -38,6 +38,15 @@ vkrdma_render_SOURCES = render/render.c render/pool.c render/pool.h \
 vkrdma_frames_SOURCES = frames/frames.c frames/link.c frames/link.h common/gpu.c
 vkrdma_frames_LDADD   = $(LIBVKRDMA_AHEAD) $(LIBVKRDMA) $(VULKAN_LIBS) \
                         $(UCP_LIBS) $(UCS_LIBS)
+
+if HAVE_MPI
+if HAVE_GGML
+bin_PROGRAMS += vkrdma-ggml
+endif
+endif
+vkrdma_ggml_SOURCES  = ggml/ggml.c $(common)
+vkrdma_ggml_CPPFLAGS = $(AM_CPPFLAGS) $(GGML_CPPFLAGS)
+vkrdma_ggml_LDADD    = $(LDADD) $(GGML_LIBS) -lm
 
 helperdir = $(libdir)/vkrdma
 if HAVE_GLSLANG

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 all_suites = abi fixture base mem copy vulkan uct ucp cuda mpi mpich order python \
-             languages tools fault fuzz rdma docs install
+             languages tools layer fault fuzz rdma docs install
 SUITES     = $(all_suites)
 
 SUBDIRS      = common doubles $(SUITES)

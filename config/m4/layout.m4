@@ -12,21 +12,28 @@ AC_DEFUN([VKRDMA_LAYOUT], [
 AC_SUBST([moduledir], ['${libdir}/vkrdma/ucx-'$UCX_SERIES])
 AC_SUBST([ompidir], ['${libdir}/vkrdma/openmpi'])
 AC_SUBST([pymoduledir], ['${libdir}/vkrdma/python'])
+AC_SUBST([vklayerdir], ['${datarootdir}/vulkan/explicit_layer.d'])
 AC_SUBST([testdir], ['${libexecdir}/vkrdma/test'])
 
 VKRDMA_RELATIVE([BIN_TO_LIB], [$bindir], [$libdir])
 VKRDMA_RELATIVE([lib_to_bin], [$libdir], [$bindir])
 VKRDMA_RELATIVE([suite_to_lib], [$libexecdir/vkrdma/test/suite], [$libdir])
 VKRDMA_RELATIVE([TEST_TO_BIN], [$libexecdir/vkrdma/test], [$bindir])
+layer_dir=$datarootdir/vulkan/explicit_layer.d
+VKRDMA_RELATIVE([LAYER_TO_LIB], [$layer_dir], [$libdir])
+VKRDMA_RELATIVE([lib_to_layer], [$libdir], [$layer_dir])
 VKRDMA_RELATIVE([lib_to_include], [$libdir], [$includedir])
 AC_SUBST([lib_to_bin])
 AC_SUBST([lib_to_include])
 AC_SUBST([BIN_TO_LIB])
+AC_SUBST([LAYER_TO_LIB])
 AC_SUBST([TEST_TO_BIN])
 AC_DEFINE_UNQUOTED([VKRDMA_BIN_TO_LIB], ["$BIN_TO_LIB"],
                    [The directory of libvkrdma, seen from that of the tools])
 AC_DEFINE_UNQUOTED([VKRDMA_LIB_TO_BIN], ["$lib_to_bin"],
                    [The directory of the tools, seen from that of libvkrdma])
+AC_DEFINE_UNQUOTED([VKRDMA_LIB_TO_LAYER], ["$lib_to_layer"],
+                   [The directory of the layer's manifest, seen from libvkrdma's])
 AC_DEFINE_UNQUOTED([VKRDMA_UCX_SERIES], ["$UCX_SERIES"],
                    [Major and minor version of the UCX that this build is for])
 

@@ -142,6 +142,14 @@ setup_mpich() {
     }
 }
 
+# fetch_ggml SPEC...: only an example needs it, and not every platform has it.
+fetch_ggml() {
+    rm -rf "$deps/ggml"
+    conda_env "$deps/ggml" --no-deps "$@" 2>/dev/null ||
+        note "ggml cannot be installed (see $deps/ggml.log), so its example" \
+            "is left out"
+}
+
 setup_dependencies() {
     local ucx ucx_build ompi sum specs
     read -r ucx_build ompi sum < <(pin ucx "$ucx_version") ||
@@ -165,6 +173,8 @@ setup_dependencies() {
         conda_env "$runtime" "${specs[@]}" || exit
     setup_mpich "$ucx"
     setup_sources "$sum"
+    mapfile -t specs < <(pins ggml)
+    once "$deps/ggml.stamp" "$deps ${specs[*]}" fetch_ggml "${specs[@]}" || exit
 }
 
 # Lavapipe is the only driver without a GPU, and the fallback beside one.
@@ -200,6 +210,7 @@ export_environment() {
     prepend VK_ADD_LAYER_PATH "$runtime/share/vulkan/explicit_layer.d"
     export_vulkan_driver
     export VKRDMA_PREFIX=$prefix VKRDMA_SRCDIR=$root VKRDMA_BUILDDIR=$variant/obj
+    export GGML_PREFIX=${GGML_PREFIX:-$deps/ggml}
     export CUDA_INCLUDE=$tools/targets/$cuda_target/include
     export OMPI_CC=${OMPI_CC:-${CC:-cc}} OMPI_CXX=${OMPI_CXX:-${CXX:-c++}}
     export MPICH_CC=${MPICH_CC:-${CC:-cc}} OMPI_FC=${OMPI_FC:-${FC:-gfortran}}

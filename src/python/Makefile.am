@@ -3,6 +3,7 @@
 
 packagedir = $(pymoduledir)/vkrdma
 sources    = vkrdma/__init__.py vkrdma/_array.py vkrdma/_dlpack.py \
+             vkrdma/_layer.py \
              vkrdma/_library.py vkrdma/_sequence.py vkrdma/py.typed
 EXTRA_DIST = $(sources)
 

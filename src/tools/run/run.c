@@ -31,6 +31,8 @@
 
 #define RUN_LIBRARY      "libvkrdma_ucx.so.0"
 #define RUN_OMPI_LIBRARY "libvkrdma_mpi.so.0"
+#define RUN_LAYER        "VK_LAYER_VKRDMA_memory"
+#define RUN_MANIFEST     VKRDMA_LIB_TO_LAYER "/VkLayer_vkrdma.json"
 
 typedef enum {
     RUN_MPI_UNKNOWN,
@@ -47,6 +49,8 @@ static const char run_usage[] =
         "  --cuda       carry CUDA memory too, in place of cuda_copy, "
         "cuda_ipc\n"
         "               and gdr_copy\n"
+        "  --layer      turn on the Vulkan layer, under which any library's\n"
+        "               buffers can be sent\n"
         "  --mpi=NAME   openmpi or mpich (default: the one that PROGRAM "
         "links,\n"
         "               or whose launcher has started it)\n"
@@ -301,22 +305,45 @@ static void run_take_cuda(void)
     }
 }
 
-/* Returns the program's arguments. */
-static char **run_parse(int argc, char **argv, int *cuda_p, run_mpi_t *mpi_p)
+/* The layer goes first, so that the others see what it adds. */
+static void run_add_layer(const char *libdir)
 {
-    static const struct option options[] = {
-            {"cuda", no_argument, NULL, 'c'},
-            {"mpi", required_argument, NULL, 'm'},
-            {"ucx", required_argument, NULL, 'u'},
-            {"help", no_argument, NULL, 'h'},
-            {"version", no_argument, NULL, 'V'},
-            {NULL}};
+    char manifest[PATH_MAX];
+
+    if (realpath(run_path(libdir, RUN_MANIFEST), manifest) == NULL) {
+        errx(RUN_EXIT_FAILED, "%s is not installed: run 'make install'",
+             run_path(libdir, RUN_MANIFEST));
+    }
+
+    /* Vulkan's loader ignores the second variable if the first is set. */
+    env_prepend((getenv("VK_LAYER_PATH") != NULL) ? "VK_LAYER_PATH" :
+                                                    "VK_ADD_LAYER_PATH",
+                ":", manifest);
+    env_prepend("VK_INSTANCE_LAYERS", ":", RUN_LAYER);
+}
+
+/* Returns the program's arguments. */
+static char **
+run_parse(int argc, char **argv, int *cuda_p, int *layer_p, run_mpi_t *mpi_p)
+{
+    static const struct option options[] = {{"cuda", no_argument, NULL, 'c'},
+                                            {"layer", no_argument, NULL, 'l'},
+                                            {"mpi", required_argument, NULL,
+                                             'm'},
+                                            {"ucx", required_argument, NULL,
+                                             'u'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {NULL}};
     int option;
 
     while ((option = getopt_long(argc, argv, "+h", options, NULL)) != -1) {
         switch (option) {
         case 'c':
             *cuda_p = 1;
+            break;
+        case 'l':
+            *layer_p = 1;
             break;
         case 'm':
             *mpi_p = run_choose_mpi(optarg);
@@ -345,8 +372,9 @@ static char **run_parse(int argc, char **argv, int *cuda_p, run_mpi_t *mpi_p)
 int main(int argc, char **argv)
 {
     int cuda       = 0;
+    int layer      = 0;
     run_mpi_t mpi  = RUN_MPI_UNKNOWN;
-    char **command = run_parse(argc, argv, &cuda, &mpi);
+    char **command = run_parse(argc, argv, &cuda, &layer, &mpi);
     char libdir[PATH_MAX];
     run_mpi_t linked;
 
@@ -366,6 +394,9 @@ int main(int argc, char **argv)
     run_preload_mpi(libdir, (mpi != RUN_MPI_UNKNOWN) ? mpi : linked);
     if (cuda) {
         run_take_cuda();
+    }
+    if (layer) {
+        run_add_layer(libdir);
     }
 
     if (run_exists(libdir, "vkrdma/python")) {

@@ -6,6 +6,8 @@
 
 #include "vulkan/loader.h"
 
+#include "layer/layer.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
@@ -135,7 +137,7 @@ ucs_status_t vkrdma_vk_instance_create(vkrdma_vk_instance_t *instance)
 {
     static const VkApplicationInfo application = {
             .sType       = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-            .pEngineName = "vk_rdma",
+            .pEngineName = VKRDMA_LAYER_OWN_ENGINE,
             .apiVersion  = VK_API_VERSION_1_2,
     };
     static const VkInstanceCreateInfo info = {
