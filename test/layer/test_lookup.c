@@ -251,8 +251,9 @@ int main(int argc, char **argv)
         bad_arguments();
         threads();
         a_buffers_life();
-        job_require(app.features.sparseBinding);
-        if (!job_option("--no-sparse")) {
+        if (!app.features.sparseBinding) {
+            job_report("a sparse buffer # SKIP the GPU has none");
+        } else if (!job_option("--no-sparse")) {
             a_sparse_buffer();
         }
         host_memory();
