@@ -11,6 +11,13 @@
     (((VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT << 1) - 1u) | \
      VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
 
+/* Those with which the GPU only reads a buffer */
+#define LAYER_READ_USAGE \
+    (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | \
+     VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT | \
+     VK_BUFFER_USAGE_INDEX_BUFFER_BIT | VK_BUFFER_USAGE_VERTEX_BUFFER_BIT | \
+     VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT)
+
 /* VkBufferUsageFlags2CreateInfo, which older headers lack */
 #define LAYER_TYPE_WIDE_USAGE ((VkStructureType)1000470006)
 typedef struct {
@@ -28,6 +35,14 @@ typedef struct {
 static const char layer_buffer_refused[] =
         "the driver shares no buffer with its usage and flags; copy the bytes "
         "to a plain storage buffer";
+
+static uint64_t layer_buffer_usage(const VkBufferCreateInfo *info)
+{
+    const layer_wide_usage_t *wide = layer_chain_find(info->pNext,
+                                                      LAYER_TYPE_WIDE_USAGE);
+
+    return (wide != NULL) ? wide->usage : info->usage;
+}
 
 static int layer_buffer_is_shareable(const layer_device_t *device,
                                      const VkBufferCreateInfo *info)
@@ -63,23 +78,31 @@ static const char *layer_buffer_prepare(const layer_device_t *device,
             VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO;
     const VkExternalMemoryBufferCreateInfo *own = layer_chain_find(info->pNext,
                                                                    type);
+    const char *refusal                         = NULL;
 
     *request = (layer_buffer_request_t){*info};
+    if (own != NULL) {
+        request->external = *own;
+    } else if (device->hides_mappable &&
+               !(layer_buffer_usage(info) & ~(uint64_t)LAYER_READ_USAGE)) {
+        /* Only the host can fill it, so it needs that memory more. */
+        refusal = "it was left free to lie in mappable video memory, which the "
+                  "driver does not export; add TRANSFER_DST to its usage";
+    } else if ((info->flags & VK_BUFFER_CREATE_PROTECTED_BIT) ||
+               !layer_buffer_is_shareable(device, info)) {
+        refusal = layer_buffer_refused;
+    } else {
+        request->external = (VkExternalMemoryBufferCreateInfo){
+                type, info->pNext, device->handle_types};
+        request->info.pNext = &request->external;
+    }
+
+    /* It is external only in case it is bound to memory that is exportable. */
     if (info->flags & VK_BUFFER_CREATE_SPARSE_BINDING_BIT) {
         return "it is sparse, so it lies in no one allocation; copy the bytes "
                "to a buffer that is not";
-    } else if (own != NULL) {
-        request->external = *own;
-        return NULL;
-    } else if ((info->flags & VK_BUFFER_CREATE_PROTECTED_BIT) ||
-               !layer_buffer_is_shareable(device, info)) {
-        return layer_buffer_refused;
     }
-
-    request->external = (VkExternalMemoryBufferCreateInfo){
-            type, info->pNext, device->handle_types};
-    request->info.pNext = &request->external;
-    return NULL;
+    return refusal;
 }
 
 /* The rules of vkrdma_vk_register() for a dedicated buffer, and a usage that
@@ -118,16 +141,14 @@ static void layer_buffer_add(layer_device_t *device, VkBuffer handle,
                              const layer_buffer_request_t *request,
                              const char *refusal)
 {
-    const layer_wide_usage_t *wide = layer_chain_find(request->info.pNext,
-                                                      LAYER_TYPE_WIDE_USAGE);
-    layer_buffer_t buffer          = {
-                     .size          = request->info.size,
-                     .usage         = (wide != NULL) ? (uint32_t)wide->usage :
-                                                       request->info.usage,
-                     .handle_types  = request->external.handleTypes,
-                     .is_repeatable = layer_buffer_is_repeatable(request),
-                     .is_waiting    = 1,
-                     .refusal       = refusal,
+    layer_buffer_t buffer = {
+            .size          = request->info.size,
+            .usage         = (uint32_t)layer_buffer_usage(&request->info),
+            .handle_types  = (refusal == NULL) ? request->external.handleTypes :
+                                                 0,
+            .is_repeatable = layer_buffer_is_repeatable(request),
+            .is_waiting    = 1,
+            .refusal       = refusal,
     };
     khint_t position;
     int result;
@@ -163,7 +184,7 @@ VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
     result = device->CreateBuffer(handle, &request.info, allocator, buffer_p);
     if ((result != VK_SUCCESS) && (request.info.pNext != asked.pNext)) {
         request = (layer_buffer_request_t){asked};
-        refusal = layer_buffer_refused;
+        refusal = (refusal != NULL) ? refusal : layer_buffer_refused;
         result  = device->CreateBuffer(handle, &asked, allocator, buffer_p);
     }
 

@@ -72,8 +72,7 @@ static int layer_image_is_shareable(const layer_device_t *device,
     const VkImageFormatProperties *limits = &result.imageFormatProperties;
     layer_image_query_t query;
 
-    return !(info->flags & (VK_IMAGE_CREATE_SPARSE_BINDING_BIT |
-                            VK_IMAGE_CREATE_PROTECTED_BIT)) &&
+    return !(info->flags & VK_IMAGE_CREATE_PROTECTED_BIT) &&
            (info->initialLayout == VK_IMAGE_LAYOUT_UNDEFINED) &&
            layer_image_query_make(info, type, &query) &&
            (device->instance->GetPhysicalDeviceImageFormatProperties2(
@@ -117,17 +116,18 @@ VkResult layer_CreateImage(VkDevice handle, const VkImageCreateInfo *info,
 {
     layer_device_t *device = layer_device_of(handle);
     layer_image_request_t request;
-    VkResult result;
-    int added;
+    VkResult result = VK_SUCCESS;
+    int is_external, added;
 
-    if (layer_image_prepare(device, info, &request) &&
-        (device->CreateImage(handle, &request.info, allocator, image_p) ==
-         VK_SUCCESS)) {
-        return VK_SUCCESS;
+    is_external = layer_image_prepare(device, info, &request) &&
+                  (device->CreateImage(handle, &request.info, allocator,
+                                       image_p) == VK_SUCCESS);
+    if (!is_external) {
+        result = device->CreateImage(handle, info, allocator, image_p);
     }
 
-    result = device->CreateImage(handle, info, allocator, image_p);
-    if (result == VK_SUCCESS) {
+    if ((result == VK_SUCCESS) &&
+        (!is_external || (info->flags & VK_IMAGE_CREATE_SPARSE_BINDING_BIT))) {
         layer_lock();
         kh_put(layer_images, &device->plain_images, (uint64_t)*image_p, &added);
         device->waiting_plain += (added > 0);

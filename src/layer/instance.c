@@ -53,8 +53,9 @@ VkResult layer_CreateInstance(const VkInstanceCreateInfo *info,
     }
 
 #define LAYER_LOAD(_name) \
-    instance->_name = (PFN_vk##_name)instance->get_proc(*handle_p, "v" \
-                                                                   "k" #_name);
+    instance->_name = (PFN_vk##_name)instance->get_proc(*handle_p, \
+                                                        "v" \
+                                                        "k" #_name);
     LAYER_INSTANCE_CALLS(LAYER_LOAD)
 
     instance->handle = *handle_p;

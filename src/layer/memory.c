@@ -42,6 +42,7 @@ void layer_memory_choose_types(layer_device_t *device)
     VkPhysicalDeviceMemoryProperties memory;
     VkMemoryRequirements needs = {0};
     VkMemoryPropertyFlags flags;
+    uint32_t mappable = 0;
     VkBuffer sample;
 
     if (device->CreateBuffer(handle, &info, NULL, &sample) == VK_SUCCESS) {
@@ -53,13 +54,17 @@ void layer_memory_choose_types(layer_device_t *device)
                                                         &memory);
     for (uint32_t i = 0; i < memory.memoryTypeCount; ++i) {
         flags = memory.memoryTypes[i].propertyFlags;
-        if (flags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) {
-            device->local_types |= 1u << i;
-            device->shared_types |= (flags & special) ?
-                                            0 :
-                                            (needs.memoryTypeBits & (1u << i));
-        }
+        device->local_types |= (flags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) ?
+                                       (1u << i) :
+                                       0;
+        mappable |= (flags & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) ? (1u << i) :
+                                                                    0;
+        needs.memoryTypeBits &= (flags & special) ? ~(1u << i) : ~0u;
     }
+
+    device->shared_types   = device->local_types & needs.memoryTypeBits;
+    device->hides_mappable = (device->local_types & mappable) &&
+                             !(device->shared_types & mappable);
 }
 
 static void layer_allocation_read(const VkMemoryAllocateInfo *info,

@@ -9,7 +9,7 @@
 
 #include "state.h"
 
-/* Set a new device's local_types and shared_types. */
+/* Find out which of a new device's memory types can be exported. */
 void layer_memory_choose_types(layer_device_t *device);
 
 /* Withdraw the addresses of what the program has left allocated. */

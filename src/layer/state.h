@@ -118,6 +118,7 @@ typedef struct {
     VkExternalMemoryHandleTypeFlags handle_types; /* That the layer adds */
     uint32_t local_types;  /* A bit for each device-local memory type */
     uint32_t shared_types; /* Of those, the ones that it makes exportable */
+    int hides_mappable; /* An external buffer gets no mappable video memory */
     pthread_mutex_t spare_lock; /* Of the spare queue */
 
     /* What super.info points to */
@@ -129,7 +130,8 @@ typedef struct {
     /* Under the layer's lock */
     khash_t(layer_buffers) buffers;
     khash_t(layer_memories) memories;
-    khash_t(layer_images) plain_images; /* Not external, and waiting */
+    khash_t(layer_images)
+            plain_images; /* That wait, and are sparse or not external */
     /* Resources that wait for memory, as a sparse one always does */
     unsigned waiting_shared, waiting_plain;
 } layer_device_t;

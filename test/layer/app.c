@@ -155,6 +155,21 @@ void app_destroy(const app_t *app, app_buffer_t buffer)
     vkFreeMemory(app->device, buffer.memory, NULL);
 }
 
+VkImageCreateInfo app_image_info(VkFormat format, VkExtent3D extent)
+{
+    return (VkImageCreateInfo){VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+                               .imageType   = (extent.depth > 1) ?
+                                                      VK_IMAGE_TYPE_3D :
+                                                      VK_IMAGE_TYPE_2D,
+                               .format      = format,
+                               .extent      = extent,
+                               .mipLevels   = 1,
+                               .arrayLayers = 1,
+                               .samples     = VK_SAMPLE_COUNT_1_BIT,
+                               .usage       = VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
+                                        VK_IMAGE_USAGE_TRANSFER_DST_BIT};
+}
+
 void app_begin(const app_t *app)
 {
     const VkCommandBufferBeginInfo info = {

@@ -61,6 +61,9 @@ app_buffer_t app_buffer(const app_t *app, size_t size, VkBufferUsageFlags usage,
                         VkMemoryPropertyFlags wanted, int is_dedicated);
 void app_destroy(const app_t *app, app_buffer_t buffer);
 
+/* An image for transfers, with one mip level and one layer. */
+VkImageCreateInfo app_image_info(VkFormat format, VkExtent3D extent);
+
 /* Record app->commands between these two; the second waits for them. */
 void app_begin(const app_t *app);
 void app_run(const app_t *app);

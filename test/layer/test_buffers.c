@@ -89,14 +89,8 @@ static size_t append(VkMemoryRequirements *block, VkMemoryRequirements part)
 
 static void a_block_of_buffers_and_an_image(void)
 {
-    const VkImageCreateInfo info = {VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
-                                    .imageType   = VK_IMAGE_TYPE_2D,
-                                    .format      = VK_FORMAT_R8G8B8A8_UNORM,
-                                    .extent      = {64, 64, 1},
-                                    .mipLevels   = 1,
-                                    .arrayLayers = 1,
-                                    .samples     = VK_SAMPLE_COUNT_1_BIT,
-                                    .usage       = VK_IMAGE_USAGE_SAMPLED_BIT};
+    const VkImageCreateInfo info = app_image_info(VK_FORMAT_R8G8B8A8_UNORM,
+                                                  (VkExtent3D){64, 64, 1});
     VkMemoryRequirements needs, block = {.memoryTypeBits = UINT32_MAX};
     VkBuffer buffers[PARTS];
     size_t offsets[PARTS];

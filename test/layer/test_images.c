@@ -79,21 +79,6 @@ static app_t app;
 static vkrdma_vk_device_h device;
 static uint8_t sent[APP_HOST_SIZE], expected[APP_HOST_SIZE];
 
-static VkImageCreateInfo describe(VkFormat format, VkExtent3D extent)
-{
-    return (VkImageCreateInfo){VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
-                               .imageType   = (extent.depth > 1) ?
-                                                      VK_IMAGE_TYPE_3D :
-                                                      VK_IMAGE_TYPE_2D,
-                               .format      = format,
-                               .extent      = extent,
-                               .mipLevels   = 1,
-                               .arrayLayers = 1,
-                               .samples     = VK_SAMPLE_COUNT_1_BIT,
-                               .usage       = VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
-                                        VK_IMAGE_USAGE_TRANSFER_DST_BIT};
-}
-
 /* Of a plane of the last mip level, in all layers or slices */
 static size_t texel_count(const VkBufferImageCopy *copy)
 {
@@ -296,7 +281,7 @@ static void each_format(const formats_t *formats)
     image_t image;
 
     for (VkFormat format = formats->first; format <= formats->last; ++format) {
-        info = describe(format, extent);
+        info = app_image_info(format, extent);
         if (vkGetPhysicalDeviceImageFormatProperties(app.physical, format,
                                                      info.imageType,
                                                      info.tiling, info.usage, 0,
@@ -319,8 +304,8 @@ static void each_format(const formats_t *formats)
 
 static void layers_levels_and_volumes(void)
 {
-    VkImageCreateInfo info = describe(VK_FORMAT_R8G8B8A8_UNORM,
-                                      (VkExtent3D){90, 50, 1});
+    VkImageCreateInfo info = app_image_info(VK_FORMAT_R8G8B8A8_UNORM,
+                                            (VkExtent3D){90, 50, 1});
     image_t image;
 
     info.mipLevels   = 2;
@@ -330,7 +315,8 @@ static void layers_levels_and_volumes(void)
     cross_box(&image, (VkOffset3D){44, 1, 1}, (VkExtent3D){1, 24, 2});
     image_destroy(&image);
 
-    image_create(&image, rgba, describe(info.format, (VkExtent3D){20, 12, 9}));
+    image_create(&image, rgba,
+                 app_image_info(info.format, (VkExtent3D){20, 12, 9}));
     cross(&image, &image.params, (VkOffset3D){0}, image.info.extent);
     cross_box(&image, (VkOffset3D){3, 2, 4}, (VkExtent3D){7, 9, 3});
     image_destroy(&image);
@@ -343,7 +329,7 @@ static void a_frame(void)
     const check_counters_t before = check_counters();
     image_t image;
 
-    image_create(&image, rgba, describe(VK_FORMAT_B8G8R8A8_SRGB, extent));
+    image_create(&image, rgba, app_image_info(VK_FORMAT_B8G8R8A8_SRGB, extent));
     cross(&image, &image.params, (VkOffset3D){0}, extent);
     check_route(before, image.size);
     image_destroy(&image);
@@ -373,7 +359,8 @@ static void mistakes(void)
     image_t image;
 
     image_create(&image, rgba,
-                 describe(VK_FORMAT_R8G8B8A8_UNORM, (VkExtent3D){16, 16, 1}));
+                 app_image_info(VK_FORMAT_R8G8B8A8_UNORM,
+                                (VkExtent3D){16, 16, 1}));
     image_fill(&image);
     job_check(vkrdma_vk_image_recv(device, &image.params, spoil, NULL) ==
               UCS_ERR_CANCELED);

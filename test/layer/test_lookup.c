@@ -1,13 +1,18 @@
 /*
  * Capture, and the look-ups that are refused, in one rank. With --off there is
  * no layer. With --above a validation layer sees the program's calls, so none
- * may be invalid.
+ * may be invalid. With --card the fault layer imitates a GPU. With
+ * --refused=TEXT the driver refuses one of the layer's changes. With --narrow
+ * it gives external buffers no mappable video memory.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
 #include "checks.h"
 
+#include "doubles/faults/faults.h"
+
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -29,6 +34,15 @@ static app_buffer_t make(size_t size)
     return app_buffer(&app, size, APP_STORAGE, APP_LOCAL, 0);
 }
 
+static void round_trip(VkBuffer buffer)
+{
+    test_pattern(app.mapped, SIZE, 1);
+    app_upload(&app, buffer, SIZE);
+    memset(app.mapped, 0, SIZE);
+    app_download(&app, buffer, SIZE);
+    job_verify(app.mapped, SIZE, 1);
+}
+
 static void without_the_layer(void)
 {
     static const char cure[] = "vkrdma-run --layer";
@@ -45,6 +59,56 @@ static void without_the_layer(void)
     check_refused(vkrdma_vk_capture_end(&captured, 1, &count),
                   UCS_ERR_UNSUPPORTED, cure);
     job_report("without the layer, each call names the cure");
+}
+
+/* The memory is allocated for an image, and then serves a buffer too. */
+static void on_a_driver_that_refuses(const char *cause)
+{
+    const VkImageCreateInfo info = app_image_info(VK_FORMAT_R8_UNORM,
+                                                  (VkExtent3D){512, 512, 1});
+    VkMemoryRequirements needs;
+    app_buffer_t made;
+    VkImage image;
+
+    APP_CHECK(vkCreateImage(app.device, &info, NULL, &image));
+    vkGetImageMemoryRequirements(app.device, image, &needs);
+    made.memory = app_allocate(&app, &needs, APP_LOCAL, NULL);
+    made.buffer = app_unbound(&app, SIZE, APP_STORAGE, 0);
+    APP_CHECK(vkBindImageMemory(app.device, image, made.memory, 0));
+    APP_CHECK(vkBindBufferMemory(app.device, made.buffer, made.memory, 0));
+    round_trip(made.buffer);
+    check_refused(look_up(made.buffer), UCS_ERR_UNSUPPORTED, cause);
+    vkDestroyImage(app.device, image, NULL);
+    app_destroy(&app, made);
+    job_report(
+            "the program's calls succeed, and the look-up says why it fails");
+}
+
+/* A queue begins with the same pointer as its device. */
+static void the_spare_queue(void)
+{
+    faults_t *controls = dlsym(RTLD_DEFAULT, "faults");
+    app_buffer_t made  = make(SIZE);
+    uint32_t *words    = (uint32_t *)app.mapped;
+    VkQueue queue;
+
+    job_require((controls != NULL) && (look_up(made.buffer) == UCS_OK));
+    for (uint32_t i = 0; i < SIZE / 4; ++i) {
+        words[i] = i;
+    }
+    app_upload(&app, made.buffer, SIZE);
+    controls->last_queue = NULL;
+    job_check(vkrdma_reduce(address, address, address, SIZE / 4,
+                            VKRDMA_TYPE_UINT32, VKRDMA_OPERATOR_SUM) == UCS_OK);
+    queue = controls->last_queue;
+    job_check((queue != NULL) && (queue != app.queue) &&
+              (*(void **)queue == *(void **)app.device));
+    app_download(&app, made.buffer, SIZE);
+    for (uint32_t i = 0; i < SIZE / 4; ++i) {
+        job_check(words[i] == 2 * i);
+    }
+    app_destroy(&app, made);
+    job_report("a reduction runs on a spare queue of the program's device");
 }
 
 static void bad_arguments(void)
@@ -84,34 +148,38 @@ static void a_buffers_life(void)
     job_report("a buffer has an address only while it has memory");
 }
 
-/* Memory for a sparse buffer must stay as the program has asked for it. */
-static void a_sparse_buffer(void)
+static void bind_sparse(VkBuffer sparse, VkDeviceMemory memory, size_t size)
 {
-    VkBuffer sparse          = app_unbound(&app, SIZE, APP_STORAGE,
-                                           VK_BUFFER_CREATE_SPARSE_BINDING_BIT);
-    VkSparseMemoryBind range = {0};
+    const VkSparseMemoryBind range         = {.size = size, .memory = memory};
     const VkSparseBufferMemoryBindInfo one = {sparse, 1, &range};
     const VkBindSparseInfo bind = {VK_STRUCTURE_TYPE_BIND_SPARSE_INFO,
                                    .bufferBindCount = 1, .pBufferBinds = &one};
+
+    APP_CHECK(vkQueueBindSparse(app.queue, 1, &bind, VK_NULL_HANDLE));
+    APP_CHECK(vkQueueWaitIdle(app.queue));
+}
+
+/* It gets memory that was allocated for it, and then exportable memory. */
+static void a_sparse_buffer(void)
+{
+    VkBuffer sparse = app_unbound(&app, SIZE, APP_STORAGE,
+                                  VK_BUFFER_CREATE_SPARSE_BINDING_BIT);
     VkMemoryRequirements needs;
+    VkDeviceMemory memory;
     app_buffer_t later;
 
     vkGetBufferMemoryRequirements(app.device, sparse, &needs);
-    range.size   = needs.size;
-    range.memory = app_allocate(&app, &needs, APP_LOCAL, NULL);
-    APP_CHECK(vkQueueBindSparse(app.queue, 1, &bind, VK_NULL_HANDLE));
-    APP_CHECK(vkQueueWaitIdle(app.queue));
-    test_pattern(app.mapped, SIZE, 1);
-    app_upload(&app, sparse, SIZE);
-    memset(app.mapped, 0, SIZE);
-    app_download(&app, sparse, SIZE);
-    job_verify(app.mapped, SIZE, 1);
+    memory = app_allocate(&app, &needs, APP_LOCAL, NULL);
+    bind_sparse(sparse, memory, needs.size);
+    round_trip(sparse);
     check_refused(look_up(sparse), UCS_ERR_UNSUPPORTED, "it is sparse");
 
-    later = make(SIZE);
+    later = make(needs.size);
     job_check(look_up(later.buffer) == UCS_OK);
+    bind_sparse(sparse, later.memory, needs.size);
+    round_trip(sparse);
+    app_destroy(&app, (app_buffer_t){sparse, memory});
     app_destroy(&app, later);
-    app_destroy(&app, (app_buffer_t){sparse, range.memory});
     job_report("a sparse buffer works, and is refused");
 }
 
@@ -127,6 +195,29 @@ static void host_memory(void)
         job_verify(app.mapped, SIZE, 2);
     }
     job_report("mapped memory has an address if it is device-local");
+}
+
+/* It ends the program if the buffer cannot have such memory. */
+static void mappable_video_memory(void)
+{
+    const VkMemoryPropertyFlags wanted = APP_LOCAL |
+                                         VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
+    app_buffer_t made;
+
+    if (app_type(&app, UINT32_MAX, wanted, 0) < 0) {
+        job_report("mappable video memory # SKIP the GPU has none");
+        return;
+    }
+
+    made = app_buffer(&app, SIZE, VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT, wanted,
+                      0);
+    if (job_option("--narrow")) {
+        check_refused(look_up(made.buffer), UCS_ERR_UNSUPPORTED,
+                      "add TRANSFER_DST");
+    }
+    app_destroy(&app, made);
+    job_report(
+            "a buffer that only the host writes keeps mappable video memory");
 }
 
 static void *make_elsewhere(void *made)
@@ -247,16 +338,24 @@ int main(int argc, char **argv)
     app_open(&app, VK_API_VERSION_1_0, NULL);
     if (job_option("--off")) {
         without_the_layer();
+    } else if (job_option("--refused=")) {
+        on_a_driver_that_refuses(job_option("--refused="));
+    } else if (job_option("--narrow")) {
+        mappable_video_memory();
+        a_buffers_life();
     } else {
         bad_arguments();
         threads();
         a_buffers_life();
-        if (!app.features.sparseBinding) {
+        if (job_option("--card")) {
+            the_spare_queue();
+        } else if (!app.features.sparseBinding) {
             job_report("a sparse buffer # SKIP the GPU has none");
-        } else if (!job_option("--no-sparse")) {
+        } else {
             a_sparse_buffer();
         }
         host_memory();
+        mappable_video_memory();
         a_capture();
         failed_captures();
     }

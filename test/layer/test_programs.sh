@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# test_programs.sh idle|ggml|wgpu: whole programs under the layer.
+# test_programs.sh idle|refusals|ggml|wgpu: whole programs under the layer.
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck disable=SC2317  # the cases are called through tap_check
 # shellcheck source=test/tools/expect.sh
@@ -30,6 +30,29 @@ test_idle() {
             expect 0 '^check:  passed' -- mpirun -n 2 vkrdma-run --layer \
             vkrdma-train --mib=2 --steps=2
     fi
+}
+
+# refusing WHAT COMMAND...: see refuse.c.
+refusing() {
+    REFUSE=$1 VK_INSTANCE_LAYERS=VK_LAYER_VKRDMA_refuse \
+        VK_ADD_LAYER_PATH=$VKRDMA_TESTDIR/layer/refuse.json \
+        expect 0 "^# refused: $1" '^ok 1' -- "${@:2}" >/dev/null ||
+        { cat output && false; }
+}
+
+# refused CALL TEXT: the program works on such a driver, and learns the cause.
+refused() {
+    refusing "$1" under 1 test_lookup "--refused=$2"
+}
+
+test_refusals() {
+    tap_check "a refused instance is made as asked" refused instance 'Vulkan 1.1'
+    tap_check "so is a device" refused device 'refused the extensions'
+    tap_check "so is a buffer" refused buffer 'shares no buffer'
+    tap_check "so is an image, and its memory" refused image 'seemed to be for'
+    tap_check "so is memory" refused memory 'refused to allocate'
+    FAULTS_GPU=discrete tap_check "a buffer may keep its memory types" refusing \
+        mappable "$VKRDMA_TESTDIR/doubles/with-faults" under 1 test_lookup --narrow
 }
 
 # ggml RANKS OPTION...
