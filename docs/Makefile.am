@@ -12,6 +12,7 @@ dist_doc_DATA = \
 	fortran.md \
 	guarantees.md \
 	install.md \
+	layer.md \
 	mpi.md \
 	mpich.md \
 	performance.md \
