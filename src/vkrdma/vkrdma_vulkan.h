@@ -151,22 +151,18 @@ typedef struct vkrdma_vk_image_params {
     uint64_t field_mask; /**< enum vkrdma_vk_image_field; others are required */
     VkImage image;
     const VkImageCreateInfo *create_info; /**< As given to vkCreateImage */
-    VkImageLayout layout; /**< That the part has, and will have again */
-    /** Of the family that owns the image. No other thread may use it meanwhile.
-     */
-    VkQueue queue;
-    uint32_t queue_family;
+    VkImageLayout layout;  /**< That the part has, and will have again */
+    VkQueue queue;         /**< No other thread may use it during the call */
+    uint32_t queue_family; /**< The queue's, which owns the image */
+    /** Send or receive these bytes of GPU memory, and wait for the end. */
+    ucs_status_t (*transfer)(void *address, size_t length, void *arg);
+    void *arg;
     uint32_t mip_level;
     uint32_t base_layer;
     uint32_t layer_count;
     VkOffset3D offset;
     VkExtent3D extent;
 } vkrdma_vk_image_params_t;
-
-/** Send or receive these bytes of GPU memory, and return once that has ended.
- */
-typedef ucs_status_t (*vkrdma_vk_transfer_t)(void *address, size_t length,
-                                             void *arg);
 
 /** Find the default GPU (UCX_VK_RDMA_DEVICE) among an instance's devices. */
 VKRDMA_API ucs_status_t vkrdma_vk_default_device(
@@ -355,8 +351,7 @@ VKRDMA_API ucs_status_t vkrdma_vk_cmd_acquire(vkrdma_vk_device_h device,
  * @return What "transfer" returned; UCS_ERR_UNSUPPORTED for another format.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_image_send(
-        vkrdma_vk_device_h device, const vkrdma_vk_image_params_t *params,
-        vkrdma_vk_transfer_t transfer, void *arg);
+        vkrdma_vk_device_h device, const vkrdma_vk_image_params_t *params);
 
 /**
  * Receive into part of an image, as the reverse of vkrdma_vk_image_send(). Once
@@ -364,8 +359,7 @@ VKRDMA_API ucs_status_t vkrdma_vk_image_send(
  * the image is left alone.
  */
 VKRDMA_API ucs_status_t vkrdma_vk_image_recv(
-        vkrdma_vk_device_h device, const vkrdma_vk_image_params_t *params,
-        vkrdma_vk_transfer_t transfer, void *arg);
+        vkrdma_vk_device_h device, const vkrdma_vk_image_params_t *params);
 
 /**
  * Record a step that waits until a timeline semaphore has reached a value. That

@@ -242,15 +242,18 @@ static ucs_status_t transfer(void *address, size_t length, void *expected_p)
     return UCS_OK;
 }
 
-static void cross(const image_t *image, const vkrdma_vk_image_params_t *params,
+static void cross(const image_t *image, vkrdma_vk_image_params_t params,
                   VkOffset3D at, VkExtent3D box)
 {
     size_t length;
 
     image_fill(image);
-    length = image_expect(image, at, box);
-    job_require(((job_rank == 0) ? vkrdma_vk_image_send : vkrdma_vk_image_recv)(
-                        device, params, transfer, &length) == UCS_OK);
+    length          = image_expect(image, at, box);
+    params.transfer = transfer;
+    params.arg      = &length;
+    job_require(((job_rank == 0) ?
+                         vkrdma_vk_image_send :
+                         vkrdma_vk_image_recv)(device, &params) == UCS_OK);
     image_verify(image);
 }
 
@@ -268,7 +271,7 @@ static void cross_box(const image_t *image, VkOffset3D at, VkExtent3D box)
         params.offset.z     = 0;
         params.extent.depth = 1;
     }
-    cross(image, &params, at, box);
+    cross(image, params, at, box);
 }
 
 static void each_format(const formats_t *formats)
@@ -290,7 +293,7 @@ static void each_format(const formats_t *formats)
         }
 
         image_create(&image, formats->planes, info);
-        cross(&image, &image.params, (VkOffset3D){0}, extent);
+        cross(&image, image.params, (VkOffset3D){0}, extent);
         cross_box(&image, (VkOffset3D){5 + is_video, 3 + is_video},
                   (VkExtent3D){33 + is_video, 17 + is_video, 1});
         image_destroy(&image);
@@ -311,13 +314,13 @@ static void layers_levels_and_volumes(void)
     info.mipLevels   = 2;
     info.arrayLayers = 4;
     image_create(&image, rgba, info);
-    cross(&image, &image.params, (VkOffset3D){0}, (VkExtent3D){45, 25, 4});
+    cross(&image, image.params, (VkOffset3D){0}, (VkExtent3D){45, 25, 4});
     cross_box(&image, (VkOffset3D){44, 1, 1}, (VkExtent3D){1, 24, 2});
     image_destroy(&image);
 
     image_create(&image, rgba,
                  app_image_info(info.format, (VkExtent3D){20, 12, 9}));
-    cross(&image, &image.params, (VkOffset3D){0}, image.info.extent);
+    cross(&image, image.params, (VkOffset3D){0}, image.info.extent);
     cross_box(&image, (VkOffset3D){3, 2, 4}, (VkExtent3D){7, 9, 3});
     image_destroy(&image);
     job_report("so are the layers of a mip level, and a volume");
@@ -330,7 +333,7 @@ static void a_frame(void)
     image_t image;
 
     image_create(&image, rgba, app_image_info(VK_FORMAT_B8G8R8A8_SRGB, extent));
-    cross(&image, &image.params, (VkOffset3D){0}, extent);
+    cross(&image, image.params, (VkOffset3D){0}, extent);
     check_route(before, image.size);
     image_destroy(&image);
     job_report("a frame goes from device to device");
@@ -349,7 +352,7 @@ static ucs_status_t spoil(void *address, size_t length, void *unused)
 \
         params.create_info = &info; \
         _change; \
-        check_refused(vkrdma_vk_image_send(device, &params, spoil, NULL), \
+        check_refused(vkrdma_vk_image_send(device, &params), \
                       UCS_ERR_##_status, _text); \
     } while (0)
 
@@ -362,8 +365,8 @@ static void mistakes(void)
                  app_image_info(VK_FORMAT_R8G8B8A8_UNORM,
                                 (VkExtent3D){16, 16, 1}));
     image_fill(&image);
-    job_check(vkrdma_vk_image_recv(device, &image.params, spoil, NULL) ==
-              UCS_ERR_CANCELED);
+    image.params.transfer = spoil;
+    job_check(vkrdma_vk_image_recv(device, &image.params) == UCS_ERR_CANCELED);
     image_verify(&image);
 
     image.params.extent = (VkExtent3D){3, 3, 1};

@@ -396,9 +396,7 @@ static ucs_status_t vkrdma_vk_image_copy(const vkrdma_vk_image_job_t *job,
                                vkrdma_vk_cure(status));
 }
 
-static ucs_status_t vkrdma_vk_image_move(vkrdma_vk_image_job_t *job,
-                                         vkrdma_vk_transfer_t transfer,
-                                         void *arg)
+static ucs_status_t vkrdma_vk_image_move(vkrdma_vk_image_job_t *job)
 {
     ucs_status_t status      = vkrdma_vk_image_plan(job);
     vkrdma_vk_stage_t *stage = NULL;
@@ -414,7 +412,8 @@ static ucs_status_t vkrdma_vk_image_move(vkrdma_vk_image_job_t *job,
         status = vkrdma_vk_image_copy(job, stage);
     }
     if (status == UCS_OK) {
-        status = transfer(stage->address, job->length, arg);
+        status = job->params->transfer(stage->address, job->length,
+                                       job->params->arg);
     }
     if ((status == UCS_OK) && !job->is_send) {
         status = vkrdma_vk_image_copy(job, stage);
@@ -439,25 +438,23 @@ static ucs_status_t vkrdma_vk_image_move(vkrdma_vk_image_job_t *job,
         VKRDMA_CHECK_ARG(params->image); \
         VKRDMA_CHECK_ARG(params->create_info); \
         VKRDMA_CHECK_ARG(params->queue); \
-        VKRDMA_CHECK_ARG(transfer); \
+        VKRDMA_CHECK_ARG(params->transfer); \
     } while (0)
 
 ucs_status_t vkrdma_vk_image_send(vkrdma_vk_device_h device,
-                                  const vkrdma_vk_image_params_t *params,
-                                  vkrdma_vk_transfer_t transfer, void *arg)
+                                  const vkrdma_vk_image_params_t *params)
 {
     vkrdma_vk_image_job_t job = {device, params, .is_send = 1};
 
     VKRDMA_VK_IMAGE_CHECK_ARGS();
-    return vkrdma_vk_image_move(&job, transfer, arg);
+    return vkrdma_vk_image_move(&job);
 }
 
 ucs_status_t vkrdma_vk_image_recv(vkrdma_vk_device_h device,
-                                  const vkrdma_vk_image_params_t *params,
-                                  vkrdma_vk_transfer_t transfer, void *arg)
+                                  const vkrdma_vk_image_params_t *params)
 {
     vkrdma_vk_image_job_t job = {device, params, .is_send = 0};
 
     VKRDMA_VK_IMAGE_CHECK_ARGS();
-    return vkrdma_vk_image_move(&job, transfer, arg);
+    return vkrdma_vk_image_move(&job);
 }
