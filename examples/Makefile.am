@@ -9,8 +9,8 @@ AM_LDFLAGS  = $(BIN_RPATH) $(BASE_LDFLAGS)
 LDADD       = $(LIBVKRDMA_AHEAD) $(LIBVKRDMA) $(VULKAN_LIBS) $(MPI_LIBS) $(UCS_LIBS)
 
 bin_PROGRAMS =
-EXTRA_DIST   = bench/plot.py cmake/CMakeLists.txt cmake/sum.c \
-               fortran/CMakeLists.txt fortran/halo.f90 wgpu/ring.py
+EXTRA_DIST   = bench/plot.py cmake/CMakeLists.txt cmake/buffer.c cmake/buffer.h \
+               cmake/sum.c fortran/CMakeLists.txt fortran/halo.f90 wgpu/ring.py
 
 shaders = frames/frames.comp heat/heat.comp render/composite.comp \
           render/scene.frag render/scene.vert train/train.comp bench/busy.comp

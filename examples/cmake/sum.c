@@ -1,11 +1,13 @@
 /*
- * Sums a vector in Vulkan device memory over all ranks, and checks the result.
+ * Sums an ordinary Vulkan buffer over all ranks, and checks the result.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
+#include "buffer.h"
+
 #include <mpi.h>
-#include <vkrdma.h>
+#include <vkrdma_vulkan.h>
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,6 +30,7 @@ int main(int argc, char **argv)
     uint64_t totals[2] = {0}; /* Wrong values; bytes that a device has summed */
     uint64_t on_host;
     int rank, ranks;
+    buffer_t buffer;
     void *vector;
 
     MPI_Init(&argc, &argv);
@@ -37,7 +40,8 @@ int main(int argc, char **argv)
     for (int i = 0; i < COUNT; i++) {
         values[i] = (i % 1009) + rank;
     }
-    require(vkrdma_alloc(sizeof(values), &vector));
+    buffer = buffer_create(sizeof(values));
+    require(vkrdma_vk_buffer_address(buffer.device, buffer.handle, &vector));
     require(vkrdma_memcpy(vector, values, sizeof(values)));
 
     MPI_Allreduce(MPI_IN_PLACE, vector, COUNT, MPI_INT, MPI_SUM,
@@ -59,7 +63,7 @@ int main(int argc, char **argv)
         printf("check:  %s\n", (totals[0] == 0) ? "passed" : "FAILED");
     }
 
-    require(vkrdma_free(vector));
+    buffer_destroy(&buffer);
     MPI_Finalize();
     return (totals[0] == 0) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

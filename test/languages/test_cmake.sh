@@ -9,15 +9,18 @@ for tool in cmake mpicc; do
     type -P "$tool" >/dev/null || tap_skip_all "needs $tool"
 done
 unset CMAKE_PREFIX_PATH
+VULKAN_SDK=$(pkg-config --variable=prefix vulkan)
+export VULKAN_SDK
 moved="$PWD/moved tree"
 version=$(cat "$VKRDMA_SRCDIR/VERSION")
 major=${version%%.*}
 
 move_tree() {
     local lib=${VKRDMA_LIBDIR#"$VKRDMA_PREFIX"/}
-    mkdir -p "$moved/bin" "$moved/$lib" &&
+    mkdir -p "$moved/bin" "$moved/$lib" "$moved/share" &&
         cp -a "$VKRDMA_PREFIX/bin/vkrdma-run" "$moved/bin" &&
         cp -a "$VKRDMA_PREFIX/include" "$moved" &&
+        cp -a "$VKRDMA_PREFIX/share/vulkan" "$moved/share" &&
         cp -a "$VKRDMA_LIBDIR"/{libvkrdma*,vkrdma,cmake} "$moved/$lib"
 }
 
@@ -27,7 +30,7 @@ builds() {
         ldd sum/sum | grep -F "$moved/" && ! grep -rIF "$VKRDMA_PREFIX/lib" sum
 }
 
-# sums [LAUNCHER]
+# sums PREFIX...: what comes before the program.
 sums() {
     expect 0 '^summed: [1-9][0-9]* bytes' '^check:  passed' -- \
         mpirun -n 2 "$@" sum/sum && ! grep WARN output
@@ -50,8 +53,11 @@ EOF
 
 tap_check "the tree is copied" move_tree
 tap_check "the example builds, and uses only the copy" builds
-tap_check "it runs on two ranks, and sums on the device" sums "$moved/bin/vkrdma-run"
-tap_check "it needs no launcher" sums
+tap_check "it runs on two ranks under the layer, and sums on the device" \
+    sums "$moved/bin/vkrdma-run" --layer
+tap_check "it needs no launcher" sums env \
+    "VK_ADD_LAYER_PATH=$moved/share/vulkan/explicit_layer.d:${VK_ADD_LAYER_PATH:-}" \
+    "VK_INSTANCE_LAYERS=VK_LAYER_VKRDMA_memory:${VK_INSTANCE_LAYERS:-}"
 tap_check "the exact version is found, with its launcher" \
     finds 0 "^found $version with $moved/bin/vkrdma-run" "$version EXACT"
 tap_check "a range that holds it is served" finds 0 ^found "0.1...<$((major + 1))"
