@@ -36,8 +36,8 @@ typedef struct vkrdma_layer_device {
     PFN_vkGetPhysicalDeviceProperties2 get_properties;
     PFN_vkGetDeviceProcAddr get_proc;
 
-    /* The extensions and features that matter to the library, and the queues
-     * of the family in which one is spare, up to that one */
+    /* The extensions and features that matter to the library, and the spare
+     * queue */
     VkDeviceCreateInfo info;
     VkQueue spare_queue; /* Unknown to the program; or NULL */
 

@@ -99,7 +99,7 @@ void layer_queue_open(layer_device_t *device)
 
     get_queue = (PFN_vkGetDeviceQueue)device->get_proc(handle,
                                                        "vkGetDeviceQueue");
-    get_queue(handle, spare->queueFamilyIndex, spare->queueCount - 1, &queue);
+    get_queue(handle, spare->queueFamilyIndex, 0, &queue);
     if (device->set_loader_data(handle, queue) == VK_SUCCESS) {
         device->super.spare_queue = queue;
     }

@@ -137,80 +137,66 @@ static int layer_request_add_extensions(layer_device_t *device,
     return 1;
 }
 
-/* A family with a queue that the program leaves, or LAYER_FAMILIES_MAX. Only on
- * one that does not draw does a shader start sooner than on another device. */
+/* A family that computes and that the program leaves alone, without graphics if
+ * there is one; or LAYER_FAMILIES_MAX. On NVIDIA's driver the first queues of
+ * two families take turns quickly, but a second queue of one family costs a
+ * switch. */
 static uint32_t layer_request_spare_family(const layer_device_t *device,
                                            const VkDeviceCreateInfo *info)
 {
-    const VkQueueFlags shaders = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT;
-    VkQueueFamilyProperties families[LAYER_FAMILIES_MAX];
-    uint32_t family, taken, count = LAYER_FAMILIES_MAX;
+    VkQueueFamilyProperties families[LAYER_FAMILIES_MAX] = {0};
+    uint32_t family, count = LAYER_FAMILIES_MAX, best = LAYER_FAMILIES_MAX;
 
     device->instance->GetPhysicalDeviceQueueFamilyProperties(
             device->super.physical, &count, families);
-    for (family = 0; family < count; ++family) {
-        taken = 0;
-        for (uint32_t i = 0; i < info->queueCreateInfoCount; ++i) {
-            if (info->pQueueCreateInfos[i].queueFamilyIndex == family) {
-                taken += info->pQueueCreateInfos[i].queueCount;
-            }
-        }
-
-        if (((families[family].queueFlags & shaders) == VK_QUEUE_COMPUTE_BIT) &&
-            (taken < families[family].queueCount)) {
-            return family;
+    for (uint32_t i = 0; i < info->queueCreateInfoCount; ++i) {
+        family = info->pQueueCreateInfos[i].queueFamilyIndex;
+        if (family < count) {
+            families[family].queueFlags = 0;
         }
     }
-    return LAYER_FAMILIES_MAX;
+
+    for (family = 0; family < count; ++family) {
+        if (!(families[family].queueFlags & VK_QUEUE_COMPUTE_BIT)) {
+            continue;
+        } else if (!(families[family].queueFlags & VK_QUEUE_GRAPHICS_BIT)) {
+            return family;
+        }
+        best = (best < family) ? best : family;
+    }
+    return best;
 }
 
-/* It comes after the program's own queues of its family. */
 static int
 layer_request_add_queue(layer_device_t *device, layer_request_t *request)
 {
-    VkDeviceCreateInfo *info       = &request->info;
-    const uint32_t family          = layer_request_spare_family(device, info);
-    VkDeviceQueueCreateInfo *spare = NULL;
+    static const float priority = 1;
+    VkDeviceCreateInfo *info    = &request->info;
+    const uint32_t family       = layer_request_spare_family(device, info);
 
     if (family == LAYER_FAMILIES_MAX) {
         return 1;
     }
 
-    request->queues = calloc(info->queueCreateInfoCount + 1, sizeof(*spare));
+    request->queues = calloc(info->queueCreateInfoCount + 1,
+                             sizeof(*request->queues));
     if (request->queues == NULL) {
         return 0;
     }
 
     for (uint32_t i = 0; i < info->queueCreateInfoCount; ++i) {
         request->queues[i] = info->pQueueCreateInfos[i];
-        if ((request->queues[i].queueFamilyIndex == family) &&
-            (request->queues[i].flags == 0)) {
-            spare = &request->queues[i];
-        }
     }
 
-    if (spare == NULL) {
-        spare        = &request->queues[info->queueCreateInfoCount++];
-        spare->sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO;
-        spare->queueFamilyIndex = family;
-    }
-
-    request->priorities = calloc(spare->queueCount + 1, sizeof(float));
-    if (request->priorities == NULL) {
-        return 0;
-    }
-
-    for (uint32_t i = 0; i < spare->queueCount; ++i) {
-        request->priorities[i] = spare->pQueuePriorities[i];
-    }
-
-    request->priorities[spare->queueCount++] = 1;
-    spare->pQueuePriorities                  = request->priorities;
-    info->pQueueCreateInfos                  = request->queues;
-    device->spare_family =
-            (VkDeviceQueueCreateInfo){spare->sType, .queueFamilyIndex = family,
-                                      .queueCount = spare->queueCount};
-    device->super.info.queueCreateInfoCount = 1;
+    device->spare_family = (VkDeviceQueueCreateInfo){
+            .sType            = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+            .queueFamilyIndex = family,
+            .queueCount       = 1,
+            .pQueuePriorities = &priority,
+    };
+    device->super.info.queueCreateInfoCount       = 1;
+    request->queues[info->queueCreateInfoCount++] = device->spare_family;
+    info->pQueueCreateInfos                       = request->queues;
     return 1;
 }
 
@@ -306,5 +292,4 @@ void layer_request_free(layer_request_t *request)
 {
     free((void *)request->extensions);
     free(request->queues);
-    free(request->priorities);
 }

@@ -13,7 +13,6 @@ typedef struct {
     VkDeviceCreateInfo info;
     const char **extensions;
     VkDeviceQueueCreateInfo *queues;
-    float *priorities;
 } layer_request_t;
 
 /* Fill a zeroed request, and the device's handle_types, spare_family and

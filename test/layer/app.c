@@ -9,6 +9,8 @@
 #include <err.h>
 #include <stdlib.h>
 
+uint32_t app_family;
+
 void app_check(VkResult result, const char *call)
 {
     if (result < VK_SUCCESS) {
@@ -29,7 +31,8 @@ app_open_device(app_t *app, uint32_t version, const char *const *extension)
                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
                     .timelineSemaphore = VK_TRUE, .bufferDeviceAddress = VK_TRUE};
     app->queue_info = (VkDeviceQueueCreateInfo){
-            VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueCount = 1,
+            VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+            .queueFamilyIndex = app_family, .queueCount = 1,
             .pQueuePriorities = &priority};
     app->info = (VkDeviceCreateInfo){
             .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
@@ -41,7 +44,7 @@ app_open_device(app_t *app, uint32_t version, const char *const *extension)
             .ppEnabledExtensionNames = extension,
             .pEnabledFeatures        = &app->features};
     APP_CHECK(vkCreateDevice(app->physical, &app->info, NULL, &app->device));
-    vkGetDeviceQueue(app->device, 0, 0, &app->queue);
+    vkGetDeviceQueue(app->device, app_family, 0, &app->queue);
 }
 
 void app_open(app_t *app, uint32_t version, const char *const *extension)
@@ -54,7 +57,8 @@ void app_open(app_t *app, uint32_t version, const char *const *extension)
                                                                  NULL};
     const VkCommandPoolCreateInfo pool = {
             VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-            .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT};
+            .flags            = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+            .queueFamilyIndex = app_family};
     VkCommandBufferAllocateInfo commands = {
             VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
             .commandBufferCount = 1};

@@ -33,12 +33,15 @@ typedef struct {
     VkDeviceQueueCreateInfo queue_info;
     VkPhysicalDeviceVulkan12Features later_features;
     VkDevice device;
-    VkQueue queue; /* Of family 0 */
+    VkQueue queue;
     VkCommandPool pool;
     VkCommandBuffer commands;
     app_buffer_t host;
     uint8_t *mapped; /* APP_HOST_SIZE bytes of "host" */
 } app_t;
+
+/* The queue family of the devices that are opened from now on; at first 0. */
+extern uint32_t app_family;
 
 void app_check(VkResult result, const char *call);
 

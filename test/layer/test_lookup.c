@@ -108,7 +108,8 @@ static void the_spare_queue(void)
         job_check(words[i] == 2 * i);
     }
     app_destroy(&app, made);
-    job_report("a reduction runs on a spare queue of the program's device");
+    job_report("a reduction runs on a spare queue, beside one of family %u",
+               app_family);
 }
 
 static void bad_arguments(void)
@@ -358,6 +359,13 @@ int main(int argc, char **argv)
         mappable_video_memory();
         a_capture();
         failed_captures();
+    }
+
+    if (job_option("--card")) {
+        app_close(&app);
+        app_family = 1; /* The one that only computes, which ggml takes */
+        app_open(&app, VK_API_VERSION_1_0, NULL);
+        the_spare_queue();
     }
 
     app_close(&app);
