@@ -277,9 +277,17 @@ static void *vkrdma_runner_loop(void *arg)
 
 ucs_status_t vkrdma_runner_start(vkrdma_runner_t *runner)
 {
+    pthread_condattr_t monotonic;
+
     *runner = (vkrdma_runner_t){.lock = VKRDMA_LOCK(LEAF),
-                                .work = PTHREAD_COND_INITIALIZER,
-                                .rest = PTHREAD_COND_INITIALIZER};
+                                .work = PTHREAD_COND_INITIALIZER};
+
+    /* pthread_cond_clockwait() would need glibc 2.30 */
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&runner->rest, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+
     ucs_list_head_init(&runner->lists);
     ucs_list_head_init(&runner->active);
     if (vkrdma_thread_create(&runner->thread, vkrdma_runner_loop, runner) !=
@@ -327,8 +335,8 @@ ucs_status_t vkrdma_runner_wait(vkrdma_runner_t *runner, double seconds)
 
     vkrdma_lock(&runner->lock);
     while (!vkrdma_runner_is_idle(runner) &&
-           (pthread_cond_clockwait(&runner->rest, &runner->lock.mutex,
-                                   CLOCK_MONOTONIC, &limit) != ETIMEDOUT)) {
+           (pthread_cond_timedwait(&runner->rest, &runner->lock.mutex,
+                                   &limit) != ETIMEDOUT)) {
     }
     idle = vkrdma_runner_is_idle(runner);
     vkrdma_unlock(&runner->lock);
