@@ -244,7 +244,8 @@ static ucs_status_t vkrdma_mpi_stage_retype(vkrdma_mpi_stage_t *stage,
         ((parts->packed_size / 4) <=
          (stage->span.size + VKRDMA_MPI_SCRATCH_MIN))) {
         packed = vkrdma_mpi_shape_packed(parts->list->shape);
-    } else if ((policy == VKRDMA_MPI_PARTITIONS) && stage->span.dense) {
+    } else if ((layout->type_p != NULL) && (policy == VKRDMA_MPI_PARTITIONS) &&
+               stage->span.dense) {
         packed = layout->type;
     }
 

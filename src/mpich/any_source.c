@@ -23,7 +23,10 @@
     ({ \
         static __typeof__(_name) *_Atomic next; \
 \
-        (next != NULL) ? next : (next = vkrdma_preload_next(#_name)); \
+        if (next == NULL) { \
+            next = vkrdma_preload_next(#_name); \
+        } \
+        atomic_load(&next); \
     })
 
 typedef struct vkrdma_mpich_receive {

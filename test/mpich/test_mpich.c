@@ -297,8 +297,7 @@ static void bad_arguments_are_errors(void)
     expect_class(MPI_Bcast(a, LENGTH, MPI_BYTE, 7, WORLD), MPI_ERR_ROOT);
     expect_class(MPI_Bcast(a, LENGTH, MPI_BYTE, 0, MPI_COMM_NULL),
                  MPI_ERR_COMM);
-    job_check(MPI_Allreduce(a, b, INTS, MPI_DATATYPE_NULL, MPI_SUM, WORLD) !=
-              MPI_SUCCESS);
+    expect_class(MPI_Bcast(a, INTS, MPI_DATATYPE_NULL, 0, WORLD), MPI_ERR_TYPE);
     expect_class(MPI_Allreduce(a, b, INTS, MPI_INT, MPI_OP_NULL, WORLD),
                  MPI_ERR_OP);
     expect_class(MPI_Allreduce(a, b, -1, MPI_INT, MPI_SUM, WORLD),

@@ -49,7 +49,10 @@ vkrdma_coll_module_t *vkrdma_coll_module_get(MPI_Comm comm)
         return NULL;
     } else if (found) {
         return module;
-    } else if ((module = calloc(1, sizeof(*module))) == NULL) {
+    }
+
+    module = calloc(1, sizeof(*module));
+    if (module == NULL) {
         return NULL;
     }
 
