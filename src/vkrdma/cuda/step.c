@@ -240,15 +240,20 @@ static void vkrdma_cuda_step_destroy(vkrdma_step_t *step)
     vkrdma_cuda_mark_put(vkrdma_cuda_step(step)->mark);
 }
 
-static ucs_status_t vkrdma_cuda_step_record(vkrdma_sequence_h sequence,
-                                            CUstream stream,
-                                            const vkrdma_step_ops_t *ops)
+static ucs_status_t
+vkrdma_cuda_step_record(const char *call, vkrdma_sequence_h sequence,
+                        CUstream stream, const vkrdma_step_ops_t *ops)
 {
     static vkrdma_service_task_t watch = {.run = vkrdma_cuda_watch};
     vkrdma_cuda_step_t step            = {{ops}, stream};
     vkrdma_cuda_scope_t scope;
     ucs_status_t status;
     CUcontext context;
+
+    status = vkrdma_cuda_start(call);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     if ((VKRDMA_CUDA_TRY(cuStreamGetCtx, stream, &context) != UCS_OK) ||
         (vkrdma_cuda_enter_context(context, &scope) != UCS_OK)) {
@@ -285,13 +290,9 @@ vkrdma_sequence_wait_stream(vkrdma_sequence_h sequence, CUstream stream)
     static const vkrdma_step_ops_t ops = {.wait    = vkrdma_cuda_step_wait,
                                           .enqueue = vkrdma_cuda_step_ask,
                                           .destroy = vkrdma_cuda_step_destroy};
-    ucs_status_t status;
 
     VKRDMA_CHECK_ARG(sequence);
-    status = vkrdma_cuda_start(__func__);
-    return (status == UCS_OK) ?
-                   vkrdma_cuda_step_record(sequence, stream, &ops) :
-                   status;
+    return vkrdma_cuda_step_record(__func__, sequence, stream, &ops);
 }
 
 ucs_status_t
@@ -300,11 +301,7 @@ vkrdma_sequence_release_stream(vkrdma_sequence_h sequence, CUstream stream)
     static const vkrdma_step_ops_t ops = {.signal  = vkrdma_cuda_step_release,
                                           .enqueue = vkrdma_cuda_step_hold,
                                           .destroy = vkrdma_cuda_step_destroy};
-    ucs_status_t status;
 
     VKRDMA_CHECK_ARG(sequence);
-    status = vkrdma_cuda_start(__func__);
-    return (status == UCS_OK) ?
-                   vkrdma_cuda_step_record(sequence, stream, &ops) :
-                   status;
+    return vkrdma_cuda_step_record(__func__, sequence, stream, &ops);
 }
