@@ -36,7 +36,7 @@ EOF
 recovers() {
     touch interrupt && refuses 'the full log is' && rm interrupt calls || return
     shell env >/dev/null &
-    shell env >/dev/null && wait $! && [ "$(grep -c '^create' calls)" = 3 ]
+    shell env >/dev/null && wait $! && [ "$(grep -c '^create' calls)" = 4 ]
 }
 
 repeats_nothing() {
