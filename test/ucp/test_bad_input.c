@@ -198,6 +198,24 @@ static void a_mapping_is_refused(void)
     expect_explained();
 }
 
+static void receive_into_list(void *piece)
+{
+    const ucp_request_param_t param = {.op_attr_mask =
+                                               UCP_OP_ATTR_FIELD_DATATYPE,
+                                       .datatype = ucp_dt_make_iov()};
+
+    test_check(UCS_PTR_IS_ERR(
+            ucp_tag_recv_nbx(test_ucp()->worker, piece, 1, 0, 0, &param)));
+}
+
+static void a_piece_of_a_list_is_refused(void)
+{
+    ucp_dt_iov_t piece = {test_address(bad_range(SIZE)), SIZE};
+
+    TEST_CALL(&alice, receive_into_list, &piece);
+    expect_explained();
+}
+
 TEST_MAIN(TEST_CASE_WITH(a_send_is_refused, freed),
           TEST_CASE_WITH(a_send_is_refused, overrun),
           TEST_CASE_WITH(a_receive_is_refused, freed),
@@ -206,5 +224,7 @@ TEST_MAIN(TEST_CASE_WITH(a_send_is_refused, freed),
           TEST_CASE_WITH(a_put_or_get_is_refused, overrun),
           TEST_CASE_WITH(an_old_key_is_refused, test_memory_vulkan),
           TEST_CASE_WITH(an_old_key_is_refused, test_memory_host),
+          TEST_CASE_WITH(a_piece_of_a_list_is_refused, freed),
+          TEST_CASE_WITH(a_piece_of_a_list_is_refused, overrun),
           TEST_CASE_WITH(a_mapping_is_refused, freed),
           TEST_CASE_WITH(a_mapping_is_refused, overrun))

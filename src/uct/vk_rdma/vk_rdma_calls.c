@@ -203,7 +203,9 @@ uct_vk_rdma_call_check(uct_vk_rdma_call_t *call)
     int needs_claim;
 
     if (vkrdma_arena_find(call->address) == NULL) {
-        if (!uct_vk_rdma_types.cuda && (vkrdma_region_serial == 0)) {
+        /* With no length, it may be a list of other addresses. */
+        if (!uct_vk_rdma_types.cuda && (vkrdma_region_serial == 0) &&
+            (call->length != 0)) {
             return UCS_OK;
         }
     } else if ((region = vkrdma_region_peek(call->address, call->length,
