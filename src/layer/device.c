@@ -25,19 +25,19 @@ layer_device_load(const layer_device_t *device, const char *core)
     return function;
 }
 
-static void layer_device_open(layer_device_t *device, VkDevice handle)
+static void layer_device_open(layer_device_t *device, VkDevice handle,
+                              const VkDeviceCreateInfo *info)
 {
 #define LAYER_LOAD(_name) \
     device->_name = (PFN_vk##_name)layer_device_load(device, "vk" #_name);
 
     device->super.handle = handle;
     LAYER_LOAD(DestroyDevice)
-    pthread_mutex_init(&device->spare_lock, NULL);
     if (device->super.refusal == NULL) {
         LAYER_DEVICE_HOOKS(LAYER_LOAD)
-        LAYER_LIBRARY_HOOKS(LAYER_LOAD)
+        LAYER_DEVICE_CALLS(LAYER_LOAD)
         layer_memory_choose_types(device);
-        layer_queue_open(device);
+        layer_queue_open(device, info);
     }
 
     layer_node_add(&layer.devices, &device->node, handle);
@@ -57,7 +57,8 @@ layer_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
             layer_chain_loader(info->pNext, type, VK_LOADER_DATA_CALLBACK);
     const VkLayerDeviceLink *link = loader->u.pLayerInfo;
     layer_instance_t *instance    = layer_instance_of(physical);
-    layer_device_t *device        = calloc(1, sizeof(*device));
+    const size_t queues           = layer_queue_count(info) * sizeof(VkQueue);
+    layer_device_t *device        = calloc(1, sizeof(*device) + queues);
     VkResult result               = VK_ERROR_UNKNOWN;
     layer_request_t request       = {0};
     PFN_vkCreateDevice create;
@@ -95,7 +96,7 @@ layer_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
         return result;
     }
 
-    layer_device_open(device, *handle_p);
+    layer_device_open(device, *handle_p, info);
     return VK_SUCCESS;
 }
 
@@ -122,6 +123,5 @@ void layer_DestroyDevice(VkDevice handle,
     kh_destroy_inplace(layer_buffers, &device->buffers);
     kh_destroy_inplace(layer_memories, &device->memories);
     kh_destroy_inplace(layer_images, &device->plain_images);
-    pthread_mutex_destroy(&device->spare_lock);
     free(device);
 }

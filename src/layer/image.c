@@ -178,14 +178,17 @@ VkResult layer_BindImageMemory2(VkDevice handle, uint32_t count,
     return device->BindImageMemory2(handle, count, infos);
 }
 
-void layer_GetImageMemoryRequirements(VkDevice handle, VkImage image,
-                                      VkMemoryRequirements *needs)
+/* Unlike the query of its memory, this one is valid for every image. */
+void layer_GetImageSparseMemoryRequirements(
+        VkDevice handle, VkImage image, uint32_t *count_p,
+        VkSparseImageMemoryRequirements *needs)
 {
     if (layer_thread.is_probing) {
         layer_thread.probed = (uint64_t)image;
     } else {
-        layer_device_of(handle)->GetImageMemoryRequirements(handle, image,
-                                                            needs);
+        layer_device_of(handle)->GetImageSparseMemoryRequirements(handle, image,
+                                                                  count_p,
+                                                                  needs);
     }
 }
 

@@ -80,8 +80,8 @@ VKRDMA_LAYER_API vkrdma_layer_device_t *
 vkrdma_layer_device_of(const void *dispatchable);
 
 /* Between these two, this thread's vkGetBufferMemoryRequirements or
- * vkGetImageMemoryRequirements ends in the layer, which notes the handle that
- * has arrived. The second returns that, or 0 if none has. */
+ * vkGetImageSparseMemoryRequirements ends in the layer, which notes the handle
+ * that has arrived. The second returns that, or 0 if none has. */
 VKRDMA_LAYER_API void vkrdma_layer_probe_begin(void);
 VKRDMA_LAYER_API uint64_t vkrdma_layer_probe_end(void);
 

@@ -24,83 +24,81 @@ layer_AllocateCommandBuffers(VkDevice handle,
     return result;
 }
 
-/* The program cannot know that its vkDeviceWaitIdle uses the spare queue. */
-static void layer_queue_lock(layer_device_t *device, VkQueue queue)
-{
-    if (queue == device->super.spare_queue) {
-        pthread_mutex_lock(&device->spare_lock);
-    }
-}
-
-static void layer_queue_unlock(layer_device_t *device, VkQueue queue)
-{
-    if (queue == device->super.spare_queue) {
-        pthread_mutex_unlock(&device->spare_lock);
-    }
-}
-
-static VkResult layer_QueueSubmit(VkQueue queue, uint32_t count,
-                                  const VkSubmitInfo *submits, VkFence fence)
-{
-    layer_device_t *device = layer_device_of(queue);
-    VkResult result;
-
-    layer_queue_lock(device, queue);
-    result = device->QueueSubmit(queue, count, submits, fence);
-    layer_queue_unlock(device, queue);
-    return result;
-}
-
-static VkResult layer_QueueWaitIdle(VkQueue queue)
-{
-    layer_device_t *device = layer_device_of(queue);
-    VkResult result;
-
-    layer_queue_lock(device, queue);
-    result = device->QueueWaitIdle(queue);
-    layer_queue_unlock(device, queue);
-    return result;
-}
-
+/* It must leave the spare queue to the library, whose reduction may be what the
+ * program's queues are waiting for. */
 VkResult layer_DeviceWaitIdle(VkDevice handle)
 {
-    layer_device_t *device = layer_device_of(handle);
-    VkResult result;
+    const layer_device_t *device = layer_device_of(handle);
+    VkResult result              = VK_SUCCESS;
 
-    pthread_mutex_lock(&device->spare_lock);
-    result = device->DeviceWaitIdle(handle);
-    pthread_mutex_unlock(&device->spare_lock);
+    if (device->super.spare_queue == NULL) {
+        return device->DeviceWaitIdle(handle);
+    }
+
+    for (uint32_t i = 0; (i < device->queue_count) && (result == VK_SUCCESS);
+         ++i) {
+        result = device->QueueWaitIdle(device->queues[i]);
+    }
     return result;
 }
 
 static PFN_vkVoidFunction
 layer_queue_get_proc(VkDevice handle, const char *name)
 {
-#define LAYER_HOOK(_name) \
-    if (!strcmp(name, "vk" #_name)) { \
-        return (PFN_vkVoidFunction)layer_##_name; \
-    }
-
-    LAYER_LIBRARY_HOOKS(LAYER_HOOK)
-    return layer_device_of(handle)->get_proc(handle, name);
+    return !strcmp(name, "vkAllocateCommandBuffers") ?
+                   (PFN_vkVoidFunction)layer_AllocateCommandBuffers :
+                   layer_device_of(handle)->get_proc(handle, name);
 }
 
-void layer_queue_open(layer_device_t *device)
+/* NULL if the loader refuses it. */
+static VkQueue layer_queue_get(const layer_device_t *device,
+                               const VkDeviceQueueCreateInfo *family,
+                               uint32_t index)
 {
-    const VkDeviceQueueCreateInfo *spare = &device->spare_family;
-    VkDevice handle                      = device->super.handle;
-    PFN_vkGetDeviceQueue get_queue;
+    const VkDeviceQueueInfo2 info = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_INFO_2,
+                                     NULL, family->flags,
+                                     family->queueFamilyIndex, index};
+    VkDevice handle               = device->super.handle;
     VkQueue queue;
 
+    if (info.flags == 0) {
+        device->GetDeviceQueue(handle, info.queueFamilyIndex, index, &queue);
+    } else {
+        device->GetDeviceQueue2(handle, &info, &queue);
+    }
+    return (device->set_loader_data(handle, queue) == VK_SUCCESS) ? queue :
+                                                                    NULL;
+}
+
+uint32_t layer_queue_count(const VkDeviceCreateInfo *info)
+{
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < info->queueCreateInfoCount; ++i) {
+        count += info->pQueueCreateInfos[i].queueCount;
+    }
+    return count;
+}
+
+void layer_queue_open(layer_device_t *device, const VkDeviceCreateInfo *info)
+{
+    const VkDeviceQueueCreateInfo *family = info->pQueueCreateInfos;
+
     device->super.get_proc = layer_queue_get_proc;
-    if (spare->queueCount == 0) {
+    if (device->spare_family.queueCount == 0) {
         return;
     }
 
-    get_queue = (PFN_vkGetDeviceQueue)device->get_proc(handle,
-                                                       "vkGetDeviceQueue");
-    get_queue(handle, spare->queueFamilyIndex, 0, &queue);
-    if (device->set_loader_data(handle, queue) == VK_SUCCESS) {
-        device->super.spare_queue = queue;
+    for (; family < info->pQueueCreateInfos + info->queueCreateInfoCount;
+         ++family) {
+        for (uint32_t i = 0; i < family->queueCount; ++i) {
+            device->queues[device->queue_count] = layer_queue_get(device,
+                                                                  family, i);
+            if (device->queues[device->queue_count++] == NULL) {
+                return;
+            }
+        }
     }
+    device->super.spare_queue = layer_queue_get(device, &device->spare_family,
+                                                0);
 }

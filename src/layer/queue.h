@@ -10,6 +10,9 @@
 #include "state.h"
 
 /* Set a new device's super.get_proc and super.spare_queue. */
-void layer_queue_open(layer_device_t *device);
+void layer_queue_open(layer_device_t *device, const VkDeviceCreateInfo *info);
+
+/* How many queues the program asks for. */
+uint32_t layer_queue_count(const VkDeviceCreateInfo *info);
 
 #endif

@@ -51,12 +51,13 @@
     _X(GetBufferMemoryRequirements) \
     _X(GetDeviceBufferMemoryRequirements) \
     _X(GetDeviceImageMemoryRequirements) \
-    _X(GetImageMemoryRequirements)
+    _X(GetImageSparseMemoryRequirements)
 
-/* The library's calls that it takes; see queue.c. */
-#define LAYER_LIBRARY_HOOKS(_X) \
+/* Those that it only makes; see queue.c. */
+#define LAYER_DEVICE_CALLS(_X) \
     _X(AllocateCommandBuffers) \
-    _X(QueueSubmit) \
+    _X(GetDeviceQueue) \
+    _X(GetDeviceQueue2) \
     _X(QueueWaitIdle)
 
 #define LAYER_FIELD(_name)   PFN_vk##_name _name;
@@ -113,13 +114,12 @@ typedef struct {
     PFN_vkSetDeviceLoaderData set_loader_data;
     PFN_vkDestroyDevice DestroyDevice;
     LAYER_DEVICE_HOOKS(LAYER_FIELD)
-    LAYER_LIBRARY_HOOKS(LAYER_FIELD)
+    LAYER_DEVICE_CALLS(LAYER_FIELD)
 
     VkExternalMemoryHandleTypeFlags handle_types; /* That the layer adds */
     uint32_t local_types;  /* A bit for each device-local memory type */
     uint32_t shared_types; /* Of those, the ones that it makes exportable */
     int hides_mappable; /* An external buffer gets no mappable video memory */
-    pthread_mutex_t spare_lock; /* Of the spare queue */
 
     /* What super.info points to */
     const char *extensions[3];
@@ -134,6 +134,10 @@ typedef struct {
             plain_images; /* That wait, and are sparse or not external */
     /* Resources that wait for memory, as a sparse one always does */
     unsigned waiting_shared, waiting_plain;
+
+    /* The program's, if there is a spare one */
+    uint32_t queue_count;
+    VkQueue queues[];
 } layer_device_t;
 
 /* What the library has asked of a thread's calls. */

@@ -363,6 +363,25 @@ static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
                    vkrdma_mpi_stage_retype(stage, layout, policy);
 }
 
+/* UCP gets only the stand-in, so its request does not keep the buffer. */
+static void vkrdma_mpi_stage_claim(vkrdma_mpi_stage_t *stage)
+{
+    const void *first = vkrdma_mpi_at(stage->base, stage->span.start);
+    vkrdma_region_t *region;
+
+    if (!vkrdma_region_is_ours(first) ||
+        (vkrdma_region_get(first, &region) != UCS_OK)) {
+        return;
+    }
+
+    if (region->origin == VKRDMA_REGION_LAYER) {
+        ++region->requests;
+        stage->claimed = region;
+    } else {
+        vkrdma_region_put(region);
+    }
+}
+
 ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
                                    const vkrdma_mpi_layout_t *layout,
                                    vkrdma_mpi_role_t role,
@@ -386,6 +405,7 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
         vkrdma_mpi_held += stage->held;
     }
 
+    vkrdma_mpi_stage_claim(stage);
     if (policy == VKRDMA_MPI_PARTITIONS) {
         stage->partitions = layout->partitions;
         stage->stored     = calloc(stage->partitions, sizeof(*stage->stored));
@@ -490,6 +510,12 @@ void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
     } else {
         vkrdma_mpi_host_put(stage->host, stage->kept);
     }
+
+    if (stage->claimed != NULL) {
+        (void)vkrdma_region_end_request(stage->claimed);
+        vkrdma_region_put(stage->claimed);
+    }
+
     vkrdma_mpi_parts_cleanup(&stage->parts);
     free(stage->stored);
     vkrdma_mpi_held -= stage->held;

@@ -45,6 +45,7 @@ typedef struct vkrdma_mpi_stage {
     size_t kept;               /* from host.h if this is not, */
     vkrdma_scratch_t *scratch; /* or this, or the caller's own */
     size_t held;               /* Host memory that it is counted for */
+    vkrdma_region_t *claimed;  /* The layer's, which must outlast the call */
 
     /* Of a partitioned call, which copies each by itself */
     size_t partitions;

@@ -10,6 +10,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SIZE   (2 * TEST_MIB)
 #define START  (300 * TEST_KIB + 1) /* Of the message, in a buffer */
@@ -227,27 +228,33 @@ static ucs_status_t copy_word(void *words)
     return vkrdma_memcpy((char *)words + 4, words, 4);
 }
 
-/* The queue writes a word, the sequence copies it, and the queue reads both. */
-static void a_sequence(void)
+static VkSemaphore timeline(void)
 {
     const VkSemaphoreTypeCreateInfo type = {
             VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO, NULL,
             VK_SEMAPHORE_TYPE_TIMELINE};
     const VkSemaphoreCreateInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO,
                                         &type};
+    VkSemaphore semaphore;
+
+    APP_CHECK(vkCreateSemaphore(recent.device, &info, NULL, &semaphore));
+    return semaphore;
+}
+
+/* The queue writes a word, the sequence copies it, and the queue reads both. */
+static void a_sequence(void)
+{
     app_buffer_t made = app_buffer(&recent, SIZE, APP_STORAGE, APP_LOCAL, 0);
     const vkrdma_operation_t copy = {.arg   = address_of(&recent, made.buffer),
                                      .start = copy_word,
                                      .test  = copy_word};
     VkSemaphoreSignalInfo signal  = {VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO,
-                                     .value = 1};
+                                     NULL, timeline(), 1};
+    VkSemaphore done              = timeline();
     vkrdma_sequence_h sequence;
     vkrdma_vk_device_h device;
-    VkSemaphore done;
     uint64_t value;
 
-    APP_CHECK(vkCreateSemaphore(recent.device, &info, NULL, &signal.semaphore));
-    APP_CHECK(vkCreateSemaphore(recent.device, &info, NULL, &done));
     job_require(vkrdma_vk_device_get(recent.device, &device) == UCS_OK);
     job_require(vkrdma_sequence_create(&sequence) == UCS_OK);
     job_check(vkrdma_sequence_wait_semaphore(sequence, device, signal.semaphore,
@@ -321,9 +328,79 @@ static void freed_in_flight(int rank, int with_device)
                with_device ? "device" : "memory");
 }
 
+/* UCX gets only the packed copy of such a receive. */
+static void freed_under_a_strided_receive(void)
+{
+    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_KIND};
+    app_buffer_t made      = app_buffer(&old, SIZE, APP_STORAGE, APP_LOCAL, 0);
+    char *address          = address_of(&old, made.buffer);
+    MPI_Request request;
+    MPI_Datatype column;
+
+    MPI_Type_vector(1024, 8, 64, MPI_BYTE, &column);
+    MPI_Type_commit(&column);
+    MPI_Irecv(address, 1, column, !job_rank, 1, MPI_COMM_WORLD, &request);
+    app_destroy(&old, made);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Send(expected, 1024 * 8, MPI_BYTE, !job_rank, 1, MPI_COMM_WORLD);
+    job_check(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    MPI_Type_free(&column);
+    check_refused(vkrdma_query(address, &attr), UCS_ERR_INVALID_ADDR, "freed");
+    job_report("a strided receive outlasts its memory");
+}
+
+/* It starts once the program is waiting for its device. */
+static ucs_status_t double_late(void *words)
+{
+    usleep(200000);
+    return vkrdma_reduce(words, words, words, SIZE / 4, VKRDMA_TYPE_UINT32,
+                         VKRDMA_OPERATOR_SUM);
+}
+
+static void a_wait_for_the_device(void)
+{
+    const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    const uint64_t one               = 1;
+    const VkTimelineSemaphoreSubmitInfo values = {
+            VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, NULL, 1, &one};
+    VkSemaphore done          = timeline();
+    const VkSubmitInfo submit = {VK_STRUCTURE_TYPE_SUBMIT_INFO, &values, 1,
+                                 &done, &stage};
+    app_buffer_t made = app_buffer(&recent, SIZE, APP_STORAGE, APP_LOCAL, 0);
+    const vkrdma_operation_t sum = {.arg   = address_of(&recent, made.buffer),
+                                    .start = double_late,
+                                    .test  = double_late};
+    const uint64_t before        = job_counter(VKRDMA_COUNTER_SHADER);
+    vkrdma_sequence_h sequence;
+    vkrdma_vk_device_h device;
+
+    job_require(vkrdma_vk_device_get(recent.device, &device) == UCS_OK);
+    job_require(vkrdma_sequence_create(&sequence) == UCS_OK);
+    job_check(vkrdma_sequence_start(sequence, &sum) == UCS_OK);
+    job_check(vkrdma_sequence_signal_semaphore(sequence, device, done, 1, 0) ==
+              UCS_OK);
+    APP_CHECK(vkQueueSubmit(recent.queue, 1, &submit, VK_NULL_HANDLE));
+    job_check(vkrdma_sequence_submit(sequence, 1) == UCS_OK);
+    APP_CHECK(vkDeviceWaitIdle(recent.device));
+    job_check(job_counter(VKRDMA_COUNTER_SHADER) == before + SIZE);
+
+    job_check(vkrdma_sequence_synchronize(sequence, INFINITY) == UCS_OK);
+    vkrdma_sequence_destroy(sequence);
+    vkDestroySemaphore(recent.device, done, NULL);
+    app_destroy(&recent, made);
+    job_report("vkDeviceWaitIdle lets a sequence reduce");
+}
+
 int main(int argc, char **argv)
 {
     job_init(argc, argv, MPI_THREAD_SINGLE);
+    if (job_option("--idle")) {
+        app_open(&recent, VK_API_VERSION_1_2, NULL);
+        a_wait_for_the_device();
+        app_close(&recent);
+        return job_finish();
+    }
+
     job_require(job_size == 2);
     app_open(&old, VK_API_VERSION_1_0, NULL);
     a_block_of_buffers_and_an_image();
@@ -339,6 +416,7 @@ int main(int argc, char **argv)
         freed_in_flight(0, 0);
         freed_in_flight(1, 0);
         freed_in_flight(0, 1);
+        freed_under_a_strided_receive();
         app_close(&recent);
     }
 

@@ -84,12 +84,8 @@ ucs_status_t uct_vk_rdma_claim_check(const void *address, size_t length)
 static void uct_vk_rdma_claim_leave(vkrdma_region_t *region)
 {
     khash_t(uct_vk_rdma_regions) *broken = &uct_vk_rdma_claims.broken;
-    const int is_last                    = (--region->requests == 0);
+    const int is_last                    = vkrdma_region_end_request(region);
     khiter_t iter;
-
-    if (is_last && region->abandoned) {
-        (void)vkrdma_region_retire(region);
-    }
 
     if (is_last && region->retired) {
         vkrdma_lock(&uct_vk_rdma_claims.lock);

@@ -185,4 +185,15 @@ vkrdma_region_offset(const vkrdma_region_t *region, const void *address)
     return region->offset + UCS_PTR_BYTE_DIFF(region->address, address);
 }
 
+/* Take one from "requests"; true if it was the last. */
+static inline int vkrdma_region_end_request(vkrdma_region_t *region)
+{
+    const int is_last = (--region->requests == 0);
+
+    if (is_last && region->abandoned) {
+        (void)vkrdma_region_retire(region);
+    }
+    return is_last;
+}
+
 #endif

@@ -30,11 +30,11 @@ vkrdma_vk_layer_buffer(const vkrdma_vk_layered_t *layered, VkBuffer buffer)
 
 VkImage vkrdma_vk_layer_image(const vkrdma_vk_layered_t *layered, VkImage image)
 {
-    VkMemoryRequirements unused = {0};
+    uint32_t count = 0;
 
     vkrdma_layer_probe_begin();
-    layered->top.GetImageMemoryRequirements(layered->layer->handle, image,
-                                            &unused);
+    layered->top.GetImageSparseMemoryRequirements(layered->layer->handle, image,
+                                                  &count, NULL);
     return (VkImage)vkrdma_layer_probe_end();
 }
 

@@ -66,6 +66,7 @@
     _X(GetDeviceQueue) \
     _X(GetFenceStatus) \
     _X(GetImageMemoryRequirements) \
+    _X(GetImageSparseMemoryRequirements) \
     _X(GetMemoryFdKHR) \
     _X(GetMemoryHostPointerPropertiesEXT) \
     _X(GetMemoryRemoteAddressNV) \
