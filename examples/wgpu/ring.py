@@ -4,9 +4,10 @@
 import sys
 
 import numpy
-import vkrdma
 import wgpu  # type: ignore[import-untyped]
 from mpi4py import MPI
+
+import vkrdma
 
 COUNT = 1 << 20
 SHADER = """

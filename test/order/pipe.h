@@ -49,8 +49,8 @@ void pipe_submit(pipe_t *pipe, uint32_t runs);
 ucs_status_t
 pipe_start(pipe_t *pipe, vkrdma_sequence_h sequence, uint32_t runs);
 
-/* Wait for the GPU's work, and return how many words were wrong. A step that has not
- * run counts too. */
+/* Wait for the GPU's work, and return how many words were wrong. A step that
+ * has not run counts too. */
 uint32_t pipe_finish(const pipe_t *pipe);
 
 void pipe_close(pipe_t *pipe);

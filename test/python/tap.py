@@ -4,9 +4,9 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import re
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -31,7 +31,7 @@ def _verdict(case: Callable[[], None]) -> str:
     except Skip as reason:
         return f"ok {{}} # SKIP {reason}"
     except Exception:
-        print(re.sub("(?m)^", "# ", traceback.format_exc().rstrip()), flush=True)
+        logging.getLogger(__name__).exception("# %s has failed", case.__name__)
         return "not ok {}"
     return "ok {}"
 

@@ -127,8 +127,8 @@ def check_order(module: Any, stream: Any, on_host: Any) -> None:
         kept[:] = 0
         run_in_order(
             stream,
-            lambda step: views.__setitem__(0, rows[step]),
-            lambda step: kept.__setitem__(step, views[1]),
+            lambda step, views=views: views.__setitem__(0, rows[step]),
+            lambda step, views=views: kept.__setitem__(step, views[1]),
             buffers[0],
             buffers[1],
         )

@@ -7,12 +7,15 @@ import math
 import operator
 import weakref
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _dlpack, _library
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _FILL_PIECE = 1 << 20
 
@@ -40,6 +43,12 @@ def _convert(source: ArrayLike, dtype: numpy.dtype[Any]) -> NDArray[Any]:
     return host.astype(dtype, order="C", copy=False)
 
 
+def _release_with(owner: object, address: int, opened: list[tuple[int, int]]) -> Any:
+    finalizer: Any = weakref.finalize(owner, _release, address, opened)
+    finalizer.atexit = False  # MPI may be finalised later still
+    return finalizer
+
+
 class _Memory:
     """An allocation, which an array and its slices share."""
 
@@ -47,8 +56,7 @@ class _Memory:
         self._length = max(length, 1)
         self._address = _library.alloc(self._length, gpu)
         self._opened: list[tuple[int, int]] = []
-        self._release = weakref.finalize(self, _release, self._address, self._opened)
-        setattr(self._release, "atexit", False)  # MPI may be finalised later still
+        self._release = _release_with(self, self._address, self._opened)
         self.exports: weakref.WeakSet[_dlpack.Export] = weakref.WeakSet()
 
     @property
@@ -218,7 +226,7 @@ class Array(_Exporter):
         """Free the allocation now, for all its slices. It may be called twice."""
         self._memory.free()
 
-    def __enter__(self) -> Array:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

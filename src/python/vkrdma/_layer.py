@@ -38,8 +38,7 @@ class _Borrowed(_array._Memory):
         self._address = address
         self._length = length
         self._opened = []
-        self._release = weakref.finalize(self, _array._release, 0, self._opened)
-        setattr(self._release, "atexit", False)
+        self._release = _array._release_with(self, 0, self._opened)
         self.exports = weakref.WeakSet()
 
 

@@ -8,9 +8,12 @@ import math
 import time
 import weakref
 from ctypes import byref, c_double, c_size_t, c_uint, c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _library
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _WAIT_SLICE = 0.1  # Seconds between looks for Ctrl-C
 
@@ -87,7 +90,7 @@ class Sequence:
         """Drop the pending steps and release the streams. It may be called twice."""
         self._close()
 
-    def __enter__(self) -> Sequence:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
