@@ -162,10 +162,14 @@ static MPI_Datatype enclosed(MPI_Datatype type)
 {
     MPI_Aint lb, extent, true_lb, true_extent;
     MPI_Datatype wider;
+    MPI_Count size;
 
+    /* A type with no data has no true bounds. */
+    MPI_Type_size_x(type, &size);
     MPI_Type_get_extent(type, &lb, &extent);
     MPI_Type_get_true_extent(type, &true_lb, &true_extent);
-    if ((true_lb >= lb) && ((true_lb + true_extent) <= (lb + extent))) {
+    if ((size == 0) ||
+        ((true_lb >= lb) && ((true_lb + true_extent) <= (lb + extent)))) {
         return type;
     }
 
