@@ -185,6 +185,7 @@ static ucs_status_t vkrdma_vk_layer_attach_both(vkrdma_vk_layered_t *self)
     };
     const vkrdma_vk_physical_t *physical;
     vkrdma_vk_functions_t *outer;
+    vkrdma_vk_own_t *own;
     ucs_status_t status;
 
     physical = vkrdma_vk_physical_match(&below, device->physical);
@@ -195,7 +196,12 @@ static ucs_status_t vkrdma_vk_layer_attach_both(vkrdma_vk_layered_t *self)
                            (void *)device->handle);
     }
 
-    status = vkrdma_vk_device_new(physical, &below, &params, &self->inner);
+    /* Opening our own device takes the loader's lock, under which the loader
+     * calls vkrdma_vk_layer_close(). So no lock of that may be held for it. */
+    status = vkrdma_vk_own_get(physical->gpu, &own);
+    if (status == UCS_OK) {
+        status = vkrdma_vk_device_new(physical, &below, &params, &self->inner);
+    }
     if (status != UCS_OK) {
         return status;
     }
