@@ -20,7 +20,7 @@
 plate_t plate_create(size_t width, size_t height)
 {
     plate_t plate = {width, height,
-                     malloc((width + 2) * (height + 2) * sizeof(float))};
+                     calloc((width + 2) * (height + 2), sizeof(float))};
 
     if (plate.cells == NULL) {
         errx(EXIT_FAILURE, "no memory for the plate: make it smaller");

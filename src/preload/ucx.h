@@ -82,9 +82,9 @@
           (ep, param)) \
     _each(void, ucp_worker_destroy, (ucp_worker_h worker), (worker)) \
     _each(ucs_status_t, uct_md_iface_config_read, \
-          (uct_md_h md, const char *transport, const char *prefix, \
-           const char *file, uct_iface_config_t **config_p), \
-          (md, transport, prefix, file, config_p)) \
+          (uct_md_h md, const char *tl_name, const char *env_prefix, \
+           const char *filename, uct_iface_config_t **config_p), \
+          (md, tl_name, env_prefix, filename, config_p)) \
     _each(ucs_status_t, uct_iface_estimate_perf, \
           (uct_iface_h iface, void *attr), (iface, attr)) \
     _each(int, uct_iface_is_reachable_v2, \

@@ -217,7 +217,7 @@ static void a_lazy_kernel_that_stops_the_driver_fails_it(void)
                               ".visible .entry first() { ret; }\n"
                               ".visible .entry second() { ret; }\n";
     CUfunction function;
-    CUmodule module;
+    CUmodule module = NULL;
     loop_t loop;
 
     test_cuda_need_ours("make copies that nothing watches");
