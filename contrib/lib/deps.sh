@@ -217,10 +217,10 @@ export_environment() {
     : "${PRTE_MCA_rmaps_default_mapping_policy:=:oversubscribe}"
     export PRTE_MCA_rmaps_default_mapping_policy
     if [[ ${VKRDMA_SANITIZE:-} == *thread* ]]; then
-        # ThreadSanitizer survives neither UCX's and Open MPI's patching of libc's
-        # code, nor UCX's malloc, nor PMIx's shared memory at a fixed address.
+        # ThreadSanitizer survives neither UCX's patching of libc's code, nor
+        # its malloc, nor PMIx's shared memory at a fixed address.
         export UCX_MEM_MMAP_HOOK_MODE=reloc PMIX_MCA_gds=hash
-        export UCX_MEM_MALLOC_HOOKS=n UCX_MEM_MALLOC_RELOC=n OMPI_MCA_memory=^patcher
+        export UCX_MEM_MALLOC_HOOKS=n UCX_MEM_MALLOC_RELOC=n
     fi
     if [ "$EUID" -eq 0 ]; then
         export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
