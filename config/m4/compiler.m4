@@ -40,6 +40,6 @@ AC_SUBST([BASE_CPPFLAGS],
          ['-D_GNU_SOURCE -include vkrdma_config.h -I$(top_srcdir)/src -I$(top_srcdir)/src/vkrdma $(UCX_CPPFLAGS)'])
 dnl Debian's libtool does not show the linker what libvkrdma itself needs.
 AC_SUBST([BASE_LDFLAGS],
-         ['-Wl,--enable-new-dtags -Wl,-rpath-link,$(top_builddir)/src/preload/.libs $(UCX_LDFLAGS)'])
+         ['-Wl,--enable-new-dtags -Wl,-rpath-link,$(top_builddir)/src/preload/.libs:$(top_builddir)/src/layer/.libs $(UCX_LDFLAGS)'])
 AC_SUBST([LIBVKRDMA], ['$(top_builddir)/src/vkrdma/libvkrdma.la'])
 ])
