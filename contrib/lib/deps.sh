@@ -204,6 +204,7 @@ export_environment() {
     prepend PATH "$prefix/bin"
     prepend PKG_CONFIG_PATH "$runtime/lib/pkgconfig"
     prepend PKG_CONFIG_PATH "$prefix/lib/pkgconfig"
+    prepend CMAKE_PREFIX_PATH "$runtime"
     prepend CMAKE_PREFIX_PATH "$prefix"
     prepend PYTHONPATH "$prefix/lib/vkrdma/python"
     prepend ACLOCAL_PATH "$tools/share/aclocal"
