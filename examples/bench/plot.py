@@ -30,7 +30,6 @@ CUDA_KINDS = [
 ]  # fmt: skip
 # Each file's panels, as benchmark and memory
 FIGURES = {
-    "headline": [("latency", "vulkan"), ("bandwidth", "vulkan")],
     "latency-vulkan": [("latency", "vulkan"), ("latency", "vulkan+host")],
     "latency-cuda": [
         ("latency", kind + peer) for kind in CUDA_KINDS for peer in ("", "+host")

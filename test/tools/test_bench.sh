@@ -35,7 +35,7 @@ rows_make_sense() {
 
 draws_plots() {
     python3 "$VKRDMA_SRCDIR/examples/bench/plot.py" 'a run.csv' 'the plots' &&
-        grep -q 'staged by hand' 'the plots/headline.svg' &&
+        grep -q 'staged by hand' 'the plots/latency-vulkan.svg' &&
         expect 1 'not a row' -- python3 "$VKRDMA_SRCDIR/examples/bench/plot.py" \
             <(printf 'a,b\n1,2\n') 'the plots'
 }
