@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy
 from numpy.typing import DTypeLike
@@ -58,12 +58,10 @@ class Buffer:
     ) -> _array.Array:
         """The bytes from ``offset`` on as an array; by default, all that fit."""
         element, offset = numpy.dtype(dtype), operator.index(offset)
-        if element.kind not in "biufc" or not element.isnative:
-            raise TypeError(f"the dtype {element} is not a native number or bool")
+        _array._require_number(element)
         if shape is None:
             shape = (self.size - offset) // element.itemsize
-        listed: Any = shape if numpy.iterable(shape) else [shape]
-        sizes = tuple(map(operator.index, listed))
+        sizes = _array._sizes(shape)
         end = offset + math.prod(sizes) * element.itemsize
         if min((offset, *sizes)) < 0 or end > self.size:
             raise ValueError(
