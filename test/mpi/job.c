@@ -44,6 +44,16 @@ int job_wants(const char *name)
     return (only == NULL) || (fnmatch(only, name, FNM_EXTMATCH) == 0);
 }
 
+void job_run(const test_case_t *cases, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (job_wants(cases[i].name)) {
+            cases[i].run();
+            job_report("%s", cases[i].name);
+        }
+    }
+}
+
 static int job_open_cuda(void)
 {
     job_cuda = dlopen("libcuda.so.1", RTLD_NOW);

@@ -35,6 +35,9 @@ const char *job_option(const char *prefix);
 /* Whether a case is to run: all do, unless --only=PATTERN names some. */
 int job_wants(const char *name);
 
+/* Run and report each case that is wanted. */
+void job_run(const test_case_t *cases, size_t count);
+
 /* Print the plan, end MPI and return the exit status. */
 int job_finish(void);
 

@@ -474,11 +474,6 @@ int main(int argc, char **argv)
     job_init(argc, argv, MPI_THREAD_MULTIPLE);
     job_require((job_size >= 2) && (job_size <= RANKS_MAX));
     on_device = (job_option("--host") == NULL);
-    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
-        if (job_wants(cases[i].name)) {
-            cases[i].run();
-            job_report("%s", cases[i].name);
-        }
-    }
+    job_run(cases, TEST_COUNT(cases));
     return job_finish();
 }

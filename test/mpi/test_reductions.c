@@ -481,12 +481,7 @@ int main(int argc, char **argv)
                              (job_size * (SCRATCH_MAX + (2 * TEST_MIB)));
     for_each_buffer(1);
     largest_scratch = 0;
-    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
-        if (job_wants(cases[i].name)) {
-            cases[i].run();
-            job_report("%s", cases[i].name);
-        }
-    }
+    job_run(cases, TEST_COUNT(cases));
 
     for_each_buffer(0);
     return job_finish();

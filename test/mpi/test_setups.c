@@ -250,12 +250,7 @@ int main(int argc, char **argv)
     job_init(argc, argv, MPI_THREAD_SINGLE);
     job_require((job_size == 2) && (job_option("--only=") != NULL));
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
-        if (job_wants(cases[i].name)) {
-            cases[i].run();
-            job_report("%s", cases[i].name);
-        }
-    }
+    job_run(cases, TEST_COUNT(cases));
 
     job_free(device, 1);
     job_free(host, 0);

@@ -331,12 +331,7 @@ int main(int argc, char **argv)
     peer = !job_rank;
     a    = job_alloc(LENGTH, 1);
     b    = job_alloc(LENGTH, 1);
-    for (size_t i = 0; i < TEST_COUNT(cases); i++) {
-        if (job_wants(cases[i].name)) {
-            cases[i].run();
-            job_report("%s", cases[i].name);
-        }
-    }
+    job_run(cases, TEST_COUNT(cases));
 
     job_free(b, 1);
     job_free(a, 1);
