@@ -3,8 +3,8 @@
  * MPI's directory on the include path. Its "traits.h" has the part that must be
  * inline, and its sources have the rest.
  *
- *   VKRDMA_MPI_KNOWS_GPUS        its own code copies GPU memory by our
- * functions VKRDMA_MPI_HAS_LARGE_COUNTS  it has the calls whose names end in _c
+ *   VKRDMA_MPI_KNOWS_GPUS        it copies GPU memory by our functions
+ *   VKRDMA_MPI_HAS_LARGE_COUNTS  it has the calls whose names end in _c
  *   VKRDMA_MPI_KIND_OF()         whose error handler a handle has; see error.h
  *   vkrdma_mpi_type_is_usable()  unlike MPI's calls, it raises no error
  *   vkrdma_mpi_type_is_basic()   predefined, so that it lists no addresses

@@ -226,8 +226,8 @@ static run_mpi_t run_keep_own_ucx(const char *program)
             mpi = RUN_MPI_MPICH;
         } else if ((mpi == RUN_MPI_UNKNOWN) &&
                    (strstr(line, "\tlibmpi") == line)) {
-            mpi = RUN_MPI_OPEN_MPI; /* Its library passes any other's calls on
-                                     */
+            /* Its library passes any other's calls on */
+            mpi = RUN_MPI_OPEN_MPI;
         }
         run_parse_library(line, "\tlibucp.so.0 => ", ucp);
         run_parse_library(line, "\tlibucs.so.0 => ", ucs);
