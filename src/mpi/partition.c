@@ -4,17 +4,14 @@
  * SPDX-License-Identifier: BSD-3-Clause
  */
 
-#include "pending.h"
+#include "request.h"
 
 /* NULL unless an active request has a stand-in with these partitions. */
 static const vkrdma_mpi_work_t *vkrdma_mpi_partitioned(MPI_Request request,
                                                        vkrdma_mpi_role_t role,
                                                        int first, int last)
 {
-    const vkrdma_mpi_work_t *work = (vkrdma_mpi_pending_count != 0) ?
-                                            vkrdma_mpi_pending_find(
-                                                    VKRDMA_MPI_KEY(request)) :
-                                            NULL;
+    const vkrdma_mpi_work_t *work = vkrdma_mpi_request_work(&request);
 
     return ((work != NULL) && work->active && (work->stages->role == role) &&
             (first >= 0) && (first <= last) &&

@@ -42,13 +42,6 @@ int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
     return MPI_SUCCESS;
 }
 
-static vkrdma_mpi_work_t *vkrdma_mpi_request_work(const MPI_Request *request)
-{
-    return vkrdma_mpi_may_have_work(request) ?
-                   vkrdma_mpi_pending_find(VKRDMA_MPI_KEY(*request)) :
-                   NULL;
-}
-
 int vkrdma_mpi_store_if_done(const MPI_Request *request, int *busy_p)
 {
     vkrdma_mpi_work_t *work = vkrdma_mpi_request_work(request);

@@ -16,6 +16,15 @@ static inline int vkrdma_mpi_may_have_work(const MPI_Request *requests)
            (requests != NULL);
 }
 
+/* NULL if it has none. */
+static inline vkrdma_mpi_work_t *
+vkrdma_mpi_request_work(const MPI_Request *request)
+{
+    return vkrdma_mpi_may_have_work(request) ?
+                   vkrdma_mpi_pending_find(VKRDMA_MPI_KEY(*request)) :
+                   NULL;
+}
+
 static inline void vkrdma_mpi_untrack(const vkrdma_mpi_work_t *work)
 {
     vkrdma_mpi_pending_take(work->key, MPI_ANY_SOURCE, work->serial);

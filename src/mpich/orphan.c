@@ -8,7 +8,7 @@
 
 #include "mpi/orphan.h"
 
-#include "mpi/pending.h"
+#include "mpi/request.h"
 
 /* More than the one that is added, so that the queue keeps turning. */
 #define VKRDMA_MPI_ORPHAN_LOOKS 2
@@ -44,10 +44,7 @@ int vkrdma_mpi_request_check_start(MPI_Request handle)
 
 int vkrdma_mpi_request_check_free(MPI_Request handle)
 {
-    const vkrdma_mpi_work_t *work = (vkrdma_mpi_pending_count != 0) ?
-                                            vkrdma_mpi_pending_find(
-                                                    VKRDMA_MPI_KEY(handle)) :
-                                            NULL;
+    const vkrdma_mpi_work_t *work = vkrdma_mpi_request_work(&handle);
 
     if ((work == NULL) || !work->active || !vkrdma_mpi_work_stores(work)) {
         return MPI_SUCCESS;

@@ -20,13 +20,6 @@ typedef struct {
     int result;
 } vkrdma_mpich_wait_t;
 
-static vkrdma_mpi_work_t *vkrdma_mpich_active_work(MPI_Request request)
-{
-    vkrdma_mpi_work_t *work = vkrdma_mpi_pending_find(VKRDMA_MPI_KEY(request));
-
-    return ((work != NULL) && work->active) ? work : NULL;
-}
-
 /* Work leaves the table meanwhile, since MPICH may give the handle of a request
  * that it has freed to another thread. Returns 0 after an error. */
 static int vkrdma_mpich_wait_begin(vkrdma_mpich_wait_t *wait, int count,
@@ -37,8 +30,8 @@ static int vkrdma_mpich_wait_begin(vkrdma_mpich_wait_t *wait, int count,
 
     *wait = (vkrdma_mpich_wait_t){count, requests, NULL, statuses};
     for (int i = 0; vkrdma_mpi_may_have_work(requests) && (i < count); i++) {
-        work = vkrdma_mpich_active_work(requests[i]);
-        if (work == NULL) {
+        work = vkrdma_mpi_request_work(&requests[i]);
+        if ((work == NULL) || !work->active) {
             continue;
         }
 
