@@ -16,6 +16,7 @@ libvkrdma_layer_la_SOURCES = \
 	memory.c memory.h \
 	queue.c queue.h \
 	request.c request.h \
+	rules.h \
 	state.c state.h
 libvkrdma_layer_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VULKAN_CPPFLAGS)
 libvkrdma_layer_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden \

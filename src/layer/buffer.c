@@ -6,11 +6,6 @@
 
 #include "state.h"
 
-/* Those of Vulkan 1.0, and the one that the library's device may have too */
-#define LAYER_REPEATABLE_USAGE \
-    (((VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT << 1) - 1u) | \
-     VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
-
 /* Those with which the GPU only reads a buffer */
 #define LAYER_READ_USAGE \
     (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | \
@@ -38,8 +33,8 @@ static const char layer_buffer_refused[] =
 
 static uint64_t layer_buffer_usage(const VkBufferCreateInfo *info)
 {
-    const layer_wide_usage_t *wide = layer_chain_find(info->pNext,
-                                                      LAYER_TYPE_WIDE_USAGE);
+    const layer_wide_usage_t *wide =
+            vkrdma_vk_chain_find(info->pNext, LAYER_TYPE_WIDE_USAGE);
 
     return (wide != NULL) ? wide->usage : info->usage;
 }
@@ -47,8 +42,8 @@ static uint64_t layer_buffer_usage(const VkBufferCreateInfo *info)
 static int layer_buffer_is_shareable(const layer_device_t *device,
                                      const VkBufferCreateInfo *info)
 {
-    const layer_wide_usage_t *wide           = layer_chain_find(info->pNext,
-                                                                LAYER_TYPE_WIDE_USAGE);
+    const layer_wide_usage_t *wide =
+            vkrdma_vk_chain_find(info->pNext, LAYER_TYPE_WIDE_USAGE);
     const layer_wide_usage_t usage           = {LAYER_TYPE_WIDE_USAGE, NULL,
                                       (wide != NULL) ? wide->usage : 0};
     VkPhysicalDeviceExternalBufferInfo query = {
@@ -76,9 +71,9 @@ static const char *layer_buffer_prepare(const layer_device_t *device,
 {
     const VkStructureType type =
             VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO;
-    const VkExternalMemoryBufferCreateInfo *own = layer_chain_find(info->pNext,
-                                                                   type);
-    const char *refusal                         = NULL;
+    const VkExternalMemoryBufferCreateInfo *own =
+            vkrdma_vk_chain_find(info->pNext, type);
+    const char *refusal = NULL;
 
     *request = (layer_buffer_request_t){*info};
     if (own != NULL) {
@@ -105,20 +100,13 @@ static const char *layer_buffer_prepare(const layer_device_t *device,
     return refusal;
 }
 
-/* The rules of vkrdma_vk_register() for a dedicated buffer, and a usage that
- * lets shaders reduce it. */
+/* Whether it may keep a dedication: peers must repeat it, and shaders must be
+ * able to reduce it. */
 static int layer_buffer_is_repeatable(const layer_buffer_request_t *request)
 {
-    const VkBufferUsageFlags needed = LAYER_TRANSFER |
-                                      VK_BUFFER_USAGE_STORAGE_BUFFER_BIT;
-    const VkBufferCreateInfo *info    = &request->info;
-    const VkBaseInStructure *external = info->pNext;
-
-    return (request->external.handleTypes != 0) && (external->pNext == NULL) &&
-           (info->flags == 0) &&
-           (info->sharingMode == VK_SHARING_MODE_EXCLUSIVE) &&
-           ((info->usage & needed) == needed) &&
-           !(info->usage & ~LAYER_REPEATABLE_USAGE);
+    return (request->external.handleTypes != 0) &&
+           (request->info.usage & VK_BUFFER_USAGE_STORAGE_BUFFER_BIT) &&
+           (vkrdma_vk_dedicated_cure(&request->info, VK_TRUE) == NULL);
 }
 
 /* The device's count of buffers like this one that wait for memory */

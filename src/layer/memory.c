@@ -37,7 +37,7 @@ void layer_memory_choose_types(layer_device_t *device)
             device->handle_types};
     const VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                      &external, .size = 1,
-                                     .usage = LAYER_TRANSFER};
+                                     .usage = VKRDMA_VK_TRANSFER};
     VkDevice handle               = device->super.handle;
     VkPhysicalDeviceMemoryProperties memory;
     VkMemoryRequirements needs = {0};

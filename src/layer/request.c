@@ -53,7 +53,7 @@ layer_request_compatible(const layer_device_t *device,
 {
     const VkPhysicalDeviceExternalBufferInfo info = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO,
-            .usage = LAYER_TRANSFER | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT,
+            .usage = VKRDMA_VK_TRANSFER | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT,
             .handleType = type,
     };
     VkExternalBufferProperties result = {
@@ -244,7 +244,7 @@ const char *layer_request_make(layer_device_t *device,
                                const VkDeviceCreateInfo *info,
                                layer_request_t *request)
 {
-    const VkDeviceGroupDeviceCreateInfo *group = layer_chain_find(
+    const VkDeviceGroupDeviceCreateInfo *group = vkrdma_vk_chain_find(
             info->pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
     VkExternalMemoryHandleTypeFlags offered;
     VkPhysicalDeviceProperties properties;

@@ -75,17 +75,6 @@ layer_memory_t *layer_memory_find(layer_device_t *device, VkDeviceMemory handle)
                    NULL;
 }
 
-const void *layer_chain_find(const void *chain, VkStructureType type)
-{
-    for (const VkBaseInStructure *item = chain; item != NULL;
-         item                          = item->pNext) {
-        if (item->sType == type) {
-            return item;
-        }
-    }
-    return NULL;
-}
-
 /* By memcpy, since the structure is not of the base structure's type. */
 const void *layer_chain_carry(const void *chain)
 {
@@ -102,10 +91,10 @@ const void *layer_chain_carry(const void *chain)
 void *layer_chain_loader(const void *chain, VkStructureType type,
                          VkLayerFunction function)
 {
-    const VkLayerDeviceCreateInfo *item = layer_chain_find(chain, type);
+    const VkLayerDeviceCreateInfo *item = vkrdma_vk_chain_find(chain, type);
 
     while ((item != NULL) && (item->function != function)) {
-        item = layer_chain_find(item->pNext, type);
+        item = vkrdma_vk_chain_find(item->pNext, type);
     }
     return (void *)item;
 }

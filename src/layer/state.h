@@ -10,6 +10,7 @@
 #define VK_NO_PROTOTYPES
 
 #include "layer.h"
+#include "rules.h"
 
 #include <ucs/datastruct/khash.h>
 #include <vulkan/vk_layer.h>
@@ -20,9 +21,6 @@
 #define LAYER_OPAQUE_FD VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 #define LAYER_DMA_BUF   VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT
 #define LAYER_ANY_FD    (LAYER_OPAQUE_FD | LAYER_DMA_BUF)
-
-#define LAYER_TRANSFER \
-    (VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
 
 #define LAYER_INSTANCE_CALLS(_X) \
     _X(DestroyInstance) \
@@ -191,9 +189,6 @@ layer_device_t *layer_device_of(const void *dispatchable);
 layer_buffer_t *layer_buffer_find(layer_device_t *device, VkBuffer handle);
 layer_memory_t *
 layer_memory_find(layer_device_t *device, VkDeviceMemory handle);
-
-/* The structure of a type in a pNext chain, or NULL. */
-const void *layer_chain_find(const void *chain, VkStructureType type);
 
 /* A chain with this thread's carried structure, if any, in front. */
 const void *layer_chain_carry(const void *chain);

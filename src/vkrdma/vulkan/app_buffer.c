@@ -123,7 +123,7 @@ vkrdma_vk_buffer_bind_sole(vkrdma_vk_device_h device,
                            allowed);
     }
 
-    if (!vkrdma_vk_import_can_repeat(device->super.device_address, allowed) ||
+    if (!vkrdma_vk_usage_is_repeatable(device->super.device_address, allowed) ||
         (block->handle.vulkan.handle_types & ~device->super.handle_types)) {
         return vkrdma_fail(UCS_ERR_UNSUPPORTED,
                            "this memory is dedicated to a buffer that the "

@@ -190,19 +190,16 @@ ucs_status_t vkrdma_vk_app_publish(const vkrdma_vk_physical_t *physical,
     return status;
 }
 
-/* Each import needs an identical buffer, which it makes from a size, a usage
- * and handle types. Returns NULL, or what to change in this one. */
+/* Returns NULL, or what to change in the buffer. */
 static const char *vkrdma_vk_app_dedicate(const vkrdma_vk_physical_t *physical,
                                           const VkBufferCreateInfo *info,
                                           vkrdma_vk_app_memory_t *memory)
 {
     const VkExternalMemoryBufferCreateInfo *external = info->pNext;
+    const char *cure = vkrdma_vk_dedicated_cure(info, physical->device_address);
 
-    if ((external == NULL) ||
-        (external->sType !=
-         VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO) ||
-        (external->pNext != NULL)) {
-        return "chain VkExternalMemoryBufferCreateInfo to it, and nothing else";
+    if (cure != NULL) {
+        return cure;
     }
 
     /* An fd has one of the handle types that its memory was allocated for. */
@@ -210,16 +207,6 @@ static const char *vkrdma_vk_app_dedicate(const vkrdma_vk_physical_t *physical,
                 (external->handleTypes != memory->handle_types) :
                 !(external->handleTypes & memory->handle_types)) {
         return "give it the memory's handle types";
-    }
-
-    if ((info->size == 0) || (info->flags != 0) ||
-        (info->sharingMode != VK_SHARING_MODE_EXCLUSIVE)) {
-        return "give it a size, no flags and VK_SHARING_MODE_EXCLUSIVE";
-    }
-
-    if (!vkrdma_vk_import_can_repeat(physical->device_address, info->usage)) {
-        return "give it TRANSFER_SRC and TRANSFER_DST, and no usage from an "
-               "extension but SHADER_DEVICE_ADDRESS";
     }
 
     memory->length          = info->size;

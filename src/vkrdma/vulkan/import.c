@@ -170,8 +170,8 @@ static ucs_status_t vkrdma_vk_import_twin(vkrdma_vk_memory_t *memory,
 
     if ((vulkan->dedicated_size > block->size) ||
         (types & ~(context->handle_types & VKRDMA_VK_EXPORTED)) ||
-        !vkrdma_vk_import_can_repeat(context->device_address,
-                                     vulkan->dedicated_usage)) {
+        !vkrdma_vk_usage_is_repeatable(context->device_address,
+                                       vulkan->dedicated_usage)) {
         return UCS_ERR_UNSUPPORTED;
     }
 

@@ -15,18 +15,6 @@ static inline int vkrdma_vk_is_dedicated(const vkrdma_block_t *block)
            (block->handle.vulkan.dedicated_size != 0);
 }
 
-/* Whether a device with no extension for buffers, and with or without the
- * bufferDeviceAddress feature, can make and copy a buffer of this usage. */
-static inline int
-vkrdma_vk_import_can_repeat(VkBool32 device_address, VkBufferUsageFlags usage)
-{
-    if (device_address) {
-        usage &= ~VKRDMA_VK_ADDRESS;
-    }
-    return !(usage & ~VKRDMA_VK_ANY_USAGE) &&
-           ((usage & VKRDMA_VK_TRANSFER) == VKRDMA_VK_TRANSFER);
-}
-
 /* All of these come after vkrdma_vk_alias_prepare(), and log no error. On
  * failure they may leave a part made, which vkrdma_vk_memory_free() takes away.
  */

@@ -176,17 +176,6 @@ void vkrdma_vk_functions_load(const vkrdma_vk_instance_t *instance,
     }
 }
 
-const void *vkrdma_vk_chain_find(const void *chain, VkStructureType type)
-{
-    const VkBaseInStructure *structure = chain;
-
-    while ((structure != NULL) && (structure->sType != type)) {
-        structure = structure->pNext;
-    }
-    return structure;
-}
-
-/* By memcpy, since the two are not of the base structure's type. */
 void vkrdma_vk_chain_add(void *head, void *structure)
 {
     const size_t next = offsetof(VkBaseOutStructure, pNext);

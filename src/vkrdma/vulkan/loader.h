@@ -10,6 +10,7 @@
 #define VK_NO_PROTOTYPES
 
 #include "base/base.h"
+#include "layer/rules.h"
 #include "vkrdma_vulkan.h"
 
 #define VKRDMA_VK_INSTANCE_FUNCTIONS(_X) \
@@ -140,9 +141,6 @@ vkrdma_vk_instance_load(VkInstance handle, vkrdma_vk_instance_t *instance);
 
 void vkrdma_vk_functions_load(const vkrdma_vk_instance_t *instance,
                               VkDevice device, vkrdma_vk_functions_t *vk);
-
-/* The structure of a type in a pNext chain, or NULL. */
-const void *vkrdma_vk_chain_find(const void *chain, VkStructureType type);
 
 /* Put a structure into the chain of another, right after it. */
 void vkrdma_vk_chain_add(void *head, void *structure);
