@@ -61,6 +61,8 @@ def test_an_array_must_fit() -> None:
                 buffer.array(numpy.uint8, shape, offset=offset)
         with raises(TypeError, "not a native number"):
             buffer.array(object)
+        with raises(TypeError, "no GPU has the dtype"):
+            buffer.array(numpy.longdouble)
         with raises(TypeError, "on the GPU"):
             pickle.dumps(buffer)
 

@@ -28,6 +28,8 @@ def _sizes(shape: int | Iterable[int]) -> tuple[int, ...]:
 def _require_number(element: numpy.dtype[Any]) -> None:
     if element.kind not in "biufc" or not element.isnative:
         raise TypeError(f"the dtype {element} is not a native number or bool")
+    if element.char in "gG":  # DLPack cannot describe it, so mpi4py cannot send it
+        raise TypeError(f"no GPU has the dtype {element}: convert it to float64 or complex128")
 
 
 def _release(address: int, opened: list[tuple[int, int]]) -> None:
@@ -307,8 +309,6 @@ def empty(
     if any(size < 0 for size in sizes):
         raise ValueError(f"the shape {sizes} has a negative size")
     _require_number(element)
-    if element.char in "gG":  # DLPack cannot describe it, so mpi4py cannot send it
-        raise TypeError(f"no GPU has the dtype {element}: convert it to float64 or complex128")
     return Array(_Memory(math.prod(sizes) * element.itemsize, gpu), 0, sizes, element)
 
 
