@@ -311,18 +311,20 @@ main_is_chosen(const options_t *options, workers_t workers, unsigned index)
                     main_contends(contender, memory));
 }
 
+/* A machine's speed drifts, so the rivals for one kind of memory run one after
+ * the other. Each takes the kind, and then the same kind against the host. */
 static void main_contenders(run_t *run)
 {
-    unsigned i, index;
+    for (unsigned i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
+        const contender_t contender = (i / 2) % CONTENDER_LAST;
+        const memory_t memory       = (i / 2 / CONTENDER_LAST) +
+                                ((i % 2) * MEMORY_KINDS);
 
-    for (i = 0; i < CONTENDER_LAST * MEMORY_LAST; ++i) {
-        /* Each kind, and straight after it the same kind against the host */
-        index = i - (i % MEMORY_LAST) + ((i % MEMORY_LAST) / 2) +
-                ((i % 2) * MEMORY_KINDS);
-        if (main_is_chosen(&run->options, run->workers, index)) {
+        if (main_is_chosen(&run->options, run->workers,
+                           (contender * MEMORY_LAST) + memory)) {
             ++run->done;
-            if (!(run->no_driver & BENCH_BIT(index % MEMORY_LAST))) {
-                main_memory(run, index / MEMORY_LAST, index % MEMORY_LAST);
+            if (!(run->no_driver & BENCH_BIT(memory))) {
+                main_memory(run, contender, memory);
             }
         }
     }
