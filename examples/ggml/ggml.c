@@ -7,12 +7,13 @@
  *   mpicc -O2 ggml.c ../common/gpu.c ../common/output.c -o ggml \
  *       $(pkg-config --cflags --libs vkrdma vulkan) \
  *       -lggml-vulkan -lggml-cpu -lggml-base -lm
- *   mpirun -n 2 vkrdma-run --layer ./ggml [--staged] [--decode] \
- *       [--steps=N] [--tokens=N]
+ *   mpirun -n 2 vkrdma-run --layer ./ggml [--staged | --no-exchange] \
+ *       [--decode] [--steps=N] [--tokens=N]
  *
  * A token's result has 16 KiB. --staged sums the results in host memory,
  * between ggml_backend_tensor_get and _set, for comparison; that needs no
- * layer.
+ * layer. With --no-exchange, each rank computes the whole block and sends
+ * nothing, which shows what the layer itself costs.
  * --decode makes each token a sequence of its own, and not part of one prompt.
  * Lavapipe needs it: it takes minutes to compile ggml's shaders for a prompt.
  *
@@ -52,7 +53,12 @@ typedef struct {
     long first; /* Of its hidden units */
 } block_t;
 
-static int rank, ranks, staged, decode;
+static enum {
+    IN_DEVICE,
+    STAGED,
+    NO_EXCHANGE
+} mode;
+static int rank, ranks, decode;
 static long steps = 20, tokens = 1024;
 static size_t count; /* Of the result's values */
 
@@ -171,13 +177,16 @@ static void block_destroy(block_t *block)
 
 static void exchange(block_t *block, void *address, float *host)
 {
-    if (staged) {
+    if (mode == STAGED) {
         ggml_backend_tensor_get(block->out, host, 0, count * sizeof(float));
     }
 
-    MPI_Allreduce(MPI_IN_PLACE, staged ? host : address, (int)count, MPI_FLOAT,
-                  MPI_SUM, MPI_COMM_WORLD);
-    if (staged) {
+    if (mode != NO_EXCHANGE) {
+        MPI_Allreduce(MPI_IN_PLACE, (mode == STAGED) ? host : address,
+                      (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    }
+
+    if (mode == STAGED) {
         ggml_backend_tensor_set(block->out, host, 0, count * sizeof(float));
     }
 }
@@ -225,7 +234,9 @@ static void parse(int argc, char **argv)
             is_valid &= (*end == '\0') && (tokens > 0) &&
                         (tokens <= TOKENS_MAX);
         } else if (strcmp(argv[i], "--staged") == 0) {
-            staged = 1;
+            mode = STAGED;
+        } else if (strcmp(argv[i], "--no-exchange") == 0) {
+            mode = NO_EXCHANGE;
         } else if (strcmp(argv[i], "--decode") == 0) {
             decode = 1;
         } else {
@@ -235,9 +246,8 @@ static void parse(int argc, char **argv)
 
     if (!is_valid) {
         errx(2,
-             "usage: ggml [--staged] [--decode] [--steps=1..%d] "
-             "[--tokens=1..%d], on at most "
-             "%d ranks",
+             "usage: ggml [--staged | --no-exchange] [--decode] "
+             "[--steps=1..%d] [--tokens=1..%d], on at most %d ranks",
              STEPS_MAX, TOKENS_MAX, RANKS_MAX);
     }
     count = tokens * WIDTH;
@@ -297,6 +307,18 @@ static double median(double *seconds)
     return 1e6 * seconds[(steps - 1) / 2];
 }
 
+static void print_times(double computing, double exchanging)
+{
+    printf("time:   %.1f us to compute, ", computing);
+    if (mode == NO_EXCHANGE) {
+        printf("with no exchange\n");
+    } else {
+        printf("%.1f us to sum %zu KiB on %d ranks, %s\n", exchanging,
+               count * sizeof(float) / 1024, ranks,
+               (mode == STAGED) ? "staged by hand" : "in device memory");
+    }
+}
+
 int main(int argc, char **argv)
 {
     static double computing[STEPS_MAX], exchanging[STEPS_MAX];
@@ -311,9 +333,11 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     parse(argc, argv);
 
-    host  = allocate_host(count * sizeof(float));
-    block = block_define(open_gpu(), share_start(rank), share_start(rank + 1));
-    address = allocate(&block, !staged);
+    host    = allocate_host(count * sizeof(float));
+    block   = (mode == NO_EXCHANGE) ? block_define(open_gpu(), 0, HIDDEN) :
+                                      block_define(open_gpu(), share_start(rank),
+                                                   share_start(rank + 1));
+    address = allocate(&block, mode == IN_DEVICE);
     block_load(&block);
     for (long i = 0; i < steps; ++i) {
         start = MPI_Wtime();
@@ -326,7 +350,7 @@ int main(int argc, char **argv)
         exchanging[i] = MPI_Wtime() - start;
     }
 
-    if (!staged) {
+    if (mode == IN_DEVICE) {
         output_route(address);
         print_sums();
     }
@@ -336,12 +360,7 @@ int main(int argc, char **argv)
     wrong = check(host);
     free(host);
     if (rank == 0) {
-        printf("time:   %.1f us to compute, %.1f us to sum %zu KiB on %d "
-               "ranks, "
-               "%s\n",
-               median(computing), median(exchanging),
-               count * sizeof(float) / 1024, ranks,
-               staged ? "staged by hand" : "in device memory");
+        print_times(median(computing), median(exchanging));
         printf("check:  %s, %ld of %zu values differ from the CPU's\n",
                wrong ? "FAILED" : "passed", wrong, ranks * count);
     }

@@ -71,6 +71,8 @@ test_ggml() {
         -- ggml 2
     tap_check "three ranks, staged by hand" expect 0 '^check:  passed' \
         'staged by hand' -- ggml 3 --staged
+    tap_check "each of two ranks computes the whole block" expect 0 \
+        '^check:  passed' 'with no exchange' -- ggml 2 --no-exchange
     tap_check "without the layer, it names the cure" \
         expect 1 'vkrdma-run --layer' -- mpirun -n 1 vkrdma-run vkrdma-ggml
 }
