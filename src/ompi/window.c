@@ -70,6 +70,17 @@ static int vkrdma_mpi_new_window_is_ucx(MPI_Win win)
     return strncmp(name, prefix, sizeof(prefix) - 1) == 0;
 }
 
+/* With several threads, osc/ucx closes endpoints in MPI_Win_free, after its
+ * barrier. Over TCP that needs an answer from the peer, which gives none once
+ * it has freed its own last window. So each rank keeps one to the end. */
+static int vkrdma_mpi_needs_lasting_window(void)
+{
+    int level = MPI_THREAD_SINGLE;
+
+    PMPI_Query_thread(&level);
+    return level == MPI_THREAD_MULTIPLE;
+}
+
 /* On a communicator of our own, so that a failure is not the program's. */
 static int vkrdma_mpi_trial_window_is_ucx(void)
 {
@@ -85,7 +96,9 @@ static int vkrdma_mpi_trial_window_is_ucx(void)
     if (vkrdma_mpi_real.Win_create(NULL, 0, 1, MPI_INFO_NULL, comm, &win) ==
         MPI_SUCCESS) {
         is_ucx = vkrdma_mpi_new_window_is_ucx(win);
-        vkrdma_mpi_real.Win_free(&win);
+        if (!is_ucx || !vkrdma_mpi_needs_lasting_window()) {
+            vkrdma_mpi_real.Win_free(&win);
+        }
     }
     PMPI_Comm_free(&comm);
     return is_ucx;
@@ -147,10 +160,16 @@ static int vkrdma_mpi_created(const vkrdma_mpi_site_t *site, int result,
     khiter_t iter;
     int put;
 
-    if ((result == MPI_SUCCESS) && !vkrdma_mpi_new_window_is_ucx(*win_p)) {
-        kind = VKRDMA_MPI_WINDOW_FOREIGN;
-    } else if ((result != MPI_SUCCESS) || (kind == VKRDMA_MPI_WINDOW_HOST)) {
+    if (result != MPI_SUCCESS) {
         return result;
+    } else if (!vkrdma_mpi_new_window_is_ucx(*win_p)) {
+        kind = VKRDMA_MPI_WINDOW_FOREIGN;
+    } else if (vkrdma_mpi_needs_lasting_window()) {
+        (void)vkrdma_mpi_creates_with_ucx(); /* Its trial makes that one */
+    }
+
+    if (kind == VKRDMA_MPI_WINDOW_HOST) {
+        return MPI_SUCCESS;
     }
 
     vkrdma_lock(&vkrdma_mpi_window_lock);

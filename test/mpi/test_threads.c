@@ -293,10 +293,34 @@ static void a_freed_request_does_not_complete_the_next(void)
     job_report("%s", __func__);
 }
 
+/* Over TCP, the rank that leaves MPI_Win_free last needs the other's answer. */
+static void windows_come_and_go(void)
+{
+    int word = 0;
+    MPI_Win win;
+
+    for (int round = 1; round <= 150; round++) {
+        MPI_Win_create(&word, sizeof(word), 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                       &win);
+        MPI_Win_lock_all(0, win);
+        MPI_Put(&round, 1, MPI_INT, !job_rank, 0, 1, MPI_INT, win);
+        MPI_Win_unlock_all(win);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Win_free(&win);
+        job_check(word == round);
+    }
+    job_report("%s", __func__);
+}
+
 int main(int argc, char **argv)
 {
     job_init(argc, argv, MPI_THREAD_MULTIPLE);
     job_require(job_size == 2);
+    if (job_option("--windows") != NULL) {
+        windows_come_and_go();
+        return job_finish();
+    }
+
     run("contiguous messages", contiguous);
     run("strided messages", strided);
     run("freed receives", freed);
