@@ -7,6 +7,7 @@
  */
 
 #include "base/job.h"
+#include "coll/request.h"
 #include "handles.h"
 #include "job.h"
 #include "mpi/orphan.h"
@@ -25,6 +26,7 @@ static int vkrdma_mpi_hook_open(void)
 
 static void vkrdma_mpi_hook_ending(void *unused)
 {
+    vkrdma_coll_request_cleanup();
     vkrdma_mpi_orphan_release_all();
 }
 

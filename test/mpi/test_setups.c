@@ -228,6 +228,17 @@ static void failed_get_in_a_fence(void)
     job_free(result, 1);
 }
 
+/* As a sequence that is destroyed may leave one. No call can cancel it. */
+static void collective_left_active(void)
+{
+    static MPI_Request request;
+    static void *kept;
+
+    kept = job_alloc(64 * SIZE, 1);
+    MPI_Iallreduce(MPI_IN_PLACE, kept, 16 * SIZE, MPI_INT, MPI_SUM,
+                   MPI_COMM_WORLD, &request);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {TEST_CASE(mixed),
@@ -238,7 +249,8 @@ int main(int argc, char **argv)
                                         TEST_CASE(unreported_remap),
                                         TEST_CASE(reported_remap),
                                         TEST_CASE(all_ranks_vouched_for),
-                                        TEST_CASE(failed_get_in_a_fence)};
+                                        TEST_CASE(failed_get_in_a_fence),
+                                        TEST_CASE(collective_left_active)};
 
     /* Before Open MPI puts its memory hooks in the place of UCX's */
     device       = job_alloc(SIZE, 1);

@@ -109,6 +109,8 @@ tap_check 'with the component, pins are kept' \
 tap_check 'the module is told that all ranks have it' one all_ranks_vouched_for
 tap_check 'a freed receive into a freed buffer ends the job' \
     lost_data_ends_the_job
+tap_check 'MPI_Finalize leaves an active collective alone' \
+    one collective_left_active UCX_VK_RDMA_PEER=n
 tap_check 'the launcher turns HCOLL and UCC off' the_launcher_turns_both_off
 tap_check 'but not in a job of several programs' but_not_beside_other_programs
 tap_check 'HCOLL is given host copies' one hcoll OMPI_MCA_coll_hcoll_enable=1

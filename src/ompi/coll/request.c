@@ -346,8 +346,8 @@ int vkrdma_mpi_request_check_free(MPI_Request handle)
                             "freed: wait for it instead");
 }
 
-/* What is still active is the program's mistake, and its transport has ended.
- */
+/* What is still active has lost its communicator. A sequence that was destroyed
+ * may leave a collective so, and MPI has no call to cancel one. */
 void vkrdma_coll_request_cleanup(void)
 {
     if (atomic_exchange(&vkrdma_coll_registered, 0)) {
