@@ -42,7 +42,7 @@ void *vkrdma_mpi_examine(vkrdma_mpi_call_t *call, const void *base,
     }
 
     call->status = vkrdma_mpi_stage_init(&stage, base, layout, role, policy);
-    if (vkrdma_mpi_stage_has_copy(&stage)) {
+    if (vkrdma_mpi_stage_lasts(&stage)) {
         if (vkrdma_mpi_call_work(call) == NULL) {
             vkrdma_mpi_stage_cleanup(&stage);
             return NULL;

@@ -25,6 +25,8 @@ typedef struct vkrdma_mpi_layout {
     MPI_Datatype *type_p; /* The argument, if a packed type may replace it */
     int partitions;       /* Of a partitioned call */
     int wide; /* "counts" and "displs" are of 64 bits, and not int */
+    MPI_Count source_count;   /* The data that a get fetches, */
+    MPI_Datatype source_type; /* which may be less than all */
 } vkrdma_mpi_layout_t;
 
 typedef struct vkrdma_mpi_span {

@@ -6,7 +6,7 @@
 
 #include "request.h"
 
-/* NULL unless an active request has a stand-in with these partitions. */
+/* NULL unless an active request has a stage with these partitions. */
 static const vkrdma_mpi_work_t *vkrdma_mpi_partitioned(MPI_Request request,
                                                        vkrdma_mpi_role_t role,
                                                        int first, int last)

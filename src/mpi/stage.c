@@ -363,7 +363,8 @@ static ucs_status_t vkrdma_mpi_stage_decide(vkrdma_mpi_stage_t *stage,
                    vkrdma_mpi_stage_retype(stage, layout, policy);
 }
 
-/* UCP gets only the stand-in, so its request does not keep the buffer. */
+/* UCP gets only the stand-in, or the buffer only later, so no request of its
+ * own keeps the buffer. */
 static void vkrdma_mpi_stage_claim(vkrdma_mpi_stage_t *stage)
 {
     const void *first = vkrdma_mpi_at(stage->base, stage->span.start);
@@ -382,6 +383,17 @@ static void vkrdma_mpi_stage_claim(vkrdma_mpi_stage_t *stage)
     }
 }
 
+static void vkrdma_mpi_stage_note_shadow(const vkrdma_mpi_layout_t *layout)
+{
+    for (int i = 0; i < layout->pieces; i++) {
+        const MPI_Datatype type = vkrdma_mpi_piece(layout, i).type;
+
+        if (type != VKRDMA_MPI_NO_TYPE) {
+            vkrdma_mpi_type_note_shadow(type);
+        }
+    }
+}
+
 ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
                                    const vkrdma_mpi_layout_t *layout,
                                    vkrdma_mpi_role_t role,
@@ -397,7 +409,14 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
     }
 
     status = vkrdma_mpi_stage_decide(stage, layout, policy);
-    if (!vkrdma_mpi_stage_has_copy(stage)) {
+    if ((policy == VKRDMA_MPI_PARTITIONS) && stage->on_device &&
+        (status == UCS_OK)) {
+        stage->partitions = layout->partitions;
+        stage->stored     = calloc(stage->partitions, sizeof(*stage->stored));
+        status = (stage->stored != NULL) ? status : UCS_ERR_NO_MEMORY;
+    }
+
+    if (!vkrdma_mpi_stage_lasts(stage)) {
         vkrdma_mpi_parts_cleanup(&stage->parts);
         return status;
     } else if (stage->host != NULL) {
@@ -405,13 +424,29 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
         vkrdma_mpi_held += stage->held;
     }
 
-    vkrdma_mpi_stage_claim(stage);
-    if (policy == VKRDMA_MPI_PARTITIONS) {
-        stage->partitions = layout->partitions;
-        stage->stored     = calloc(stage->partitions, sizeof(*stage->stored));
-        status = (stage->stored != NULL) ? status : UCS_ERR_NO_MEMORY;
+    if ((policy == VKRDMA_MPI_COLLECTIVE) && (role == VKRDMA_MPI_READ) &&
+        !stage->packed) {
+        vkrdma_mpi_stage_note_shadow(layout);
     }
+
+    stage->filled = vkrdma_mpi_type_is_usable(layout->source_type) ?
+                            ucs_min(stage->span.size,
+                                    layout->source_count *
+                                            vkrdma_mpi_type_size(
+                                                    layout->source_type)) :
+                            stage->span.size;
+    vkrdma_mpi_stage_claim(stage);
     return status;
+}
+
+/* For a stage without a copy. CUDA memory that has been freed looks like the
+ * host's. */
+static ucs_status_t vkrdma_mpi_stage_check(const vkrdma_mpi_stage_t *stage)
+{
+    ucs_status_t status = vkrdma_mpi_check_range(
+            vkrdma_mpi_at(stage->base, stage->span.start), stage->span.length);
+
+    return (status == UCS_ERR_NO_ELEM) ? UCS_ERR_INVALID_ADDR : status;
 }
 
 /* CUDA memory that has been freed meanwhile looks like the host's, which only
@@ -460,6 +495,10 @@ ucs_status_t vkrdma_mpi_stage_partitions(const vkrdma_mpi_stage_t *stage,
     ucs_status_t status = UCS_OK;
     size_t next;
 
+    if (!vkrdma_mpi_stage_has_copy(stage)) {
+        return vkrdma_mpi_stage_check(stage);
+    }
+
     for (; (first < end) && (status == UCS_OK); first = next + 1) {
         for (next = first; (next < end) && !stage->stored[next]; next++) {
         }
@@ -478,6 +517,10 @@ ucs_status_t vkrdma_mpi_stage_partitions(const vkrdma_mpi_stage_t *stage,
 
 ucs_status_t vkrdma_mpi_stage_load(const vkrdma_mpi_stage_t *stage)
 {
+    if (!vkrdma_mpi_stage_has_copy(stage)) {
+        return vkrdma_mpi_stage_check(stage);
+    }
+
     for (size_t i = 0; i < stage->partitions; i++) {
         stage->stored[i] = 0;
     }
@@ -498,7 +541,7 @@ vkrdma_mpi_stage_store(const vkrdma_mpi_stage_t *stage, size_t limit)
     return (stage->partitions != 0) ?
                    vkrdma_mpi_stage_partitions(stage, 0, stage->partitions) :
                    vkrdma_mpi_stage_copy(stage, &stage->parts, 0,
-                                         ucs_min(limit, stage->span.size));
+                                         ucs_min(limit, stage->filled));
 }
 
 void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
@@ -507,7 +550,7 @@ void vkrdma_mpi_stage_cleanup(vkrdma_mpi_stage_t *stage)
         vkrdma_scratch_put(stage->scratch);
     } else if (stage->mapped > 0) {
         munmap(stage->host, stage->mapped);
-    } else {
+    } else if (stage->host != NULL) {
         vkrdma_mpi_host_put(stage->host, stage->kept);
     }
 

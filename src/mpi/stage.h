@@ -39,6 +39,7 @@ typedef struct vkrdma_mpi_stage {
     int on_device;    /* Some of the data is */
     int one_region;   /* All of it is, and the gaps between its blocks too */
     vkrdma_mpi_span_t span;
+    size_t filled; /* The most bytes that MPI writes */
     vkrdma_mpi_parts_t parts;
     void *host;                /* The memory of the stand-in is this, */
     size_t mapped;             /* from mmap if this is not 0, */
@@ -72,8 +73,15 @@ static inline int vkrdma_mpi_stage_has_copy(const vkrdma_mpi_stage_t *stage)
     return (stage->host != NULL) || (stage->scratch != NULL);
 }
 
+/* A partitioned call reaches UCX later, and ignores its errors. So even without
+ * a copy, its stage keeps the layer's memory and checks the range again. */
+static inline int vkrdma_mpi_stage_lasts(const vkrdma_mpi_stage_t *stage)
+{
+    return vkrdma_mpi_stage_has_copy(stage) || (stage->partitions != 0);
+}
+
 /*
- * Decide on a buffer. Only a stage that has a copy needs the calls below. If it
+ * Decide on a buffer. Only a stage that lasts needs the calls below. If it
  * is packed, the layout's type_p is set to a type of as many plain bytes.
  * UCS_ERR_UNSUPPORTED is the policy's refusal, and UCS_ERR_UNREACHABLE that of
  * a job which does not run on UCX. A bad range has been logged.

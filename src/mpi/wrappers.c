@@ -11,7 +11,8 @@
 #define BLOCKS(_n, _count, _type) vkrdma_mpi_blocks(_n, _count, _type)
 #define PACKABLE(_n, _count, _type) \
     vkrdma_mpi_packable(BLOCKS(_n, _count, _type), &(_type))
-#define PARTITIONED vkrdma_mpi_partitions(parts, count, &type)
+#define FETCHED(_layout) vkrdma_mpi_fetched(_layout, tcount, ttype)
+#define PARTITIONED      vkrdma_mpi_partitions(parts, count, &type)
 #define PACKED(_datarep) \
     vkrdma_mpi_packed(_datarep, count, type, position ? *position : -1, size)
 
@@ -49,6 +50,15 @@ vkrdma_mpi_partitions(int parts, MPI_Count count, MPI_Datatype *type_p)
     vkrdma_mpi_layout_t layout = PACKABLE(parts, count, *type_p);
 
     layout.partitions = parts;
+    return layout;
+}
+
+static vkrdma_mpi_layout_t vkrdma_mpi_fetched(vkrdma_mpi_layout_t layout,
+                                              MPI_Count count,
+                                              MPI_Datatype type)
+{
+    layout.source_count = count;
+    layout.source_type  = type;
     return layout;
 }
 

@@ -7,17 +7,11 @@
 
 #include "workaround.h"
 
+#include "fit.h"
 #include "handles.h"
 
 #include <limits.h>
 #include <stdlib.h>
-
-/* One of the three buffers of an accumulate call. */
-typedef struct vkrdma_mpi_side {
-    const void *base; /* NULL for the target */
-    int count;
-    MPI_Datatype type;
-} vkrdma_mpi_side_t;
 
 enum {
     VKRDMA_MPI_ORIGIN,
@@ -66,6 +60,19 @@ int vkrdma_mpi_Type_commit(MPI_Datatype *type_p)
         (*type_p)->super.flags &= ~OPAL_DATATYPE_FLAG_NO_GAPS;
     }
     return result;
+}
+
+/* Open MPI copies a rank's own block of a collective in pieces of 64 KiB. If
+ * the type is one block and a gap, it drops a last piece that begins within an
+ * element. This flag too is only a hint. Small elements are packed more slowly
+ * without it, so it stays on the types that only host buffers have. */
+void vkrdma_mpi_type_note_shadow(MPI_Datatype type)
+{
+    if ((type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) &&
+        !ompi_datatype_is_predefined(type) &&
+        (vkrdma_mpi_extent(type) != (MPI_Aint)type->super.size)) {
+        type->super.flags &= ~OPAL_DATATYPE_FLAG_CONTIGUOUS;
+    }
 }
 
 /* It knows only C's real types as ones that UCX's atomics cannot add. */
@@ -139,11 +146,6 @@ static MPI_Datatype vkrdma_mpi_element(const vkrdma_mpi_side_t *side)
     return ompi_datatype_get_single_predefined_type_from_args(side->type);
 }
 
-static size_t vkrdma_mpi_side_size(const vkrdma_mpi_side_t *side)
-{
-    return side->count * side->type->super.size;
-}
-
 /* osc/ucx reads a contiguous origin at the buffer's address, wherever its type
  * puts the data. So describe such a side by its first element. */
 static void vkrdma_mpi_side_shift(vkrdma_mpi_side_t *side)
@@ -161,9 +163,9 @@ static void vkrdma_mpi_side_shift(vkrdma_mpi_side_t *side)
     /* osc/ucx counts the elements of any call in an int */
     count = vkrdma_mpi_side_size(side) / element->super.size;
     if (count <= INT_MAX) {
-        *side = (vkrdma_mpi_side_t){vkrdma_mpi_at(side->base,
-                                                  side->type->super.true_lb),
-                                    (int)count, element};
+        side->base  = vkrdma_mpi_at(side->base, side->type->super.true_lb);
+        side->count = (int)count;
+        side->type  = element;
     }
 }
 
@@ -246,24 +248,77 @@ vkrdma_mpi_issue_pairs(const vkrdma_mpi_accumulate_t *call, MPI_Datatype pair)
     return result;
 }
 
-static int vkrdma_mpi_accumulate(vkrdma_mpi_accumulate_t *call)
+/* For a call whose sides have the same length. */
+static int vkrdma_mpi_issue_fitted(vkrdma_mpi_accumulate_t call)
 {
-    const vkrdma_mpi_side_t *target = &call->sides[VKRDMA_MPI_TARGET];
-    MPI_Datatype pair               = vkrdma_mpi_padded_pair(call);
-
-    if (pair != NULL) {
-        return vkrdma_mpi_issue_pairs(call, pair);
-    }
+    const vkrdma_mpi_side_t *target = &call.sides[VKRDMA_MPI_TARGET];
 
     /* With MPI_NO_OP, the origin's arguments may be anything */
-    if (call->op != MPI_NO_OP) {
-        vkrdma_mpi_side_shift(&call->sides[VKRDMA_MPI_ORIGIN]);
+    if (call.op != MPI_NO_OP) {
+        vkrdma_mpi_side_shift(&call.sides[VKRDMA_MPI_ORIGIN]);
     }
-    vkrdma_mpi_side_shift(&call->sides[VKRDMA_MPI_RESULT]);
+    vkrdma_mpi_side_shift(&call.sides[VKRDMA_MPI_RESULT]);
     return ((target->count == 1) &&
-            vkrdma_mpi_atomic_sum_is_wrong(target->type, call->op)) ?
-                   vkrdma_mpi_issue_at(*call, 0) :
-                   vkrdma_mpi_issue(call);
+            vkrdma_mpi_atomic_sum_is_wrong(target->type, call.op)) ?
+                   vkrdma_mpi_issue_at(call, 0) :
+                   vkrdma_mpi_issue(&call);
+}
+
+static int
+vkrdma_mpi_accumulate_fit(vkrdma_mpi_accumulate_t *call, int from, int to)
+{
+    const vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(Accumulate, call->win);
+    MPI_Datatype unit            = vkrdma_mpi_element(&call->sides[to]);
+
+    return vkrdma_mpi_fit(&site, &call->sides[from], &call->sides[to],
+                          ((unit != NULL) && vkrdma_mpi_type_is_dense(unit)) ?
+                                  unit :
+                                  NULL);
+}
+
+/* Issue a call, with its result cut down to its target. */
+static int vkrdma_mpi_issue_whole(vkrdma_mpi_accumulate_t call)
+{
+    int result = vkrdma_mpi_accumulate_fit(&call, VKRDMA_MPI_TARGET,
+                                           VKRDMA_MPI_RESULT);
+
+    if (result == MPI_SUCCESS) {
+        result = vkrdma_mpi_issue_fitted(call);
+    }
+    vkrdma_mpi_side_cleanup(&call.sides[VKRDMA_MPI_RESULT]);
+    return result;
+}
+
+static int vkrdma_mpi_accumulate(vkrdma_mpi_accumulate_t *call)
+{
+    vkrdma_mpi_side_t *target     = &call->sides[VKRDMA_MPI_TARGET];
+    MPI_Datatype pair             = vkrdma_mpi_padded_pair(call);
+    vkrdma_mpi_accumulate_t fetch = *call;
+    int result                    = MPI_SUCCESS;
+
+    if (call->rank == MPI_PROC_NULL) {
+        return vkrdma_mpi_issue(call);
+    } else if (pair != NULL) {
+        return vkrdma_mpi_issue_pairs(call, pair);
+    } else if (call->op != MPI_NO_OP) {
+        result = vkrdma_mpi_accumulate_fit(call, VKRDMA_MPI_ORIGIN,
+                                           VKRDMA_MPI_TARGET);
+    }
+
+    /* The result gets the part of the target that has been cut off too. */
+    if ((result == MPI_SUCCESS) && (call->side_count > VKRDMA_MPI_RESULT) &&
+        ((target->count != fetch.sides[VKRDMA_MPI_TARGET].count) ||
+         (target->made != NULL))) {
+        fetch.op          = MPI_NO_OP;
+        fetch.has_request = 0;
+        result            = vkrdma_mpi_issue_whole(fetch);
+    }
+
+    if (result == MPI_SUCCESS) {
+        result = vkrdma_mpi_issue_whole(*call);
+    }
+    vkrdma_mpi_side_cleanup(target);
+    return result;
 }
 
 #define ORIGIN_PARAMS const void *buf, int count, MPI_Datatype type
@@ -305,10 +360,58 @@ static int vkrdma_mpi_fixed_rget_accumulate(ORIGIN_PARAMS, RESULT_PARAMS,
     return ACCUMULATE(3, 1, request, rbuf, rcount, rtype);
 }
 
+/* A put or a get, whose data goes from one of "origin" and "target" to the
+ * other. */
+#define FIXED_ACCESS(_name, _from, _to, ...) \
+    vkrdma_mpi_side_t origin = {buf, count, type}; \
+    vkrdma_mpi_side_t target = {NULL, tcount, ttype}; \
+    int result               = (rank == MPI_PROC_NULL) ? \
+                                       MPI_SUCCESS : \
+                                       vkrdma_mpi_fit(&(vkrdma_mpi_site_t) \
+                                                              VKRDMA_MPI_SITE(_name, win), \
+                                                      &(_from), &(_to), MPI_BYTE); \
+\
+    if (result == MPI_SUCCESS) { \
+        result = vkrdma_mpi_original._name(buf, origin.count, origin.type, \
+                                           rank, displ, target.count, \
+                                           target.type, __VA_ARGS__); \
+    } \
+    vkrdma_mpi_side_cleanup(&(_to)); \
+    return result
+
+#define ACCESS_PARAMS \
+    int count, MPI_Datatype type, int rank, MPI_Aint displ, int tcount, \
+            MPI_Datatype ttype, MPI_Win win
+
+static int vkrdma_mpi_fixed_put(const void *buf, ACCESS_PARAMS)
+{
+    FIXED_ACCESS(Put, origin, target, win);
+}
+
+static int
+vkrdma_mpi_fixed_rput(const void *buf, ACCESS_PARAMS, MPI_Request *request)
+{
+    FIXED_ACCESS(Rput, origin, target, win, request);
+}
+
+static int vkrdma_mpi_fixed_get(void *buf, ACCESS_PARAMS)
+{
+    FIXED_ACCESS(Get, target, origin, win);
+}
+
+static int vkrdma_mpi_fixed_rget(void *buf, ACCESS_PARAMS, MPI_Request *request)
+{
+    FIXED_ACCESS(Rget, target, origin, win, request);
+}
+
 void vkrdma_mpi_workaround_install(void)
 {
     vkrdma_mpi_original             = vkrdma_mpi_real;
     vkrdma_mpi_real.Imrecv          = vkrdma_mpi_fixed_imrecv;
+    vkrdma_mpi_real.Put             = vkrdma_mpi_fixed_put;
+    vkrdma_mpi_real.Rput            = vkrdma_mpi_fixed_rput;
+    vkrdma_mpi_real.Get             = vkrdma_mpi_fixed_get;
+    vkrdma_mpi_real.Rget            = vkrdma_mpi_fixed_rget;
     vkrdma_mpi_real.Accumulate      = vkrdma_mpi_fixed_accumulate;
     vkrdma_mpi_real.Raccumulate     = vkrdma_mpi_fixed_raccumulate;
     vkrdma_mpi_real.Get_accumulate  = vkrdma_mpi_fixed_get_accumulate;

@@ -349,6 +349,48 @@ static void freed_under_a_strided_receive(void)
     job_report("a strided receive outlasts its memory");
 }
 
+/* Open MPI gives UCX the partitions only once the two sides have met. */
+static void freed_under_partitions(int rank)
+{
+    vkrdma_mem_attr_t attr = {.field_mask = VKRDMA_MEM_ATTR_FIELD_KIND};
+    app_buffer_t made      = app_buffer(&old, SIZE, APP_STORAGE, APP_LOCAL, 0);
+    char *address          = address_of(&old, made.buffer);
+    MPI_Request request;
+
+    fill(&old, made.buffer, job_rank);
+    if (job_rank != rank) {
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+
+    if (job_rank == 0) {
+        MPI_Psend_init(address, 2, 4096, MPI_BYTE, 1, 2, MPI_COMM_WORLD,
+                       MPI_INFO_NULL, &request);
+        MPI_Start(&request);
+        MPI_Pready_range(0, 1, request);
+    } else {
+        MPI_Precv_init(address, 2, 4096, MPI_BYTE, 0, 2, MPI_COMM_WORLD,
+                       MPI_INFO_NULL, &request);
+        MPI_Start(&request);
+    }
+
+    if (job_rank == rank) {
+        app_destroy(&old, made);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+
+    /* NOLINTNEXTLINE(*MPI-Checker): persistent */
+    job_check(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    MPI_Request_free(&request);
+    if (job_rank != rank) {
+        job_verify(address, 8192, 0);
+        app_destroy(&old, made);
+    }
+
+    check_refused(vkrdma_query(address, &attr), UCS_ERR_INVALID_ADDR, "freed");
+    job_report("partitions outlast their %s's memory",
+               rank ? "receiver" : "sender");
+}
+
 /* It starts once the program is waiting for its device. */
 static ucs_status_t double_late(void *words)
 {
@@ -417,6 +459,8 @@ int main(int argc, char **argv)
         freed_in_flight(1, 0);
         freed_in_flight(0, 1);
         freed_under_a_strided_receive();
+        freed_under_partitions(0);
+        freed_under_partitions(1);
         app_close(&recent);
     }
 

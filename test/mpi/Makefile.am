@@ -17,6 +17,7 @@ suite_PROGRAMS = test_send
 if HAVE_OMPI_ACCEL
 suite_PROGRAMS += test_calls test_collectives test_edges test_reductions \
                   test_requests test_setups test_threads test_types test_layouts \
+                  test_lengths \
                   test_query spied_calls spied_edges
 suite_SCRIPTS     = $(scripts)
 suite_LTLIBRARIES = other_mpi.la
@@ -43,6 +44,7 @@ test_requests_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 test_requests_LDADD   = $(LDADD) -ldl
 test_setups_SOURCES  = test_setups.c objects.c objects.h $(job_sources)
 test_query_SOURCES   = test_query.c $(job_sources)
+test_lengths_SOURCES = test_lengths.c $(job_sources)
 test_types_SOURCES   = test_types.c $(job_sources)
 spied_calls_SOURCES  = $(test_calls_SOURCES) spy.c
 spied_edges_SOURCES  = $(test_edges_SOURCES) spy.c

@@ -101,15 +101,28 @@ static void a_range_past_the_end_is_refused(void)
 
 static void freed_memory_is_refused(void)
 {
-    MPI_Request request;
-    void *freed;
+    MPI_Request request, parts[2];
+    char *freed;
 
-    job_require(vkrdma_alloc(SIZE, &freed) == UCS_OK);
+    job_require(vkrdma_alloc(SIZE, (void **)&freed) == UCS_OK);
     MPI_Allreduce_init(freed, host, 4, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL,
                        &request);
+    MPI_Psend_init(freed, 2, 4, MPI_INT, !job_rank, 0, WORLD, MPI_INFO_NULL,
+                   &parts[0]);
+    MPI_Precv_init(freed + 64, 2, 4, MPI_INT, !job_rank, 0, WORLD,
+                   MPI_INFO_NULL, &parts[1]);
+    MPI_Startall(2, parts);
+    MPI_Pready_range(0, 1, parts[0]);
+    MPI_Waitall(2, parts,
+                MPI_STATUSES_IGNORE); /* NOLINT(*MPI-Checker): persistent */
+
     job_require(vkrdma_free(freed) == UCS_OK);
     refused(MPI_Start(&request), MPI_ERR_BUFFER, "MPI_Allreduce_init", "freed");
+    refused(MPI_Start(&parts[0]), MPI_ERR_BUFFER, "MPI_Psend_init", "freed");
+    refused(MPI_Start(&parts[1]), MPI_ERR_BUFFER, "MPI_Precv_init", "freed");
     MPI_Request_free(&request);
+    MPI_Request_free(&parts[0]);
+    MPI_Request_free(&parts[1]);
     REFUSED(MPI_ERR_BUFFER, "freed", Bcast, freed, 1, MPI_INT, 0, WORLD);
 }
 
@@ -182,6 +195,27 @@ static void a_contiguous_collective_is_zero_copy(void)
     MPI_Barrier(WORLD);
     job_check(job_counter(VKRDMA_COUNTER_PEER) - peer == (is_stock ? 0 : SIZE));
     job_verify(device, SIZE / 2, 10);
+}
+
+/* Open MPI copies it in pieces of 64 KiB, and the last begins within a row. */
+static void a_ranks_own_rows_are_copied_whole(void)
+{
+    const int row = 80000, zero = 0;
+    MPI_Datatype block, spaced;
+
+    MPI_Type_contiguous(row, MPI_BYTE, &block);
+    MPI_Type_create_resized(block, 0, row + 16, &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_Alltoallw(device, (int[]){2}, &zero, &spaced, device + (SIZE / 2),
+                  (int[]){2 * row}, &zero, (MPI_Datatype[]){MPI_BYTE},
+                  MPI_COMM_SELF);
+    MPI_Type_free(&spaced);
+    MPI_Type_free(&block);
+
+    test_pattern(host, SIZE, 10 + job_rank);
+    memcpy(host + (SIZE / 2), host, row);
+    memcpy(host + (SIZE / 2) + row, host + row + 16, row);
+    job_expect(device, host, SIZE);
 }
 
 static void a_short_message_ends_within_a_block(void)
@@ -387,6 +421,7 @@ static void run_cases(void)
             TEST_CASE(bad_arguments_keep_their_errors),
             TEST_CASE(a_halo_crosses_from_device_to_device),
             TEST_CASE(a_contiguous_collective_is_zero_copy),
+            TEST_CASE(a_ranks_own_rows_are_copied_whole),
             TEST_CASE(a_short_message_ends_within_a_block),
             TEST_CASE(a_long_message_is_truncated),
             TEST_CASE(a_receive_without_data_writes_nothing),
