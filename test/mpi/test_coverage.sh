@@ -45,15 +45,19 @@ host_runs_do_not_count() {
 # The spy has a function for each collective of the component's.
 symbols --defined-only "$VKRDMA_LIBDIR/libvkrdma_mpi.so.0" \
     "$VKRDMA_TESTDIR/mpi/spied_calls" >wrapped
-symbols --undefined-only "$VKRDMA_TESTDIR/mpi/test_calls" \
-    "$VKRDMA_TESTDIR/mpi/test_edges" "$VKRDMA_TESTDIR/tools/unlinked" >tested
 echo '#include <mpi.h>' >header.c
 mpicc -E header.c | tr '\n' ' ' |
     grep -oE '\bMPI_[A-Za-z_]+ *\([^)]*void *\*' | sed 's/ *(.*//' |
     grep -vE "$no_buffer" | sort -u >declared
 
 tap_check 'every call that takes a buffer is wrapped' all_in declared wrapped
-tap_check 'every wrapped call is tested' all_in wrapped tested
+if [ -e "$VKRDMA_TESTDIR/tools/unlinked" ]; then
+    symbols --undefined-only "$VKRDMA_TESTDIR/mpi/test_calls" \
+        "$VKRDMA_TESTDIR/mpi/test_edges" "$VKRDMA_TESTDIR/tools/unlinked" >tested
+    tap_check 'every wrapped call is tested' all_in wrapped tested
+else
+    tap_skip 'every wrapped call is tested' 'the suite "tools" is not built'
+fi
 tap_check 'every wrapped call runs on GPU memory' all_run
 tap_check 'a run on host memory would not count' host_runs_do_not_count
 tap_done
