@@ -17,6 +17,7 @@ shared = \
 	coll/task.c coll/task.h \
 	coll/words.h \
 	error.c error.h \
+	fit.c fit.h \
 	hooks.h \
 	host.c host.h \
 	layout.c layout.h \

@@ -85,7 +85,7 @@ int vkrdma_mpi_close_check(const vkrdma_mpi_site_t *site, int result);
 
 /* Leave a call that MPI has begun to its request; in request.c. */
 int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
-                          const MPI_Request *request, int persistent);
+                          MPI_Request *request, int persistent);
 
 ucs_status_t vkrdma_mpi_work_load(const vkrdma_mpi_work_t *work);
 

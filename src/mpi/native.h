@@ -39,9 +39,6 @@ int vkrdma_mpi_type_read(MPI_Datatype type, struct vkrdma_mpi_shape *shape);
 int vkrdma_mpi_type_any(MPI_Datatype type, MPI_Aint offset,
                         int (*test)(MPI_Aint offset, void *arg), void *arg);
 
-/* A collective is about to read a host copy that has this usable type. */
-void vkrdma_mpi_type_note_shadow(MPI_Datatype type);
-
 /* Whether point-to-point calls go through UCX. */
 int vkrdma_mpi_job_runs_on_ucx(void);
 

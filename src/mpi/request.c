@@ -9,8 +9,83 @@
 
 #include "orphan.h"
 
+#include <stdlib.h>
+#include <strings.h>
+
+static int vkrdma_mpi_ended_query(void *saved, MPI_Status *status)
+{
+    *status = *(const MPI_Status *)saved;
+    return MPI_SUCCESS;
+}
+
+static int vkrdma_mpi_ended_free(void *saved)
+{
+    free(saved);
+    return MPI_SUCCESS;
+}
+
+static int vkrdma_mpi_ended_cancel(void *saved, int is_complete)
+{
+    return MPI_SUCCESS;
+}
+
+/* Complete and free a call's request, and give the program another that has
+ * ended in the same way. */
+static int vkrdma_mpi_call_settle(vkrdma_mpi_call_t *call, MPI_Request *request)
+{
+    MPI_Status status = {0}, *saved;
+    int result        = vkrdma_mpi_call_end(call,
+                                            vkrdma_mpi_real.Wait(request, &status),
+                                            &status);
+
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+
+    saved = malloc(sizeof(*saved));
+    if (saved == NULL) {
+        return vkrdma_mpi_raise_status(&call->site, UCS_ERR_NO_MEMORY);
+    }
+
+    *saved = status;
+    result = PMPI_Grequest_start(vkrdma_mpi_ended_query, vkrdma_mpi_ended_free,
+                                 vkrdma_mpi_ended_cancel, saved, request);
+    if (result != MPI_SUCCESS) {
+        free(saved);
+        return result;
+    }
+    return PMPI_Grequest_complete(*request);
+}
+
+static void vkrdma_mpi_view_type_free(MPI_Datatype type)
+{
+    if (!vkrdma_mpi_type_is_basic(type)) {
+        PMPI_Type_free(&type);
+    }
+}
+
+/* Open MPI converts what it has read only when the request is freed, which is
+ * too late for a stand-in. Its non-blocking reads wait for no other rank. */
+static int vkrdma_mpi_call_converts_late(const vkrdma_mpi_call_t *call)
+{
+    char representation[MPI_MAX_DATAREP_STRING];
+    MPI_Datatype element, pattern;
+    MPI_Offset displacement;
+
+    if (!VKRDMA_MPI_KNOWS_GPUS || (call->site.kind != VKRDMA_MPI_ON_FILE) ||
+        !vkrdma_mpi_work_stores(call->work) ||
+        (PMPI_File_get_view(call->site.object, &displacement, &element,
+                            &pattern, representation) != MPI_SUCCESS)) {
+        return 0;
+    }
+
+    vkrdma_mpi_view_type_free(element);
+    vkrdma_mpi_view_type_free(pattern);
+    return strcasecmp(representation, "native") != 0;
+}
+
 int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
-                          const MPI_Request *request, int persistent)
+                          MPI_Request *request, int persistent)
 {
     /* A flush would complete this too, and could not store the result */
     int wait = (call->site.kind == VKRDMA_MPI_ON_WIN) &&
@@ -23,6 +98,8 @@ int vkrdma_mpi_call_track(vkrdma_mpi_call_t *call, int result,
         result = vkrdma_mpi_real.Win_flush_local_all(
                 VKRDMA_MPI_HANDLE(MPI_Win, call->site.object));
         return vkrdma_mpi_call_end(call, result, NULL);
+    } else if ((result == MPI_SUCCESS) && vkrdma_mpi_call_converts_late(call)) {
+        return vkrdma_mpi_call_settle(call, request);
     }
 
     /* Operations that complete at once share one request, which is no key */

@@ -383,17 +383,6 @@ static void vkrdma_mpi_stage_claim(vkrdma_mpi_stage_t *stage)
     }
 }
 
-static void vkrdma_mpi_stage_note_shadow(const vkrdma_mpi_layout_t *layout)
-{
-    for (int i = 0; i < layout->pieces; i++) {
-        const MPI_Datatype type = vkrdma_mpi_piece(layout, i).type;
-
-        if (type != VKRDMA_MPI_NO_TYPE) {
-            vkrdma_mpi_type_note_shadow(type);
-        }
-    }
-}
-
 ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
                                    const vkrdma_mpi_layout_t *layout,
                                    vkrdma_mpi_role_t role,
@@ -422,11 +411,6 @@ ucs_status_t vkrdma_mpi_stage_init(vkrdma_mpi_stage_t *stage, const void *base,
     } else if (stage->host != NULL) {
         stage->held = (stage->mapped > 0) ? stage->span.size : stage->kept;
         vkrdma_mpi_held += stage->held;
-    }
-
-    if ((policy == VKRDMA_MPI_COLLECTIVE) && (role == VKRDMA_MPI_READ) &&
-        !stage->packed) {
-        vkrdma_mpi_stage_note_shadow(layout);
     }
 
     stage->filled = vkrdma_mpi_type_is_usable(layout->source_type) ?

@@ -148,7 +148,3 @@ int vkrdma_mpi_type_any(MPI_Datatype type, MPI_Aint offset,
     vkrdma_mpi_shape_put(shape);
     return found;
 }
-
-void vkrdma_mpi_type_note_shadow(MPI_Datatype type)
-{
-}

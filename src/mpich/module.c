@@ -8,14 +8,22 @@
 
 #include "job.h"
 
+#include "mpi/fit.h"
 #include "mpi/host.h"
 #include "mpi/orphan.h"
 
 static int vkrdma_mpich_begin(__typeof__(vkrdma_mpi_attach) *attach)
 {
     vkrdma_mpich_job_begin();
-    return (vkrdma_mpi_real.Send != NULL) ||
-           attach(VKRDMA_MPI_VERSION, &vkrdma_mpi_wrappers, &vkrdma_mpi_real);
+    if (vkrdma_mpi_real.Send != NULL) {
+        return 1;
+    } else if (!attach(VKRDMA_MPI_VERSION, &vkrdma_mpi_wrappers,
+                       &vkrdma_mpi_real)) {
+        return 0;
+    }
+
+    vkrdma_mpi_fit_install();
+    return 1;
 }
 
 /* The wrappers stay, and so does pending work: a session may outlast this. */

@@ -36,7 +36,6 @@ mca_accelerator_vkrdma_la_SOURCES = \
 	fallback/ompi/mpi/fortran/base/fint_2_int.h \
 	fallback/opal/mca/threads/pthreads/threads_pthreads_mutex.h \
 	fallback/opal/mca/threads/pthreads/threads_pthreads_threads.h \
-	fit.c fit.h \
 	handles.h \
 	job.c job.h \
 	orphan.c \

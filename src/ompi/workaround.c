@@ -7,11 +7,15 @@
 
 #include "workaround.h"
 
-#include "fit.h"
 #include "handles.h"
+
+#include "mpi/fit.h"
 
 #include <limits.h>
 #include <stdlib.h>
+
+/* Of ompi_datatype_sndrcv() */
+#define VKRDMA_MPI_CONVERSION_PIECE (64 * UCS_KBYTE)
 
 enum {
     VKRDMA_MPI_ORIGIN,
@@ -62,16 +66,24 @@ int vkrdma_mpi_Type_commit(MPI_Datatype *type_p)
     return result;
 }
 
-/* Open MPI copies a rank's own block of a collective in pieces of 64 KiB. If
- * the type is one block and a gap, it drops a last piece that begins within an
- * element. This flag too is only a hint. Small elements are packed more slowly
- * without it, so it stays on the types that only host buffers have. */
-void vkrdma_mpi_type_note_shadow(MPI_Datatype type)
+/* Between two types, Open MPI copies a rank's own block of a collective in
+ * pieces. If the first type is one block and a gap, it drops a last piece that
+ * begins within an element. This flag too is only a hint, but small elements
+ * are packed more slowly without it, so only such a call clears it. */
+void vkrdma_mpi_prepare_conversion(const vkrdma_mpi_layout_t *sent)
 {
-    if ((type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) &&
-        !ompi_datatype_is_predefined(type) &&
-        (vkrdma_mpi_extent(type) != (MPI_Aint)type->super.size)) {
-        type->super.flags &= ~OPAL_DATATYPE_FLAG_CONTIGUOUS;
+    vkrdma_mpi_layout_t piece;
+
+    for (int i = 0; i < sent->pieces; i++) {
+        piece = vkrdma_mpi_piece(sent, i);
+        if ((piece.type != VKRDMA_MPI_NO_TYPE) &&
+            (piece.type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) &&
+            (vkrdma_mpi_extent(piece.type) !=
+             (MPI_Aint)piece.type->super.size) &&
+            ((piece.count * piece.type->super.size) >
+             VKRDMA_MPI_CONVERSION_PIECE)) {
+            piece.type->super.flags &= ~OPAL_DATATYPE_FLAG_CONTIGUOUS;
+        }
     }
 }
 
@@ -97,9 +109,10 @@ static int vkrdma_mpi_issue(const vkrdma_mpi_accumulate_t *call)
     const vkrdma_mpi_side_t *target = &call->sides[VKRDMA_MPI_TARGET];
     const vkrdma_mpi_side_t *result = &call->sides[VKRDMA_MPI_RESULT];
 
-#define SIDE(_side) (void *)(_side)->base, (_side)->count, (_side)->type
+#define SIDE(_side) (void *)(_side)->base, (int)(_side)->count, (_side)->type
 #define TARGET \
-    call->rank, call->displ, target->count, target->type, call->op, call->win
+    call->rank, call->displ, (int)target->count, target->type, call->op, \
+            call->win
 
     if (call->side_count == 2) {
         return call->has_request ?
@@ -155,7 +168,8 @@ static void vkrdma_mpi_side_shift(vkrdma_mpi_side_t *side)
 
     if (!vkrdma_mpi_type_is_usable(side->type) ||
         (side->type->super.true_lb == 0) ||
-        !ompi_datatype_is_contiguous_memory_layout(side->type, side->count) ||
+        !ompi_datatype_is_contiguous_memory_layout(side->type,
+                                                   (int)side->count) ||
         ((element = vkrdma_mpi_element(side)) == NULL)) {
         return;
     }
@@ -164,7 +178,7 @@ static void vkrdma_mpi_side_shift(vkrdma_mpi_side_t *side)
     count = vkrdma_mpi_side_size(side) / element->super.size;
     if (count <= INT_MAX) {
         side->base  = vkrdma_mpi_at(side->base, side->type->super.true_lb);
-        side->count = (int)count;
+        side->count = (MPI_Count)count;
         side->type  = element;
     }
 }
@@ -178,7 +192,6 @@ static MPI_Datatype vkrdma_mpi_padded_pair(const vkrdma_mpi_accumulate_t *call)
     MPI_Datatype pair;
 
     if (((call->op != MPI_MAXLOC) && (call->op != MPI_MINLOC)) ||
-        (call->rank == MPI_PROC_NULL) ||
         ((pair = vkrdma_mpi_element(origin)) == NULL) ||
         (pair->super.size == (size_t)pair->super.ub) ||
         ((origin->type == pair) &&
@@ -187,9 +200,7 @@ static MPI_Datatype vkrdma_mpi_padded_pair(const vkrdma_mpi_accumulate_t *call)
     }
 
     for (int i = VKRDMA_MPI_TARGET; i < call->side_count; i++) {
-        if ((vkrdma_mpi_element(&call->sides[i]) != pair) ||
-            (vkrdma_mpi_side_size(&call->sides[i]) <
-             vkrdma_mpi_side_size(origin))) {
+        if (vkrdma_mpi_element(&call->sides[i]) != pair) {
             return NULL;
         }
     }
@@ -252,6 +263,11 @@ vkrdma_mpi_issue_pairs(const vkrdma_mpi_accumulate_t *call, MPI_Datatype pair)
 static int vkrdma_mpi_issue_fitted(vkrdma_mpi_accumulate_t call)
 {
     const vkrdma_mpi_side_t *target = &call.sides[VKRDMA_MPI_TARGET];
+    MPI_Datatype pair               = vkrdma_mpi_padded_pair(&call);
+
+    if (pair != NULL) {
+        return vkrdma_mpi_issue_pairs(&call, pair);
+    }
 
     /* With MPI_NO_OP, the origin's arguments may be anything */
     if (call.op != MPI_NO_OP) {
@@ -268,12 +284,9 @@ static int
 vkrdma_mpi_accumulate_fit(vkrdma_mpi_accumulate_t *call, int from, int to)
 {
     const vkrdma_mpi_site_t site = VKRDMA_MPI_SITE(Accumulate, call->win);
-    MPI_Datatype unit            = vkrdma_mpi_element(&call->sides[to]);
 
     return vkrdma_mpi_fit(&site, &call->sides[from], &call->sides[to],
-                          ((unit != NULL) && vkrdma_mpi_type_is_dense(unit)) ?
-                                  unit :
-                                  NULL);
+                          vkrdma_mpi_element(&call->sides[to]));
 }
 
 /* Issue a call, with its result cut down to its target. */
@@ -292,14 +305,11 @@ static int vkrdma_mpi_issue_whole(vkrdma_mpi_accumulate_t call)
 static int vkrdma_mpi_accumulate(vkrdma_mpi_accumulate_t *call)
 {
     vkrdma_mpi_side_t *target     = &call->sides[VKRDMA_MPI_TARGET];
-    MPI_Datatype pair             = vkrdma_mpi_padded_pair(call);
     vkrdma_mpi_accumulate_t fetch = *call;
     int result                    = MPI_SUCCESS;
 
     if (call->rank == MPI_PROC_NULL) {
         return vkrdma_mpi_issue(call);
-    } else if (pair != NULL) {
-        return vkrdma_mpi_issue_pairs(call, pair);
     } else if (call->op != MPI_NO_OP) {
         result = vkrdma_mpi_accumulate_fit(call, VKRDMA_MPI_ORIGIN,
                                            VKRDMA_MPI_TARGET);
@@ -360,60 +370,13 @@ static int vkrdma_mpi_fixed_rget_accumulate(ORIGIN_PARAMS, RESULT_PARAMS,
     return ACCUMULATE(3, 1, request, rbuf, rcount, rtype);
 }
 
-/* A put or a get, whose data goes from one of "origin" and "target" to the
- * other. */
-#define FIXED_ACCESS(_name, _from, _to, ...) \
-    vkrdma_mpi_side_t origin = {buf, count, type}; \
-    vkrdma_mpi_side_t target = {NULL, tcount, ttype}; \
-    int result               = (rank == MPI_PROC_NULL) ? \
-                                       MPI_SUCCESS : \
-                                       vkrdma_mpi_fit(&(vkrdma_mpi_site_t) \
-                                                              VKRDMA_MPI_SITE(_name, win), \
-                                                      &(_from), &(_to), MPI_BYTE); \
-\
-    if (result == MPI_SUCCESS) { \
-        result = vkrdma_mpi_original._name(buf, origin.count, origin.type, \
-                                           rank, displ, target.count, \
-                                           target.type, __VA_ARGS__); \
-    } \
-    vkrdma_mpi_side_cleanup(&(_to)); \
-    return result
-
-#define ACCESS_PARAMS \
-    int count, MPI_Datatype type, int rank, MPI_Aint displ, int tcount, \
-            MPI_Datatype ttype, MPI_Win win
-
-static int vkrdma_mpi_fixed_put(const void *buf, ACCESS_PARAMS)
-{
-    FIXED_ACCESS(Put, origin, target, win);
-}
-
-static int
-vkrdma_mpi_fixed_rput(const void *buf, ACCESS_PARAMS, MPI_Request *request)
-{
-    FIXED_ACCESS(Rput, origin, target, win, request);
-}
-
-static int vkrdma_mpi_fixed_get(void *buf, ACCESS_PARAMS)
-{
-    FIXED_ACCESS(Get, target, origin, win);
-}
-
-static int vkrdma_mpi_fixed_rget(void *buf, ACCESS_PARAMS, MPI_Request *request)
-{
-    FIXED_ACCESS(Rget, target, origin, win, request);
-}
-
 void vkrdma_mpi_workaround_install(void)
 {
     vkrdma_mpi_original             = vkrdma_mpi_real;
     vkrdma_mpi_real.Imrecv          = vkrdma_mpi_fixed_imrecv;
-    vkrdma_mpi_real.Put             = vkrdma_mpi_fixed_put;
-    vkrdma_mpi_real.Rput            = vkrdma_mpi_fixed_rput;
-    vkrdma_mpi_real.Get             = vkrdma_mpi_fixed_get;
-    vkrdma_mpi_real.Rget            = vkrdma_mpi_fixed_rget;
     vkrdma_mpi_real.Accumulate      = vkrdma_mpi_fixed_accumulate;
     vkrdma_mpi_real.Raccumulate     = vkrdma_mpi_fixed_raccumulate;
     vkrdma_mpi_real.Get_accumulate  = vkrdma_mpi_fixed_get_accumulate;
     vkrdma_mpi_real.Rget_accumulate = vkrdma_mpi_fixed_rget_accumulate;
+    vkrdma_mpi_fit_install();
 }

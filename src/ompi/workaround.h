@@ -14,6 +14,9 @@
  * below the wrappers, and so see a stand-in as they see any host buffer. */
 void vkrdma_mpi_workaround_install(void);
 
+/* Before a collective whose two buffers may have different types. */
+void vkrdma_mpi_prepare_conversion(const vkrdma_mpi_layout_t *sent);
+
 /* Whether osc/ucx would add two values of this type as integers, wrongly. */
 int vkrdma_mpi_atomic_sum_is_wrong(MPI_Datatype type, MPI_Op op);
 

@@ -277,7 +277,8 @@ VKRDMA_API ucs_status_t vkrdma_memcpy_list(const vkrdma_copy_t *copies,
  * rows is written. The two sides may overlap: the result is as if all of the
  * source had been read first. Bad ranges are refused as by vkrdma_memcpy().
  *
- * @return UCS_ERR_INVALID_PARAM if a side's own rows or planes overlap.
+ * @return UCS_ERR_INVALID_PARAM if a side's own rows overlap, or if one of its
+ *         planes begins before the last row of the previous one has ended.
  */
 VKRDMA_API ucs_status_t
 vkrdma_memcpy_strided(const vkrdma_strided_copy_t *copy);

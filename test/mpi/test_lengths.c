@@ -1,7 +1,8 @@
 /*
  * One-sided calls whose two sides differ in length. MPI asks only that the data
- * fits where it goes. Open MPI gets that wrong on host memory too, so each case
- * works out its own result.
+ * fits where it goes. Both MPIs get that wrong on host memory too, so each case
+ * works out its own result. --mpich leaves out what stays MPICH's own: windows
+ * of GPU memory, and the accumulate family.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -137,6 +138,12 @@ static void run(int own_on_device, int theirs_on_device)
     MPI_Win_create(exposed, SIZE, sizeof(int), MPI_INFO_NULL, WORLD, &win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     for (call_t call = 0; call < CALL_LAST; call++) {
+        if ((job_option("--mpich") != NULL) &&
+            ((call == ACCUMULATE) || (call == GET_ACCUMULATE) ||
+             (call == FETCH))) {
+            continue;
+        }
+
         for (size_t i = 0; i < count * count; i++) {
             check(call, &shapes[i / count], &shapes[i % count]);
         }
@@ -165,7 +172,9 @@ int main(int argc, char **argv)
 
     run(0, 0);
     run(1, 0);
-    run(1, 1);
+    if (job_option("--mpich") == NULL) {
+        run(1, 1);
+    }
     for (shape_t *shape = shapes; shape < end; shape++) {
         MPI_Type_free(&shape->type);
     }

@@ -144,6 +144,84 @@ static void a_shifted_block_is_sent_from_its_place(void)
     MPI_Type_free(&type);
 }
 
+/* A packed stand-in gives the two sides different types, and the last 8 bytes
+ * of a rank's own block are then a piece of their own. */
+static void pairs_are_gathered_from_the_host(void)
+{
+    enum {
+        COUNT = 5462
+    };
+    static struct {
+        double value;
+        int index;
+    } own[COUNT], all[2 * COUNT];
+    void *gathered = job_alloc(sizeof(all), on_device);
+
+    memset(all, 0, sizeof(all));
+    set(gathered, all, sizeof(all));
+    for (int i = 0; i < 2 * COUNT; i++) {
+        all[i].value = 0.1 * i;
+        all[i].index = -1 - i;
+    }
+
+    memcpy(own, job_rank ? &all[COUNT] : all, sizeof(own));
+    MPI_Allgather(own, COUNT, MPI_DOUBLE_INT, gathered, COUNT, MPI_DOUBLE_INT,
+                  WORLD);
+    job_expect(gathered, all, sizeof(all));
+    job_free(gathered, on_device);
+}
+
+/* One pair goes to the first of three, and all three come back. */
+static void a_pair_may_have_a_longer_target(void)
+{
+    static struct {
+        double value;
+        int index;
+    } one = {9, 9}, old[3] = {{1, 1}, {2, 2}, {3, 3}}, none[3], now[3];
+    MPI_Datatype three;
+
+    MPI_Type_contiguous(3, MPI_DOUBLE_INT, &three);
+    MPI_Type_commit(&three);
+    set(origin, &one, sizeof(one));
+    set(exposed, old, sizeof(old));
+    set(result, none, sizeof(none));
+    MPI_Win_fence(0, win);
+    MPI_Get_accumulate(origin, 1, MPI_DOUBLE_INT, result, 1, three, !job_rank,
+                       0, 1, three, MPI_MAXLOC, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    MPI_Type_free(&three);
+
+    memcpy(now, old, sizeof(now));
+    memcpy(now, &one, sizeof(one));
+    job_expect(result, old, sizeof(old));
+    job_expect(exposed, now, sizeof(now));
+}
+
+/* Open MPI converts the data only when it frees the request. */
+static void a_converted_read_is_there_when_it_completes(void)
+{
+    const int written[] = {1, 2, 3, 4};
+    MPI_Request request;
+    MPI_Status status;
+    MPI_File file;
+    int count;
+
+    job_require(MPI_File_open(MPI_COMM_SELF,
+                              job_rank ? "converted.1" : "converted.0",
+                              MPI_MODE_CREATE | MPI_MODE_RDWR |
+                                      MPI_MODE_DELETE_ON_CLOSE,
+                              MPI_INFO_NULL, &file) == MPI_SUCCESS);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL);
+    MPI_File_write_at(file, 0, written, 4, MPI_INT, MPI_STATUS_IGNORE);
+    job_fill(result, SIZE, 1);
+    MPI_File_iread_at(file, 0, result, 4, MPI_INT, &request);
+    MPI_Wait(&request, &status); /* NOLINT(*MPI-Checker): of a file */
+    MPI_Get_count(&status, MPI_INT, &count);
+    job_check(count == 4);
+    job_expect(result, written, sizeof(written));
+    MPI_File_close(&file);
+}
+
 /* The origin has every "stride"th pair, and the target every second or each.
  * Odd pairs of the origin win. */
 #define LOCATE_MAXIMA(_name, _value_t, _pair) \
@@ -304,6 +382,9 @@ int main(int argc, char **argv)
             TEST_CASE(a_shifted_block_is_sent_from_its_place),
             TEST_CASE(fetch_and_op_adds_each_kind_of_real),
             TEST_CASE(an_intrinsic_window_adds_complex_numbers),
+            TEST_CASE(pairs_are_gathered_from_the_host),
+            TEST_CASE(a_pair_may_have_a_longer_target),
+            TEST_CASE(a_converted_read_is_there_when_it_completes),
             TEST_CASE(padded_pairs_are_located),
             TEST_CASE(strided_pairs_are_located),
             TEST_CASE(the_middle_of_a_buffer_may_be_on_the_device)};

@@ -9,6 +9,8 @@
 
 #include "request.h"
 
+#include "../workaround.h"
+
 #include "mpi/coll/words.h"
 
 #define RANK           ompi_comm_rank(comm)
@@ -54,7 +56,16 @@ static int vkrdma_coll_begin(vkrdma_coll_frame_t *frame,
                              const vkrdma_coll_args_t *args,
                              vkrdma_coll_pattern_t pattern)
 {
+    const vkrdma_coll_side_t *sides = args->sides;
+
+    /* A packed stand-in has another type than the caller's. */
     vkrdma_coll_examine(&frame->call, args, pattern);
+    if ((args->side_count == 2) && !vkrdma_coll_is_in_place(&sides[0]) &&
+        ((sides[0].layout.types != NULL) ||
+         (sides[0].layout.type != sides[1].layout.type))) {
+        vkrdma_mpi_prepare_conversion(&sides[0].layout);
+    }
+
     return (args->form == VKRDMA_COLL_BLOCKING) ?
                    vkrdma_coll_begin_blocking(&frame->call, args, pattern,
                                               &frame->run) :

@@ -1,7 +1,7 @@
 /*
- * MPI lets the receiving side of a one-sided call be longer than the data.
- * osc/ucx goes by whichever side suits it, and so runs off the end of the
- * shorter one.
+ * MPI lets the receiving side of a one-sided call be longer than the data. Over
+ * UCX, both MPIs go by whichever side suits them, and so run off the end of the
+ * shorter one, on host buffers too.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -9,20 +9,20 @@
 #ifndef VKRDMA_MPI_FIT_H_
 #define VKRDMA_MPI_FIT_H_
 
-#include "mpi/call.h"
+#include "call.h"
 
 /* One of the buffers of a one-sided call. */
 typedef struct vkrdma_mpi_side {
     const void *base; /* NULL for the target */
-    int count;
+    MPI_Count count;
     MPI_Datatype type;
-    MPI_Datatype made; /* By vkrdma_mpi_fit(), or NULL */
+    MPI_Datatype made; /* By vkrdma_mpi_fit(), if any */
 } vkrdma_mpi_side_t;
 
 /* For a side whose type is usable. */
 static inline size_t vkrdma_mpi_side_size(const vkrdma_mpi_side_t *side)
 {
-    return side->count * side->type->super.size;
+    return side->count * vkrdma_mpi_type_size(side->type);
 }
 
 /* Cut "to" down to as much data as "from" has. If that ends within an element,
@@ -32,5 +32,8 @@ int vkrdma_mpi_fit(const vkrdma_mpi_site_t *site, const vkrdma_mpi_side_t *from,
 
 /* Once MPI has been given the side. */
 void vkrdma_mpi_side_cleanup(vkrdma_mpi_side_t *side);
+
+/* Put puts and gets that do so in the place of MPI's in vkrdma_mpi_real. */
+void vkrdma_mpi_fit_install(void);
 
 #endif
