@@ -31,9 +31,9 @@ resultsdir = $(docdir)/results
 
 dist_results_DATA = \
 	results/bandwidth.svg \
-	results/h200-collectives.csv \
-	results/h200-datatypes.csv \
-	results/h200.csv \
+	results/h100-collectives.csv \
+	results/h100-datatypes.csv \
+	results/h100.csv \
 	results/host.svg \
 	results/latency-cuda.svg \
 	results/latency-vulkan.svg
