@@ -247,7 +247,6 @@ static void requests_in_flight_hold_bounded_memory(void)
 static void accumulates_in_one_epoch_do_not_add_up(void)
 {
     const int count = (int)(SIZE / sizeof(int)), calls = 64;
-    int steady = 0;
     size_t space;
     int *sums;
     MPI_Win win;
@@ -257,18 +256,12 @@ static void accumulates_in_one_epoch_do_not_add_up(void)
     MPI_Win_fence(0, win);
     MPI_Accumulate(device, count, MPI_INT, job_rank, 0, count, MPI_INT,
                    MPI_REPLACE, win);
-
-    /* Stand-ins would add up in each round. A driver's thread may reserve
-     * addresses in one. */
-    for (int round = 0; round < 2; round++) {
-        space = address_space();
-        for (int i = 0; i < calls; i++) {
-            MPI_Accumulate(device, count, MPI_INT, job_rank, 0, count, MPI_INT,
-                           MPI_BXOR, win);
-        }
-        steady |= (address_space() <= space + (calls * SIZE / 4));
+    space = address_space();
+    for (int i = 0; i < calls; i++) {
+        MPI_Accumulate(device, count, MPI_INT, job_rank, 0, count, MPI_INT,
+                       MPI_BXOR, win);
     }
-    job_check(steady);
+    job_check(address_space() <= space + (calls * SIZE / 4));
     MPI_Win_fence(0, win);
     job_verify(sums, SIZE, job_rank);
     MPI_Win_free(&win);
