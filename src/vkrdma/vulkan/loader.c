@@ -176,6 +176,7 @@ void vkrdma_vk_functions_load(const vkrdma_vk_instance_t *instance,
     }
 }
 
+/* By memcpy, since the two are not of the base structure's type. */
 void vkrdma_vk_chain_add(void *head, void *structure)
 {
     const size_t next = offsetof(VkBaseOutStructure, pNext);
