@@ -296,12 +296,9 @@ static void main_memory(run_t *run, contender_t contender, memory_t memory)
     }
 }
 
-static int
-main_is_chosen(const options_t *options, workers_t workers, unsigned index)
+static int main_is_chosen(const options_t *options, workers_t workers,
+                          contender_t contender, memory_t memory)
 {
-    contender_t contender = index / MEMORY_LAST;
-    memory_t memory       = index % MEMORY_LAST;
-
     return (options->contenders & BENCH_BIT(contender)) &&
            (options->memories & BENCH_BIT(memory)) &&
            main_benchmarks(options, workers) &&
@@ -320,8 +317,7 @@ static void main_contenders(run_t *run)
         const memory_t memory       = (i / 2 / CONTENDER_LAST) +
                                 ((i % 2) * MEMORY_KINDS);
 
-        if (main_is_chosen(&run->options, run->workers,
-                           (contender * MEMORY_LAST) + memory)) {
+        if (main_is_chosen(&run->options, run->workers, contender, memory)) {
             ++run->done;
             if (!(run->no_driver & BENCH_BIT(memory))) {
                 main_memory(run, contender, memory);
@@ -347,7 +343,8 @@ int main(int argc, char **argv)
     report_open(run.options.csv);
     for (i = 0; i < WORKERS_LAST * CONTENDER_LAST * MEMORY_LAST; ++i) {
         run.total += main_is_chosen(&run.options, i % WORKERS_LAST,
-                                    i / WORKERS_LAST);
+                                    i / WORKERS_LAST / MEMORY_LAST,
+                                    (i / WORKERS_LAST) % MEMORY_LAST);
     }
 
     for (run.workers = 0; run.workers < WORKERS_LAST; ++run.workers) {
