@@ -14,7 +14,8 @@
 #define MEASURE_WINDOW      64 /* Messages in flight in a stream */
 #define MEASURE_SAMPLES_MIN 3
 #define MEASURE_SAMPLES_MAX 100000
-#define MEASURE_FRESH       5 /* Samples that each need new buffers */
+#define MEASURE_FRESH       5    /* Samples that each need new buffers */
+#define MEASURE_SETTLE      0.03 /* Seconds of warm-up for another memory */
 #define MEASURE_LIBRARY     BENCH_COUNT(host_ops.copy_methods)
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     unsigned window; /* Messages to a sample; 0 for ping-pong */
     unsigned method; /* Of the floor */
     unsigned count;
+    double warm_up; /* In seconds */
 } measure_t;
 
 static traffic_t traffic; /* Kept from one point to the next */
@@ -147,7 +149,7 @@ static void measure_steady(measure_t *m, bench_result_t *result)
     double fit;
 
     measure_prepare(m);
-    measure_for(m, m->point.seconds / 4, m->window ? 2 : 1);
+    measure_for(m, m->warm_up, m->window ? 2 : 1);
     if (m->window > 0) {
         /* As many messages in flight as leave time for a few samples */
         bench_summarize(samples, m->count, result);
@@ -279,16 +281,20 @@ static void measure_footprint(measure_t *m)
 
 static void measure(const bench_point_t *point, bench_result_t *result)
 {
-    static memory_t last_memory;
-    measure_t m = {.point = *point, .kind = memory_kind(point->memory)};
+    static memory_t last_memory = MEMORY_LAST;
+    measure_t m                 = {.point   = *point,
+                                   .kind    = memory_kind(point->memory),
+                                   .warm_up = point->seconds / 4};
 
     if ((point->memory >= MEMORY_KINDS) && (worker_role.rank == 1)) {
         m.kind = MEMORY_HOST;
     }
 
-    /* Both sides must agree on when their buffers are new */
+    /* Both sides must agree on when their buffers are new. The first messages
+     * also start engines and fill pools, which would use up a short warm-up. */
     if (point->memory != last_memory) {
         traffic_release(&traffic);
+        m.warm_up   = bench_max(m.warm_up, MEASURE_SETTLE);
         last_memory = point->memory;
     }
 
