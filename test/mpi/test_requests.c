@@ -10,6 +10,7 @@
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -322,6 +323,9 @@ int main(int argc, char **argv)
             TEST_CASE(accumulates_in_one_epoch_do_not_add_up),
             TEST_CASE(requests_in_flight_hold_bounded_memory)};
 
+    /* Otherwise a thread's first malloc() reserves 64 MiB, at any moment, and
+     * address_space() would count that against the case in hand. */
+    mallopt(M_ARENA_MAX, 1);
     job_init(argc, argv, MPI_THREAD_SINGLE);
     job_require(job_size == 2);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
