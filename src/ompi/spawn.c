@@ -8,9 +8,11 @@
 #include "mpi/hooks.h"
 #include "preload/env.h"
 #include "preload/next.h"
+#include "preload/program.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,12 +44,39 @@ static char *vkrdma_mpi_spawn_launcher(MPI_Comm comm, int root)
     return launcher;
 }
 
-/* The launcher's arguments for the caller to free, or NULL. */
-static char **vkrdma_mpi_spawn_arguments(const char *command, char **argv)
+/* Open MPI reports a program that it cannot start, but waits for ever if the
+ * launcher starts and then cannot. */
+static int vkrdma_mpi_spawn_can_run(const char *command, MPI_Info info)
+{
+    __typeof__(PMPI_Info_get) *get = VKRDMA_MPI_NEXT(PMPI_Info_get);
+    char workdir[PATH_MAX]         = ".";
+    char *path;
+    int found;
+
+    /* MPI_INFO_NULL is a symbol of libmpi, which this library does not link. In
+     * Fortran it is 0, and a handle that is not valid is -1. */
+    if (VKRDMA_MPI_NEXT(PMPI_Info_c2f)(info) > 0) {
+        get(info, "wdir", sizeof(workdir) - 1, workdir, &found);
+    }
+
+    path  = program_find(command, workdir);
+    found = (path != NULL);
+    free(path);
+    return found;
+}
+
+/* The launcher's arguments for the caller to free; NULL if the command is to be
+ * left to Open MPI. */
+static char **
+vkrdma_mpi_spawn_arguments(const char *command, char **argv, MPI_Info info)
 {
     int cuda     = (strcmp(env_get("UCX_VK_RDMA_CUDA", ""), "on") == 0);
     size_t count = 0;
     char **list;
+
+    if ((command == NULL) || !vkrdma_mpi_spawn_can_run(command, info)) {
+        return NULL;
+    }
 
     while ((argv != NULL) && (argv[count] != NULL)) {
         ++count;
@@ -72,8 +101,8 @@ VKRDMA_MPI_EXPORT int PMPI_Comm_spawn(const char *command, char **argv,
                                       int array_of_errcodes[])
 {
     char *launcher   = vkrdma_mpi_spawn_launcher(comm, root);
-    char **arguments = ((launcher != NULL) && (command != NULL)) ?
-                               vkrdma_mpi_spawn_arguments(command, argv) :
+    char **arguments = (launcher != NULL) ?
+                               vkrdma_mpi_spawn_arguments(command, argv, info) :
                                NULL;
     int result;
 
@@ -95,21 +124,20 @@ PMPI_Comm_spawn_multiple(int count, char *array_of_commands[],
 {
     char *launcher = vkrdma_mpi_spawn_launcher(comm, root);
     int ready      = (launcher != NULL) && (count > 0) &&
-                (array_of_commands != NULL);
+                (array_of_commands != NULL) && (array_of_info != NULL);
     char **commands   = ready ? calloc(count, sizeof(*commands)) : NULL;
     char ***arguments = ready ? calloc(count, sizeof(*arguments)) : NULL;
     int result;
 
     ready = (commands != NULL) && (arguments != NULL);
     for (int i = 0; ready && (i < count); ++i) {
-        commands[i] = launcher;
-        if (array_of_commands[i] != NULL) {
-            arguments[i] = vkrdma_mpi_spawn_arguments(array_of_commands[i],
-                                                      (array_of_argv != NULL) ?
-                                                              array_of_argv[i] :
-                                                              NULL);
-        }
-        ready = (arguments[i] != NULL);
+        commands[i]  = launcher;
+        arguments[i] = vkrdma_mpi_spawn_arguments(array_of_commands[i],
+                                                  (array_of_argv != NULL) ?
+                                                          array_of_argv[i] :
+                                                          NULL,
+                                                  array_of_info[i]);
+        ready        = (arguments[i] != NULL);
     }
 
     result = VKRDMA_MPI_NEXT(PMPI_Comm_spawn_multiple)(

@@ -9,7 +9,8 @@ AM_CPPFLAGS += -DVKRDMA_START_MPI='"libmpi.so.40"'
 endif
 
 noinst_LTLIBRARIES    = libpreload.la
-libpreload_la_SOURCES = env.c env.h mpich.c mpich.h next.c next.h
+libpreload_la_SOURCES = env.c env.h mpich.c mpich.h next.c next.h \
+	program.c program.h
 libpreload_la_LIBADD  = -ldl
 
 lib_LTLIBRARIES          = libvkrdma_ucx.la

@@ -30,6 +30,19 @@ mpi_check() {
     fi
 }
 
+# spawns CALL [PROGRAM [DIRECTORY]]
+spawns() {
+    expect 0 'parent has the sum' 'child has the sum' -- \
+        mpirun -n 1 vkrdma-run unlinked "$library" "$@"
+}
+
+# cannot_spawn CALL PROGRAM: the call returns an error.
+cannot_spawn() {
+    mpirun -n 1 vkrdma-run unlinked "$library" "$@" 2>&1 |
+        tr -d '\0' | tee output
+    grep -aq 'false: MPI_Comm_spawn' output
+}
+
 # as_new_user COMMAND...: one for whom Mesa has made no directory yet.
 as_new_user() {
     local user=$((1000000 + $$)) status
@@ -73,18 +86,24 @@ mpi_check "a library that comes after MPI_Init names the launcher" unlinked \
     mpirun -n 1 unlinked "$library" alloc
 mpi_check "the launcher is quiet without mpirun" vkrdma-heat \
     quietly '^check: *passed' vkrdma-run vkrdma-heat --steps=4
-for call in spawn spawn-multiple; do
-    mpi_check "the children of $call have the plugin" unlinked \
-        expect 0 'parent has the sum' 'child has the sum' -- \
-        mpirun -n 1 vkrdma-run unlinked "$library" "$call"
-done
 
-# It spawns itself by a bare name that is not on PATH.
+# A file on PATH that cannot be run has the child's name, which makes execvp()
+# fail as it does for a directory that the user may not search.
+mkdir decoy elsewhere
+touch decoy/here
 ln -s "$(type -P unlinked)" here
-# shellcheck disable=SC2016  # the inner shell expands it
-mpi_check "a child is found in the working directory" unlinked \
-    expect 0 'child has the sum' -- mpirun -n 1 vkrdma-run \
-    bash -c 'exec -a here ./here "$@"' bash "$library" spawn
+ln -s "$(type -P unlinked)" elsewhere/there
+for call in spawn spawn-multiple; do
+    mpi_check "the children of $call have the plugin" unlinked spawns "$call"
+    PATH=$PWD/decoy:$PATH mpi_check "$call looks in the working directory" \
+        unlinked spawns "$call" here
+    mpi_check "$call looks in the child's own" unlinked \
+        spawns "$call" there "$PWD/elsewhere"
+    mpi_check "$call reports a missing program" unlinked \
+        cannot_spawn "$call" there
+done
+mpi_check "spawn reports a file that cannot be run" unlinked \
+    cannot_spawn spawn decoy/here
 
 if as_new_user true 2>/dev/null; then
     mpi_check "four ranks start at once on a new machine" vkrdma-heat \

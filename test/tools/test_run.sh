@@ -104,4 +104,9 @@ tap_check "no program is refused" expect 125 'no program' -- vkrdma-run --cuda
 tap_check "an unknown option is refused" expect 125 --help -- vkrdma-run --cdua true
 tap_check "a missing program gives 127" expect 127 "cannot run 'no such'" -- \
     vkrdma-run 'no such'
+touch plain
+tap_check "also past a file on PATH that cannot be run" \
+    expect 127 'no executable file' -- env PATH="$PWD:$PATH" vkrdma-run plain
+tap_check "the path of such a file gives 126" \
+    expect 126 'Permission denied' -- vkrdma-run ./plain
 tap_done

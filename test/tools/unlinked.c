@@ -1,7 +1,8 @@
 /*
  * An MPI program that opens libvkrdma only after MPI_Init, as a binding may.
- * Usage: unlinked LIBRARY alloc|spawn|spawn-multiple
- * With "spawn" it starts itself, and sums GPU buffers together with that child.
+ * Usage: unlinked LIBRARY alloc|spawn|spawn-multiple [PROGRAM [DIRECTORY]]
+ * With "spawn" it starts itself, or the given name for itself, and sums GPU
+ * buffers together with that child.
  *
  * SPDX-License-Identifier: BSD-3-Clause
  */
@@ -57,10 +58,18 @@ int main(int argc, char **argv)
     MPI_Info info    = MPI_INFO_NULL;
     char **arguments = argv + 1;
     MPI_Comm other;
+    char *command;
     void *gpu;
 
-    MUST(argc == 3);
+    MUST((argc >= 3) && (argc <= 5));
     MPI_Init(&argc, &argv);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    command = argv[(argc > 3) ? 3 : 0];
+    if (argc > 4) {
+        MPI_Info_create(&info);
+        MPI_Info_set(info, "wdir", argv[4]);
+    }
+
     library = dlopen(argv[1], RTLD_NOW);
     MUST(library != NULL);
     CALL(vkrdma_alloc, COUNT * sizeof(int), &gpu);
@@ -69,12 +78,13 @@ int main(int argc, char **argv)
     if (other != MPI_COMM_NULL) {
         sum_with(other, 1, gpu);
     } else if (strcmp(argv[2], "spawn") == 0) {
-        MPI_Comm_spawn(argv[0], arguments, 1, info, 0, MPI_COMM_SELF, &other,
-                       MPI_ERRCODES_IGNORE);
+        MUST(MPI_Comm_spawn(command, arguments, 1, info, 0, MPI_COMM_SELF,
+                            &other, MPI_ERRCODES_IGNORE) == MPI_SUCCESS);
         sum_with(other, 0, gpu);
     } else if (strcmp(argv[2], "spawn-multiple") == 0) {
-        MPI_Comm_spawn_multiple(1, argv, &arguments, (int[]){1}, &info, 0,
-                                MPI_COMM_SELF, &other, MPI_ERRCODES_IGNORE);
+        MUST(MPI_Comm_spawn_multiple(1, &command, &arguments, (int[]){1}, &info,
+                                     0, MPI_COMM_SELF, &other,
+                                     MPI_ERRCODES_IGNORE) == MPI_SUCCESS);
         sum_with(other, 0, gpu);
     }
 

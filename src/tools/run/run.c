@@ -7,6 +7,7 @@
 
 #include "preload/env.h"
 #include "preload/mpich.h"
+#include "preload/program.h"
 #include "preload/start.h"
 
 #include <dlfcn.h>
@@ -138,27 +139,17 @@ static void run_preload(const char *dir, const char *name)
     }
 }
 
-/* Write the file that execvp() would run; 0 if there is none. */
-static int run_find_program(const char *program, char *path)
+/* The file to run. For a path that is none, exec will give the reason. */
+static const char *run_find_program(const char *name)
 {
-    const char *dir = env_get("PATH", "");
-    int length;
+    const int is_spawned = (getenv("OMPI_PARENT_PORT") != NULL);
+    const char *path     = program_find(name, is_spawned ? "." : NULL);
 
-    if (strchr(program, '/') != NULL) {
-        return realpath(program, path) != NULL;
+    if ((path == NULL) && (strchr(name, '/') == NULL)) {
+        errx(RUN_EXIT_NOT_FOUND,
+             "cannot run '%s': PATH has no executable file of that name", name);
     }
-
-    do {
-        length = strcspn(dir, ":");
-        if ((snprintf(path, PATH_MAX, "%s%.*s/%s", (length == 0) ? "." : "",
-                      length, dir, program) < PATH_MAX) &&
-            (access(path, X_OK) == 0)) {
-            return 1;
-        }
-        dir += length;
-    } while (*dir++ != '\0');
-
-    return 0;
+    return (path != NULL) ? path : name;
 }
 
 /* Start the loader's listing of a program's libraries, which runs none of its
@@ -215,7 +206,7 @@ static run_mpi_t run_keep_own_ucx(const char *program)
     FILE *list;
     pid_t pid;
 
-    if (!run_find_program(program, path) ||
+    if ((realpath(program, path) == NULL) ||
         ((list = run_list_libraries(path, &pid)) == NULL)) {
         return mpi;
     }
@@ -376,6 +367,7 @@ int main(int argc, char **argv)
     run_mpi_t mpi  = RUN_MPI_UNKNOWN;
     char **command = run_parse(argc, argv, &cuda, &layer, &mpi);
     char libdir[PATH_MAX];
+    const char *program;
     run_mpi_t linked;
 
     run_check_transports();
@@ -390,7 +382,8 @@ int main(int argc, char **argv)
     }
 
     run_preload(libdir, RUN_LIBRARY);
-    linked = run_keep_own_ucx(command[0]);
+    program = run_find_program(command[0]);
+    linked  = run_keep_own_ucx(program);
     run_preload_mpi(libdir, (mpi != RUN_MPI_UNKNOWN) ? mpi : linked);
     if (cuda) {
         run_take_cuda();
@@ -403,12 +396,7 @@ int main(int argc, char **argv)
         env_prepend("PYTHONPATH", ":", run_path(libdir, "vkrdma/python"));
     }
 
-    execvp(command[0], command);
-
-    /* Open MPI also looks for a spawned program in its working directory. */
-    if ((errno == ENOENT) && (getenv("OMPI_PARENT_PORT") != NULL)) {
-        execv(command[0], command);
-    }
+    execvp(program, command);
     err((errno == ENOENT) ? RUN_EXIT_NOT_FOUND : RUN_EXIT_CANNOT_RUN,
         "cannot run '%s'", command[0]);
 }
