@@ -9,6 +9,7 @@
 #include "preload/env.h"
 #include "preload/next.h"
 #include "preload/program.h"
+#include "preload/start.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
@@ -70,8 +71,7 @@ static int vkrdma_mpi_spawn_can_run(const char *command, MPI_Info info)
 static char **
 vkrdma_mpi_spawn_arguments(const char *command, char **argv, MPI_Info info)
 {
-    int cuda     = (strcmp(env_get("UCX_VK_RDMA_CUDA", ""), "on") == 0);
-    size_t count = 0;
+    size_t count = 0, used = 0;
     char **list;
 
     if ((command == NULL) || !vkrdma_mpi_spawn_can_run(command, info)) {
@@ -82,15 +82,23 @@ vkrdma_mpi_spawn_arguments(const char *command, char **argv, MPI_Info info)
         ++count;
     }
 
-    list = calloc(count + 3, sizeof(*list));
+    list = calloc(count + 5, sizeof(*list));
     if (list == NULL) {
         return NULL;
     }
 
-    list[0] = cuda ? "--cuda" : "--";
-    list[1] = (char *)command;
+    if (strcmp(env_get("UCX_VK_RDMA_CUDA", ""), "on") == 0) {
+        list[used++] = "--cuda";
+    }
+    if (env_list_has(env_get("VK_INSTANCE_LAYERS", ""), ":",
+                     VKRDMA_START_LAYER)) {
+        list[used++] = "--layer";
+    }
+
+    list[used++] = "--";
+    list[used++] = (char *)command;
     for (size_t i = 0; i < count; ++i) {
-        list[2 + i] = argv[i];
+        list[used++] = argv[i];
     }
     return list;
 }

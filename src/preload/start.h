@@ -12,6 +12,9 @@
  * module and changes no setting. */
 #define VKRDMA_START_VARIABLE "VKRDMA_UCX"
 
+/* What "vkrdma-run --layer" adds to VK_INSTANCE_LAYERS. */
+#define VKRDMA_START_LAYER "VK_LAYER_VKRDMA_memory"
+
 /* Whether UCP or MPI had started before this library was loaded. */
 __attribute__((visibility("default"))) int vkrdma_ucx_came_late(void);
 

@@ -105,6 +105,16 @@ done
 mpi_check "spawn reports a file that cannot be run" unlinked \
     cannot_spawn spawn decoy/here
 
+cat >reporter <<'EOF'
+#!/bin/sh
+echo "the child has CUDA $UCX_VK_RDMA_CUDA, and $VK_INSTANCE_LAYERS"
+exec unlinked "$@"
+EOF
+chmod +x reporter
+mpi_check "a child gets its parent's options" unlinked \
+    expect 0 'CUDA on, and .*VK_LAYER_VKRDMA_memory' 'child has the sum' -- \
+    mpirun -n 1 vkrdma-run --cuda --layer unlinked "$library" spawn ./reporter
+
 if as_new_user true 2>/dev/null; then
     mpi_check "four ranks start at once on a new machine" vkrdma-heat \
         four_ranks_start_at_once

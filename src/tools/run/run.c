@@ -32,7 +32,6 @@
 
 #define RUN_LIBRARY      "libvkrdma_ucx.so.0"
 #define RUN_OMPI_LIBRARY "libvkrdma_mpi.so.0"
-#define RUN_LAYER        "VK_LAYER_VKRDMA_memory"
 #define RUN_MANIFEST     VKRDMA_LIB_TO_LAYER "/VkLayer_vkrdma.json"
 
 typedef enum {
@@ -310,7 +309,7 @@ static void run_add_layer(const char *libdir)
     env_prepend((getenv("VK_LAYER_PATH") != NULL) ? "VK_LAYER_PATH" :
                                                     "VK_ADD_LAYER_PATH",
                 ":", manifest);
-    env_prepend("VK_INSTANCE_LAYERS", ":", RUN_LAYER);
+    env_prepend("VK_INSTANCE_LAYERS", ":", VKRDMA_START_LAYER);
 }
 
 /* Returns the program's arguments. */
