@@ -8,6 +8,7 @@ suitedir       = $(testdir)/fault
 suite_PROGRAMS = \
 	test_containers \
 	test_driver \
+	test_fork \
 	test_freed \
 	test_heap \
 	test_huge \

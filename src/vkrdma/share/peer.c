@@ -85,7 +85,7 @@ static void vkrdma_peer_destroy(vkrdma_peer_t *peer)
     if (peer->copies != NULL) {
         munmap(peer->copies, VKRDMA_COPIES_SIZE);
     }
-    ucs_close_fd(&peer->connection);
+    vkrdma_socket_close(&peer->connection);
     free(peer);
 }
 
@@ -153,7 +153,7 @@ static void vkrdma_peer_forked(void)
     vkrdma_peer_t *peer;
 
     for (peer = vkrdma_peers.first; peer != NULL; peer = peer->next) {
-        ucs_close_fd(&peer->connection);
+        vkrdma_socket_close(&peer->connection);
     }
 }
 

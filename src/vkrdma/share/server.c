@@ -71,7 +71,7 @@ static void vkrdma_client_close(vkrdma_client_t *client)
 {
     if (client->fd >= 0) {
         vkrdma_service_unwatch(client->fd);
-        ucs_close_fd(&client->fd);
+        vkrdma_socket_close(&client->fd);
     }
 }
 
@@ -100,7 +100,7 @@ static void vkrdma_server_keep(int fd)
     chosen->fd        = fd;
     chosen->since     = vkrdma_now();
     if (vkrdma_service_watch(fd, &chosen->super) != UCS_OK) {
-        ucs_close_fd(&chosen->fd);
+        vkrdma_socket_close(&chosen->fd);
     }
 }
 
@@ -167,7 +167,7 @@ vkrdma_server_start(const uint8_t *owner, vkrdma_server_answer_t answer)
         return UCS_OK;
     }
 
-    ucs_close_fd(&vkrdma_server.fd);
+    vkrdma_socket_close(&vkrdma_server.fd);
     ucs_close_fd(&vkrdma_server.spare_fd);
     return UCS_ERR_EXCEEDS_LIMIT;
 }
@@ -176,8 +176,8 @@ void vkrdma_server_close(void)
 {
     vkrdma_client_t *client;
 
-    ucs_close_fd(&vkrdma_server.fd);
+    vkrdma_socket_close(&vkrdma_server.fd);
     ucs_carray_for_each (client, vkrdma_server.clients, VKRDMA_SERVER_CLIENTS) {
-        ucs_close_fd(&client->fd);
+        vkrdma_socket_close(&client->fd);
     }
 }

@@ -207,3 +207,13 @@ const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
              (++tries < VKRDMA_SOCKET_TRIES));
     return fault;
 }
+
+void vkrdma_socket_close(int *fd_p)
+{
+    int fd = *fd_p;
+
+    *fd_p = -1;
+    if (fd >= 0) {
+        close(fd);
+    }
+}

@@ -31,4 +31,10 @@ const char *vkrdma_socket_ask(const vkrdma_request_t *request, int insist,
                               vkrdma_reply_t *reply, int fds[VKRDMA_REPLY_FDS],
                               int *connection_p);
 
+/* For a socket that the child of a fork closes too, while our threads go on in
+ * the parent. The number is cleared first, so the child never finds one that is
+ * another file's by now. It may find one that is not open, since fork() copies
+ * the fds before the memory. ucs_close_fd() allows for neither. */
+void vkrdma_socket_close(int *fd_p);
+
 #endif

@@ -11,7 +11,6 @@
 #include "share/socket.h"
 #include "share/table.h"
 
-#include <ucs/sys/sock.h>
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -50,7 +49,7 @@ ucs_status_t vkrdma_visitor_add(int connection, int *fd_p)
     return UCS_OK;
 
 err_close:
-    ucs_close_fd(&visitor->connection);
+    vkrdma_socket_close(&visitor->connection);
 err_free:
     free(visitor);
     return status;
@@ -99,7 +98,7 @@ void vkrdma_visitors_sweep(void)
         }
 
         if (vkrdma_visitor_has_ended(visitor)) {
-            ucs_close_fd(&visitor->connection);
+            vkrdma_socket_close(&visitor->connection);
         }
         link = &visitor->next;
     }
@@ -110,6 +109,6 @@ void vkrdma_visitors_forked(void)
     vkrdma_visitor_t *visitor;
 
     for (visitor = vkrdma_visitors; visitor != NULL; visitor = visitor->next) {
-        ucs_close_fd(&visitor->connection);
+        vkrdma_socket_close(&visitor->connection);
     }
 }
